@@ -1,0 +1,1 @@
+"""treecomp beside its peers. `python -m benchmarks --help` lists the groups."""

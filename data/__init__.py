@@ -1,0 +1,1 @@
+"""Small example tables. README.md in this folder credits them."""

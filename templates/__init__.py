@@ -1,0 +1,1 @@
+"""The syntax of every target language and page, as Jinja templates."""

@@ -1,0 +1,53 @@
+"""A decision-tree compiler: a table in, a readable predictor with no dependencies out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from treecomp.errors import TreecompError, UnseenWarning
+
+if TYPE_CHECKING:
+    from treecomp import neighbors, sklearn, spark  # noqa: F401
+    from treecomp.converting import convert
+    from treecomp.evaluating import cross_validate
+    from treecomp.learning import entropy, gains, train
+    from treecomp.model import Model, from_dict, load
+    from treecomp.verifying import verify
+
+__all__ = [
+    "Model",
+    "TreecompError",
+    "UnseenWarning",
+    "convert",
+    "cross_validate",
+    "entropy",
+    "from_dict",
+    "gains",
+    "load",
+    "train",
+    "verify",
+]
+
+# Names load on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "Model": "model",
+    "convert": "converting",
+    "cross_validate": "evaluating",
+    "entropy": "learning",
+    "from_dict": "model",
+    "gains": "learning",
+    "load": "model",
+    "train": "learning",
+    "verify": "verifying",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"treecomp.{_HOMES[name]}"), name)
+    if name in ("neighbors", "sklearn", "spark"):
+        return import_module(f"treecomp.{name}")
+    raise AttributeError(f"module 'treecomp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

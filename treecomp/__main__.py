@@ -1,0 +1,3 @@
+from treecomp.cli import main
+
+main(prog_name="treecomp")

@@ -1,0 +1,111 @@
+"""Puts nodes that were made in any order into the breadth-first arrays of a `Tree`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from treecomp.tree import LEAF, NO_LABEL, Ints, Tree
+
+Ranges = tuple[ArrayLike, ArrayLike]  # where each node's entries start, and how many it has
+
+
+def starts_of(sizes: ArrayLike, first: int = 0) -> Ints:
+    """The `*_start` array of ranges with these sizes."""
+    return np.cumsum(np.concatenate(([first], sizes)), dtype=np.int32)
+
+
+def spans(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
+    """Every index in the given ranges, one range after another."""
+    ends = np.cumsum(sizes, dtype=np.intp)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+
+
+def arrange(
+    *,
+    feature: ArrayLike,
+    cut: ArrayLike,
+    otherwise: ArrayLike,
+    child_ranges: Ranges,
+    children: ArrayLike,
+    member_ranges: Ranges,
+    members: ArrayLike,
+    rows: ArrayLike,
+    label: ArrayLike,
+    value_ranges: Ranges,
+    outputs: ArrayLike,
+    values: ArrayLike,
+) -> tuple[Tree, NDArray[np.intp]]:
+    """Makes a tree from per-node arrays with the root first, and gives each node's old index.
+
+    A node whose feature is LEAF loses its children, and a split its values, so pruning is one
+    assignment. Nodes that the root does not reach are dropped. The links must form no cycle.
+    """
+    feature, children = np.asarray(feature, np.int32), np.asarray(children, np.intp)
+    child_first = np.asarray(child_ranges[0], np.intp)
+    n_children = np.where(feature == LEAF, 0, child_ranges[1])
+    levels = [np.zeros(1, np.intp)]
+    while len(level := levels[-1]):
+        levels.append(children[spans(child_first[level], n_children[level])])
+    order = np.concatenate(levels)
+    is_leaf = feature[order] == LEAF
+
+    def picked(array: ArrayLike, dtype: type[np.generic] = np.int32) -> NDArray[Any]:
+        return np.asarray(array)[order].astype(dtype, copy=False)
+
+    n_members = picked(member_ranges[1])
+    n_values = picked(value_ranges[1]) * is_leaf
+    value_places = spans(picked(value_ranges[0]), n_values)
+    tree = Tree(
+        feature=feature[order],
+        cut=np.where(is_leaf, 0.0, picked(cut, np.float64)),
+        otherwise=picked(otherwise) * ~is_leaf,
+        child_start=starts_of(n_children[order], first=1),
+        member_start=starts_of(n_members),
+        members=np.asarray(members, np.int32)[spans(picked(member_ranges[0]), n_members)],
+        rows=picked(rows, np.float64),
+        label=picked(label),
+        value_start=starts_of(n_values),
+        outputs=np.asarray(outputs, np.int32)[value_places],
+        values=np.asarray(values, np.float64)[value_places],
+    )
+    return tree, order
+
+
+@dataclass(slots=True)
+class Node:
+    """A node for `build`. The fields mean what `Tree`'s do; `children` index the list of nodes."""
+
+    feature: int = LEAF
+    cut: float = 0.0
+    otherwise: int = 0
+    children: list[int] = field(default_factory=list)
+    members: list[int] = field(default_factory=list)
+    rows: float = 0.0
+    label: int = NO_LABEL
+    values: Mapping[int, float] = field(default_factory=dict)
+
+
+def build(nodes: Sequence[Node]) -> tuple[Tree, NDArray[np.intp]]:
+    """`arrange`, for code that makes its nodes one at a time."""
+
+    def ranges(sizes: list[int]) -> Ranges:
+        return starts_of(sizes)[:-1], sizes
+
+    held = [pair for node in nodes for pair in sorted(node.values.items())]
+    return arrange(
+        feature=[node.feature for node in nodes],
+        cut=[node.cut for node in nodes],
+        otherwise=[node.otherwise for node in nodes],
+        child_ranges=ranges([len(node.children) for node in nodes]),
+        children=[child for node in nodes for child in node.children],
+        member_ranges=ranges([len(node.members) for node in nodes]),
+        members=[code for node in nodes for code in sorted(node.members)],
+        rows=[node.rows for node in nodes],
+        label=[node.label for node in nodes],
+        value_ranges=ranges([len(node.values) for node in nodes]),
+        outputs=[output for output, _ in held],
+        values=[value for _, value in held],
+    )

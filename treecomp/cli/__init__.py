@@ -1,0 +1,97 @@
+"""The `treecomp` command. Results go to standard output, and remarks to standard error."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from treecomp.errors import TreecompError
+
+# Each command's module, in the order that --help lists them. A module imports its subsystem
+# inside the command, so that no command pays for another's libraries.
+_MODULES = {
+    "train": "train",
+    "compile": "compile",
+    "predict": "predict",
+    "verify": "verify",
+    "convert": "convert",
+    "show": "inspect",
+    "rules": "inspect",
+    "explain": "inspect",
+    "diff": "inspect",
+    "evaluate": "evaluate",
+    "gains": "train",
+    "plot": "inspect",
+}
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"treecomp.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(
+                stream, io.TextIOWrapper
+            ):  # names come in any script, whatever the locale
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Unwinding, rather than dying on the spot, removes a half-written draft.
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: click.echo(str(message), err=True)
+                result = super().invoke(ctx)
+                sys.stdout.flush()
+                return result
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(0)
+        except TreecompError as error:
+            raise _Refusal(str(error)) from error
+        except OSError as error:
+            _discard_output()
+            raise _Refusal(str(error)) from error
+        except MemoryError as error:
+            raise _Refusal("this job needs more memory than the machine has") from error
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+
+def _discard_output() -> None:
+    """Keeps Python from failing again when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="treecomp")
+def main() -> None:
+    """Train a decision tree on a table, and compile it into code with no dependencies.
+
+    \b
+      treecomp train data/penguins.csv --target species -o penguins.json -o penguins.py
+      treecomp rules penguins.json
+      treecomp predict penguins.json data/penguins.csv -o predictions.csv
+
+    Exit status: 0 done, 1 a check found a difference, 2 refused.
+    """

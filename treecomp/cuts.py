@@ -1,0 +1,28 @@
+"""Chooses the number that a cut is written as."""
+
+import numpy as np
+
+from treecomp.tree import Floats
+
+_EXACT_POWERS = 22  # 10**22 is the largest power of ten that a float holds exactly
+
+
+def short_cuts(low: Floats, high: Floats) -> Floats:
+    """For each pair low < high, a short decimal near the middle, with low <= cut < high."""
+    with np.errstate(all="ignore"):
+        middle, slack = low / 2 + high / 2, (high / 2 - low / 2) / 4
+        cuts = np.where((low <= middle) & (middle < high), middle, low)
+        # Beside an infinity there is no middle, so stay by the finite neighbour.
+        beside = np.where(np.isfinite(high), np.floor(high - np.abs(high) / 2 - 1), 0.0)
+        cuts = np.where(np.isneginf(low), beside, cuts)
+        pending = np.flatnonzero(np.isfinite(slack) & (slack > 0))
+        places = -np.floor(np.log10(slack[pending])) - 2
+        for extra in range(4):
+            digits = np.clip(places + extra, -_EXACT_POWERS, _EXACT_POWERS)
+            up, down = 10.0 ** np.maximum(digits, 0), 10.0 ** np.maximum(-digits, 0)
+            rounded = np.rint(middle[pending] * up / down) * down / up
+            fits = np.abs(rounded - middle[pending]) <= slack[pending]
+            fits &= (low[pending] <= rounded) & (rounded < high[pending])
+            cuts[pending[fits]] = rounded[fits]
+            pending, places = pending[~fits], places[~fits]
+    return cuts + 0.0  # never -0.0

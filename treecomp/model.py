@@ -1,0 +1,190 @@
+"""The public model. Each method delegates, and imports its subsystem only when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from treecomp import model_file
+from treecomp.errors import TreecompError, no_such
+from treecomp.features import Category
+from treecomp.files import StrPath, read_text, write_files
+from treecomp.tree import Forest, Unknown
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from treecomp.codegen import EmitOptions
+    from treecomp.inspection.differences import Difference, DiffOptions
+    from treecomp.inspection.evaluation import EvaluateOptions, Evaluation
+    from treecomp.inspection.explanations import Explanation
+    from treecomp.inspection.outline import ShowOptions
+    from treecomp.inspection.plots import PlotOptions
+    from treecomp.inspection.rules import RuleOptions, Rules
+    from treecomp.scoring.predictor import PredictOptions, Predictor
+
+Record = Mapping[str, Any] | Sequence[Any]
+
+
+class Model:
+    """A trained or imported model. `treecomp.train`, `load`, `convert` and `from_dict` make one."""
+
+    def __init__(self, forest: Forest, summary: str = "") -> None:
+        self.forest = forest
+        self.summary = summary  # what training read and chose; it is not saved
+
+    @property
+    def classes(self) -> list[Category]:
+        """The labels, in the order of `predict_proba`'s columns. Empty for regression."""
+        return list(self.forest.classes or ())
+
+    @property
+    def features(self) -> list[str]:
+        """The input columns, in the order that an array must have them."""
+        return [feature.name for feature in self.forest.features]
+
+    @property
+    def n_leaves(self) -> int:
+        return sum(tree.n_leaves for tree in self.forest.trees)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The batch predictor, built on first use."""
+        from treecomp.scoring.predictor import Predictor
+
+        return Predictor(self.forest)
+
+    def predict(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> NDArray[Any]:
+        """Each row's label or number, for an array, a frame, a path, or a list of rows."""
+        return self.predictor.predict(data, threads, **options)
+
+    def predict_proba(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> NDArray[Any]:
+        """Each row's probabilities, in the order of `classes`."""
+        return self.predictor.predict_proba(data, threads, **options)
+
+    def predict_one(self, record: Record, unknown: Unknown = "fallback") -> Category:
+        """The reference walk, which every back end agrees with."""
+        if unknown not in ("fallback", "error"):
+            raise no_such("setting of unknown", unknown, ("fallback", "error"))
+        return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
+
+    def emit(self, language: str = "python", **options: Unpack[EmitOptions]) -> str:
+        """Source text in "python", "c" (as one header), "sql" or "javascript"."""
+        from treecomp.codegen import emit
+
+        return emit(self.forest, language, **options)
+
+    def write(self, path: StrPath, **options: Unpack[EmitOptions]) -> list[Path]:
+        """Writes code, a model file, a picture or a report, as the suffix says. Gives the paths."""
+        from treecomp.outputs import render_files
+
+        contents = render_files(self.forest, Path(path), **options)
+        write_files(contents)
+        return list(contents)
+
+    def save(self, path: StrPath) -> None:
+        """Writes the model file, which `treecomp.load` reads."""
+        write_files({Path(path): model_file.dumps(self.forest)})
+
+    def to_dict(self) -> Any:
+        """The textbook form: {column: {value: subtree or label}}."""
+        from treecomp.textbook import to_nested
+
+        return to_nested(self.forest)
+
+    def tree(self, index: int) -> Model:
+        """One tree of a forest as a model of its own, to inspect."""
+        from treecomp.inspection.members import member
+
+        return Model(member(self.forest, index))
+
+    def show(self, **options: Unpack[ShowOptions]) -> str:
+        """The tree as indented text, with its counts."""
+        from treecomp.inspection.outline import outline
+
+        return outline(self.forest, **options)
+
+    def rules(self, data: Any = None, **options: Unpack[RuleOptions]) -> Rules:
+        """One rule for each answer of the generated code, under the same number."""
+        from treecomp.inspection.rules import list_rules
+
+        return list_rules(self.forest, data, **options)
+
+    def explain(self, record: Record) -> Explanation:
+        """Why a record gets its answer, and the fewest changes that would alter it."""
+        from treecomp.inspection.explanations import explain
+
+        return explain(self.forest, self._named(record))
+
+    def diff(self, other: Model, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
+        """The regions of input where this model and a newer one answer differently."""
+        from treecomp.inspection.differences import diff
+
+        return diff(self.forest, other.forest, data, **options)
+
+    def evaluate(
+        self, data: Any, target: Any = None, **options: Unpack[EvaluateOptions]
+    ) -> Evaluation:
+        """How well the model does on labelled rows."""
+        from treecomp.inspection.evaluation import evaluate
+
+        return evaluate(self.forest, data, target, **options)
+
+    def importances(self) -> dict[str, float]:
+        """Each column's share of what the splits gain, largest first."""
+        from treecomp.inspection.importances import importances
+
+        return importances(self.forest)
+
+    def plot(
+        self, data: Any, x: str | None = None, y: str | None = None, **options: Unpack[PlotOptions]
+    ) -> Any:
+        """A Matplotlib figure: two numeric columns of `data` over the tree's decision regions."""
+        from treecomp.inspection.plots import plot
+
+        return plot(self.forest, data, x, y, **options)
+
+    def _named(self, record: Record) -> Mapping[str, Any]:
+        if hasattr(record, "keys"):
+            return {str(name): record[name] for name in record.keys()}  # noqa: SIM118
+        if isinstance(record, str) or not hasattr(record, "__len__"):
+            raise TreecompError(f"a record is a mapping from column to value, not {record!r}")
+        if len(record) != len(self.features):
+            raise TreecompError(
+                f"the record has {len(record)} values, but the model has "
+                f"{len(self.features)} columns"
+            )
+        return dict(zip(self.features, record, strict=True))
+
+    def __str__(self) -> str:
+        return repr(self) if self.forest.combine else self.show()
+
+    def __repr__(self) -> str:
+        trees = f"{len(self.forest.trees):,} trees, " if self.forest.combine else ""
+        return f'<treecomp.Model of "{self.forest.target}": {trees}{self.n_leaves:,} leaves>'
+
+    def _repr_svg_(self) -> str | None:
+        from treecomp.inspection.pictures import notebook_svg
+
+        return notebook_svg(self.forest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.forest, self.summary)  # the predictor is cheaper to build than to send
+
+
+def load(path: StrPath) -> Model:
+    """Reads a model file. A damaged or newer one is refused."""
+    return Model(model_file.loads(read_text(path), path))
+
+
+def from_dict(nested: Any, target: str = "class") -> Model:
+    """A model from the textbook form. Each leaf counts as one row."""
+    from treecomp.textbook import from_nested
+
+    return Model(from_nested(nested, target))

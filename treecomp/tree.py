@@ -1,0 +1,216 @@
+"""The one representation of trained and imported trees, and the reference walk over it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.errors import TreecompError, no_such
+from treecomp.features import Category, Feature
+
+Ints = NDArray[np.int32]
+Floats = NDArray[np.float64]
+Unknown = Literal["fallback", "error"]
+Link = Literal["identity", "sigmoid", "softmax", "exp"]
+
+LEAF = -1  # the `feature` of a node that does not split
+NO_LABEL = -1  # the `label` of a node in a tree whose leaves hold numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes in flat arrays, breadth first from the root, so that siblings are adjacent.
+
+    A numeric split has two children: the first takes `x <= cut` and the second `x > cut`. A
+    categorical split has two or more, each taking the codes among its `members`. A row that
+    passes no test (a missing number, an unseen or unlisted category) goes to the `otherwise`
+    child. That child's own test is thus never needed to route a row; it is kept for readers.
+
+    Each `*_start` array has one entry more than there are nodes: node `i` owns the range from
+    entry `i` to entry `i + 1`.
+    """
+
+    feature: Ints  # index into the forest's features, or LEAF
+    cut: Floats  # 0 unless the node is a numeric split
+    otherwise: Ints  # a place among the node's children; 0 for a leaf
+    child_start: Ints  # ranges of nodes
+    member_start: Ints  # ranges of `members`
+    members: Ints  # ascending codes that lead to a node from its parent, `missing_code` too
+    rows: Floats  # the number, or total weight, of training rows at the node; 0 if not known
+    label: Ints  # the class that the node answers with, ties settled; else NO_LABEL
+    # Each leaf holds a sparse vector, so that many classes cost nothing where they are absent:
+    # class counts in a lone classification tree, else amounts to add to the model's outputs.
+    value_start: Ints  # ranges of `outputs` and `values`; empty for a split
+    outputs: Ints  # ascending class or output indices
+    values: Floats
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.feature)
+
+    @property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.feature == LEAF))
+
+    @cached_property
+    def parent(self) -> Ints:
+        """Each node's parent; -1 for the root."""
+        parents = np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.child_start))
+        return np.concatenate((np.array([-1], np.int32), parents))
+
+    @cached_property
+    def levels(self) -> list[slice]:
+        """The nodes at each depth, for passes that work on a whole level at once."""
+        levels = [slice(0, 1)]
+        while levels[-1].stop < self.n_nodes:
+            levels.append(slice(levels[-1].stop, int(self.child_start[levels[-1].stop])))
+        return levels
+
+    @property
+    def depth(self) -> int:
+        return len(self.levels) - 1
+
+    def children(self, node: int) -> range:
+        return range(self.child_start[node], self.child_start[node + 1])
+
+    def otherwise_child(self, node: int) -> int:
+        return int(self.child_start[node] + self.otherwise[node])
+
+    def members_of(self, node: int) -> list[int]:
+        return self.members[self.member_start[node] : self.member_start[node + 1]].tolist()  # type: ignore[no-any-return]
+
+    def values_of(self, leaf: int) -> dict[int, float]:
+        held = slice(self.value_start[leaf], self.value_start[leaf + 1])
+        return dict(zip(self.outputs[held].tolist(), self.values[held].tolist(), strict=True))
+
+    def depth_first(self) -> Iterator[int]:
+        """Nodes in the order that code tests them: a split, its cases, then its `otherwise`."""
+        starts, otherwise = self.child_start.tolist(), self.otherwise.tolist()
+        stack = [0]
+        while stack:
+            node = stack.pop()
+            yield node
+            first, stop = starts[node], starts[node + 1]
+            if first < stop:
+                last = first + otherwise[node]
+                stack.append(last)
+                stack.extend(child for child in range(stop - 1, first - 1, -1) if child != last)
+
+    def path(self, features: Sequence[Feature], cells: Mapping[int, float]) -> list[int]:
+        """The reference walk: the nodes from the root to a leaf, for cells from `Forest.read`."""
+        path = [0]
+        while (index := int(self.feature[node := path[-1]])) != LEAF:
+            cell, children = cells[index], self.children(node)
+            if features[index].is_categorical:
+                passed = [child for child in children if cell in self.members_of(child)]
+            else:
+                tests = (cell <= self.cut[node], cell > self.cut[node])
+                passed = [child for child, test in zip(children, tests, strict=True) if test]
+            path.append(passed[0] if passed else self.otherwise_child(node))
+        return path
+
+
+@dataclass(frozen=True)
+class Combine:
+    """How a forest's leaves become one answer.
+
+    The scores start at `base`, add each tree's leaf in order, and are divided by `divisor`. The
+    link turns them into a number or into probabilities. With one score for two classes the link
+    is "sigmoid", and the second class wins when the score is above `threshold`. With a score for
+    each class, the first of the highest wins.
+    """
+
+    base: tuple[float, ...]
+    divisor: float = 1.0
+    link: Link = "identity"
+    threshold: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """All that a model is: a lone tree, whose leaves answer directly, or trees that combine."""
+
+    features: tuple[Feature, ...]  # every input column, in the order of the training table
+    target: str
+    classes: tuple[Category, ...] | None  # None for regression
+    trees: tuple[Tree, ...]
+    combine: Combine | None = None  # None for a lone tree
+    origin: str = ""  # the algorithm or library that made it
+    weighted: bool = False  # whether `rows` and class counts are sums of weights
+    target_position: int | None = None  # its column in the training table, if it had one
+
+    @property
+    def tree(self) -> Tree:
+        """The lone tree, for jobs that have no sense for a forest."""
+        if self.combine:
+            raise TreecompError(
+                f"this works on one tree, but the model adds up {len(self.trees)}; "
+                "pick one with --tree N, or with model.tree(N), counting from 0"
+            )
+        return self.trees[0]
+
+    @cached_property
+    def used(self) -> tuple[int, ...]:
+        """The indices of the features that some split reads. Only those columns are needed."""
+        is_used = np.zeros(len(self.features) + 1, np.bool_)  # LEAF lands in the spare last place
+        for tree in self.trees:
+            is_used[tree.feature] = True
+        return tuple(np.flatnonzero(is_used[:-1]).tolist())
+
+    def read(self, record: Mapping[str, Any], unknown: Unknown = "fallback") -> dict[int, float]:
+        """A record's number or category code for each used feature."""
+        cells: dict[int, float] = {}
+        for index in self.used:
+            feature = self.features[index]
+            if feature.name not in record:
+                raise no_such("column", feature.name, record.keys())
+            value = record[feature.name]
+            cells[index] = feature.code(value) if feature.is_categorical else feature.number(value)
+            if (
+                unknown == "error"
+                and feature.is_categorical
+                and cells[index] == feature.unseen_code
+            ):
+                raise TreecompError(f'column "{feature.name}" holds the unseen category {value!r}')
+        return cells
+
+    def answer(self, cells: Mapping[int, float]) -> tuple[Category, list[float]]:
+        """The reference prediction, and each class's probability (none for regression)."""
+        leaves = [tree.path(self.features, cells)[-1] for tree in self.trees]
+        if self.combine:
+            return self._combined(self.combine, leaves)
+        held = self.tree.values_of(leaves[0])
+        if self.classes is None:
+            return held[0], []
+        total = float(self.tree.rows[leaves[0]])
+        shares = [held.get(index, 0.0) / total for index in range(len(self.classes))]
+        return self.classes[self.tree.label[leaves[0]]], shares
+
+    def _combined(self, combine: Combine, leaves: list[int]) -> tuple[Category, list[float]]:
+        scores = list(combine.base)
+        for tree, leaf in zip(self.trees, leaves, strict=True):
+            for output, amount in tree.values_of(leaf).items():
+                scores[output] += amount
+        scores = [score / combine.divisor for score in scores]
+        linked = _link(combine.link, scores)
+        if self.classes is None:
+            return linked[0], []
+        if combine.link == "sigmoid":
+            return self.classes[scores[0] > combine.threshold], [1.0 - linked[0], linked[0]]
+        return self.classes[scores.index(max(scores))], linked
+
+
+def _link(link: Link, scores: list[float]) -> list[float]:
+    if link == "softmax":
+        highest = max(scores)
+        powers = [math.exp(score - highest) for score in scores]
+        total = sum(powers)
+        return [power / total for power in powers]
+    with np.errstate(over="ignore"):
+        if link == "sigmoid":
+            return [float(1.0 / (1.0 + np.exp(-scores[0])))]
+        return [float(np.exp(scores[0]))] if link == "exp" else scores
