@@ -1,0 +1,1 @@
+"""Rules, explanations, differences, pictures and evaluation."""

@@ -1,0 +1,168 @@
+"""Sorts all the values of a column into a few places that no test can tell apart.
+
+A set of places is the bits of an int. Rules, explanations and differences are then exact sums in
+`&` and `|`, however each model reads the column.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+
+import numpy as np
+
+from treecomp.errors import TreecompError
+from treecomp.features import MISSING_NUMBER_WORDS, Category, Feature
+from treecomp.inspection.conditions import Condition
+from treecomp.tree import Floats, Forest
+
+Cell = float | None  # a number or a code, as a model reads it; None for a missing number
+
+
+class Axis:
+    """The places are ranges of numbers, then single values, then missing, and last unseen."""
+
+    def __init__(self, readers: Sequence[Feature], cuts: Floats) -> None:
+        self.name = readers[0].name
+        self.lows, self.highs = _ranges(readers, cuts)
+        self.values = _single_values(readers, self.highs)
+        self.everything = (1 << len(self.highs) + len(self.values)) - 1
+        self.numbers = (1 << len(self.highs)) - 1
+        self.missing = 1 << len(self.highs) + self.values.index(None)
+        self.unseen = self.everything & self.missing << 1
+        self._categories = self.missing - 1 & ~self.numbers
+
+    def cells(self, reader: Feature) -> list[Cell]:
+        """What a model reads at each place."""
+        if reader.is_categorical or reader.missing_range:
+            return [_read(reader, value) for value in [*self.highs, *self.values]]
+        return [*self.highs, *(_read(reader, value) for value in self.values)]
+
+    def condition(self, places: int) -> Condition:
+        missing, unseen = bool(places & self.missing), bool(places & self.unseen)
+        last = len(self.highs)
+        ranges = tuple(
+            [
+                (self.lows[first], None if stop == last else self.highs[stop - 1])
+                for first, stop in runs(places & self.numbers)
+            ]
+        )
+        if not self._categories and not unseen:
+            return Condition(self.name, ranges, (), False, missing)
+        inside, outside = places & self._categories, ~places & self._categories
+        negated = unseen and (not outside or outside.bit_count() + 1 < inside.bit_count())
+        categories = tuple(
+            value
+            for first, stop in runs((outside if negated else inside) >> last)
+            for value in self.values[first:stop]
+            if value is not None
+        )
+        return Condition(self.name, ranges, categories, negated, missing, unseen)
+
+    def example(self, places: int, near: float = math.nan) -> Category | None:
+        """A raw value in one of the places: if it can be, an ordinary one, short and `near`."""
+        numbers = [self._number(*each, near) for each in runs(places & self.numbers)]
+        if numbers:
+            return min(numbers, key=lambda number: abs(number - near))
+        return self.values[lowest(places) - len(self.highs)]
+
+    def _number(self, first: int, stop: int, near: float) -> float:
+        low, high = self.lows[first], self.highs[stop - 1]
+        downwards = low is None or near > high
+        edge = high if downwards or low is None else low
+        if math.isinf(edge):
+            edge = high if math.isfinite(high) else 0.0
+        fewest = next((digits for digits in range(6) if round(near, digits) == near), 0)
+        for digits in range(fewest, 18):
+            step = 10.0**-digits * (-1 if downwards else 1)
+            for number in (round(edge, digits), round(edge + step, digits)):
+                place = bisect_left(self.highs, number)
+                floor = self.lows[place]
+                if first <= place < stop and (floor is None or floor < number):
+                    return int(number) if digits == 0 and abs(number) < 2**53 else number + 0.0
+        return high if math.isfinite(high) or low is None else math.nextafter(low, high)
+
+
+def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
+    """An axis for each column that any of these lone trees reads, by name."""
+    readers: dict[str, list[Feature]] = {}
+    cuts: dict[str, list[Floats]] = {}
+    for forest in forests:
+        order = np.argsort(forest.tree.feature, kind="stable")
+        ordered = forest.tree.feature[order]
+        for index in forest.used:
+            feature = forest.features[index]
+            if feature not in readers.setdefault(feature.name, []):
+                readers[feature.name].append(feature)
+            first, stop = np.searchsorted(ordered, (index, index + 1))
+            splits = order[first : first if feature.is_categorical else stop]
+            cuts.setdefault(feature.name, []).append(forest.tree.cut[splits])
+    return {name: Axis(readers[name], np.concatenate(cuts[name])) for name in readers}
+
+
+def lowest(places: int) -> int:
+    return (places & -places).bit_length() - 1
+
+
+def runs(places: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of adjacent places."""
+    while places:
+        first = places & -places
+        carried = places + first
+        yield first.bit_length() - 1, (carried & -carried).bit_length() - 1
+        places &= carried
+
+
+def _read(reader: Feature, value: Category | None) -> Cell:
+    if reader.is_categorical:
+        return reader.code(value)
+    number = reader.number(value)
+    return None if math.isnan(number) else number
+
+
+def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None], list[float]]:
+    """The bounds of each range, leaving out those that every model takes for missing."""
+    if all(reader.is_categorical for reader in readers):
+        return [], []
+    bounds = {*(cuts + 0.0).tolist(), math.inf}
+    for reader in readers:
+        spans = [(float(each), float(each)) for each in reader.number_codes if abs(each) < 1e308]
+        for first, last in [reader.missing_range] if reader.missing_range else spans:
+            bounds.update((math.nextafter(first, -math.inf), last))
+    highs = sorted(bounds)
+    lows: list[float | None] = [None, *highs[:-1]]
+    if all(reader.missing_range for reader in readers):
+        kept = [
+            place
+            for place, high in enumerate(highs)
+            if any(_read(reader, high) is not None for reader in readers)
+        ]
+        return [lows[place] for place in kept], [highs[place] for place in kept]
+    return lows, highs
+
+
+def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Category | None]:
+    """One raw value for each way of being read that no range stands for."""
+    if not any(reader.is_categorical for reader in readers):
+        return [None]
+
+    def is_new(text: str) -> bool:
+        return not any(text in reader.codes for reader in readers)
+
+    unseen = next(filter(is_new, ("(unseen)" + "_" * extra for extra in count())))
+    if len(readers) == 1:
+        return [*readers[0].categories, None, unseen]
+
+    # Two models may disagree on what a value is: 1 may be the text "1", and "01" may be 1.
+    numbers = [number for reader in readers for number in reader.number_codes]
+    texts = [str(number + 0) for number in numbers]
+    respelled = [next(filter(is_new, map(text.zfill, count(len(text) + 1)))) for text in texts]
+    categories = [category for reader in readers for category in reader.categories]
+    found: dict[tuple[Cell, ...], int] = {}
+    values = [*highs, None, unseen, *categories, *numbers, *respelled, *MISSING_NUMBER_WORDS]
+    for index, value in enumerate(values):
+        with suppress(TreecompError):  # no model is compared on text that it refuses
+            found.setdefault(tuple(_read(reader, value) for reader in readers), index)
+    named = [values[index] for index in found.values() if index > len(highs) + 1]
+    return [*named, None] if highs else [*named, None, unseen]

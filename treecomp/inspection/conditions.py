@@ -1,0 +1,97 @@
+"""What a rule, a branch or a region asks of one column."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from treecomp.features import Category
+from treecomp.inspection.wording import exact, jsonable, listing, printable, word
+
+Range = tuple[float | None, float | None]  # above the first and at most the second; None is open
+
+
+@dataclass(slots=True)
+class Condition:
+    """The values that pass. With none at all, no record can meet it."""
+
+    column: str
+    ranges: tuple[Range, ...] = ()
+    categories: tuple[Category, ...] = ()
+    negated: bool = False  # whether `categories` are the only ones that fail
+    missing: bool = False
+    unseen: bool = False
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, most: int | None = None) -> str:
+        """Such as `30 < age ≤ 45 (or missing)`. It names at most `most` categories."""
+        name = printable(self.column)
+        if self.ranges == ((None, None),) or (self.negated and not self.categories):
+            return f"{name} is anything" if self.missing else f"{name} is not missing"
+        tests = [_range_text(name, *each) for each in self.ranges]
+        if len(self.categories) == 1:
+            tests.append(f"{name} {'≠' if self.negated else '='} {word(self.categories[0])}")
+        elif self.categories:
+            tests.append(f"{name} {'not in' if self.negated else 'in'} {{{self.named(most)}}}")
+        gaps = self.gaps
+        if not tests:
+            return f"{name} is {gaps}" if gaps else f"no {name} leads here"
+        test = tests[0] if len(tests) == 1 else f"({' or '.join(tests)})"
+        return f"{test} (or {gaps})" if gaps else test
+
+    def caption(self, most: int) -> tuple[str, str]:
+        """For a branch whose column is already named: the values, and what else goes that way."""
+        if self.ranges == ((None, None),) or (self.negated and not self.categories):
+            values = "any value"
+        elif self.ranges:
+            values = _range_text("", *self.ranges[0]).strip()
+        else:
+            values = "not " * self.negated + self.named(most)
+        if not values:
+            return self.gaps or "never", ""
+        return values, self.gaps and f"or {self.gaps}"
+
+    def named(self, most: int | None) -> str:
+        return listing([word(each) for each in self.categories[:most]], len(self.categories))
+
+    @property
+    def gaps(self) -> str:
+        if self.unseen:
+            return "missing or unseen" if self.missing else "unseen"
+        return "missing" if self.missing else ""
+
+    def to_dict(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"column": self.column, "text": self.text()}
+        if self.ranges:
+            fields["ranges"] = [
+                {"above": jsonable(low), "at_most": jsonable(high)} for low, high in self.ranges
+            ]
+        if self.categories or self.negated:
+            fields["not_in" if self.negated else "in"] = list(map(jsonable, self.categories))
+        return fields | {"missing": self.missing, "unseen": self.unseen}
+
+
+def _range_text(name: str, low: float | None, high: float | None) -> str:
+    if high is None:
+        assert low is not None
+        bound, moved = _shorter(low)
+        return f"{name} {'≥' if moved else '>'} {bound}"
+    bound, moved = _shorter(high)
+    upper = f"{name} {'<' if moved else '≤'} {bound}"
+    if low is None:
+        return upper
+    if math.nextafter(low, math.inf) == high:
+        return f"{name} = {exact(high)}"
+    bound, moved = _shorter(low)
+    return f"{bound} {'≤' if moved else '<'} {upper}"
+
+
+def _shorter(cut: float) -> tuple[str, bool]:
+    """`x ≤ 0.9999999999999999` is `x < 1`. Also says whether the next float was the one to use."""
+    text = exact(cut)
+    if (len(text) > 15 or 0 < -cut < 1e-323) and len(
+        after := exact(math.nextafter(cut, math.inf) + 0.0)
+    ) < len(text) / 2:
+        return after, True
+    return text, False

@@ -1,0 +1,142 @@
+"""A lone tree made ready to be read: each node's answer, evidence, rule and test."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from treecomp.features import Category
+from treecomp.inspection.axes import Axis, shared_axes
+from treecomp.inspection.conditions import Condition
+from treecomp.inspection.routing import Router
+from treecomp.inspection.totals import Totals, add_up, gather, leaf_values, node_weights
+from treecomp.inspection.wording import amount, exact, jsonable, printable, rounded, word
+from treecomp.merging import merge_answers
+from treecomp.tree import LEAF, Forest
+
+
+class Digest:
+    """Of the tree that generated code has, whose leaves are rules; or of the tree as it grew."""
+
+    def __init__(
+        self, forest: Forest, axes: Mapping[str, Axis] | None = None, as_grown: bool = False
+    ) -> None:
+        self.forest = forest
+        self.merged = merge_answers(forest.tree)
+        self.tree = forest.tree if as_grown else self.merged.tree
+        self.router = Router(forest, self.tree, axes or shared_axes([forest]))
+        self.rule: list[int] = (
+            (self.merged.original_rule if as_grown else self.merged.rule)
+            * (self.tree.feature == LEAF)
+        ).tolist()
+        self.rows: list[float] = self.tree.rows.tolist()
+
+    @cached_property
+    def answers(self) -> list[Category]:
+        """Each node's label or number. A split's is the majority or mean of its rows."""
+        tree, classes = self.tree, self.forest.classes
+        if classes:
+            return [classes[label] for label in tree.label.tolist()]
+        values, weights = leaf_values(tree), node_weights(tree)
+        with np.errstate(all="ignore"):
+            means = np.nan_to_num(gather(tree, values * weights) / weights)
+        return np.where(tree.feature == LEAF, values, means).tolist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def agreeing(self) -> list[float]:
+        """The training rows at each node whose class is the node's answer."""
+        totals = self._totals
+        agrees = totals.outputs == self.tree.label[totals.nodes]
+        return np.bincount(totals.nodes, totals.sums * agrees, len(self.rows)).tolist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def rule_spans(self) -> list[tuple[int, int]]:
+        """The first and the last rule under each node."""
+        rule = np.array(self.rule, np.float64)
+        first = gather(self.tree, np.where(rule > 0, rule, np.inf), np.minimum)
+        last = gather(self.tree, rule, np.maximum)
+        return list(zip(first.astype(int).tolist(), last.astype(int).tolist(), strict=True))
+
+    @cached_property
+    def _totals(self) -> Totals:
+        return add_up(self.tree, self.tree.values)
+
+    @cached_property
+    def _entries(self) -> tuple[list[int], list[tuple[int, float]]]:
+        totals = self._totals
+        pairs = zip(totals.outputs.tolist(), totals.sums.tolist(), strict=True)
+        return totals.starts.tolist(), list(pairs)
+
+    def counts(self, node: int) -> list[tuple[int, float]]:
+        """The index and training rows of each class at a node. Empty for regression."""
+        if not self.forest.classes:
+            return []
+        starts, entries = self._entries
+        return entries[starts[node] : starts[node + 1]]
+
+    def class_counts(self, node: int) -> dict[Category, float]:
+        classes = self.forest.classes or ()
+        return {classes[index]: rows for index, rows in self.counts(node)}
+
+    def confidence(self, node: int) -> float | None:
+        if not self.forest.classes or not self.rows[node]:
+            return None
+        return min(self.agreeing[node] / self.rows[node], 1.0)
+
+    def answer_text(self, node: int) -> str:
+        answer = self.answers[node]
+        return word(answer) if self.forest.classes else rounded(float(answer))
+
+    def size_text(self, node: int) -> str:
+        """Such as "12 rows". Empty if the model does not say."""
+        rows = self.rows[node]
+        if not rows:
+            return ""
+        if self.forest.weighted:
+            return f"weight {amount(rows)}"
+        return "1 row" if rows == 1 else f"{amount(rows)} rows"
+
+    def evidence(self, node: int) -> str:
+        """Such as "11 of 12 rows": the training rows that bear the answer out."""
+        if not self.forest.classes or not self.rows[node]:
+            return self.size_text(node)
+        agreeing = amount(self.agreeing[node])
+        if self.forest.weighted:
+            return f"weight {agreeing} of {amount(self.rows[node])}"
+        return f"{agreeing} of {self.size_text(node)}"
+
+    def rules_text(self, node: int) -> str:
+        if self.rule[node]:
+            return f"rule {self.rule[node]}"
+        first, last = self.rule_spans[node]
+        return f"rule {first}" if first == last else f"rules {first}–{last}"
+
+    def branch(self, child: int, places: int) -> Condition:
+        """The test that leads to a node. Of the `places` that get there it names only the
+        categories, since a number reads best against its one cut."""
+        axis = self.router.axis(self.router.parent[child])
+        if places & axis.numbers:
+            places |= self.router.admitted(child) & axis.numbers
+        return axis.condition(places)
+
+    def node_fields(self, node: int) -> dict[str, Any]:
+        """What JSON says of any node."""
+        return {
+            "rule": self.rule[node] or None,
+            "answer": jsonable(self.answers[node]),
+            "rows": self.rows[node],
+            "confidence": self.confidence(node),
+            "counts": {str(label): rows for label, rows in self.class_counts(node).items()},
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know to match a raw record against the conditions."""
+        notes = []
+        for feature in (self.forest.features[index] for index in self.forest.used):
+            if feature.missing_range:
+                low, high = map(exact, feature.missing_range)
+                span = low if low == high else f"from {low} to {high}"
+                notes.append(f"{printable(feature.name)} {span} counts as missing.")
+        return notes

@@ -1,0 +1,94 @@
+"""The tree as indented text."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict, Unpack
+
+from treecomp.inspection.digest import Digest
+from treecomp.inspection.options import check_names, whole_number
+from treecomp.inspection.wording import amount, listing, printable, word
+from treecomp.tree import Forest
+
+_MOST_NAMED = 12  # categories on a line, and classes in the heading; `rules` names them all
+_DEEPEST_INDENT = 40  # below it lines give their depth, or a chain's text would grow as its square
+_CLASS_COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
+
+
+class ShowOptions(TypedDict, total=False):
+    depth: int | None  # the levels of splits to show; None for all
+    color: bool  # whether to add a terminal's colour codes
+
+
+def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
+    max_depth = _checked_depth(options)
+    digest = Digest(forest, as_grown=True)
+    router = digest.router
+    faint, tinted = _painters(digest, options.get("color", False))
+
+    def ending(node: int, depth: int) -> str:
+        if digest.rule[node] or depth == max_depth:
+            evidence = digest.evidence(node)
+            remark = digest.rules_text(node) + (evidence and f": {evidence}")
+            arrow = "→" if digest.rule[node] else "… mostly" if forest.classes else "… on average"
+            return f" {arrow} {tinted(node)}  {faint(f'[{remark}]')}"
+        size = digest.size_text(node)
+        return size and f"  {faint(f'[{size}]')}"
+
+    lines = [_heading(digest)]
+    if digest.rule[0] or max_depth == 0:
+        lines.append(f"└─ always{ending(0, 0)}")
+    indents = [""]
+    for node, depth, places in router.walk(max_depth):
+        is_last = router.fallback[router.parent[node]] == node
+        if depth > _DEEPEST_INDENT:
+            stem = f"{indents[_DEEPEST_INDENT]}(depth {depth}) "
+        else:
+            stem = indents[depth - 1] + ("└─ " if is_last else "├─ ")
+            indents[depth:] = [indents[depth - 1] + ("   " if is_last else "│  ")]
+        test = digest.branch(node, places).text(_MOST_NAMED)
+        lines.append(faint(stem) + test + ending(node, depth))
+    return "\n".join(lines + digest.notes)
+
+
+def outline_fields(forest: Forest, **options: Unpack[ShowOptions]) -> dict[str, Any]:
+    """The same nodes for scripts, as a flat list: JSON readers fail on deep nesting."""
+    max_depth = _checked_depth(options)
+    digest = Digest(forest, as_grown=True)
+    nodes = [{"id": 0, "parent": None, "depth": 0, "condition": None, **digest.node_fields(0)}]
+    nodes += [
+        {
+            "id": node,
+            "parent": digest.router.parent[node],
+            "depth": depth,
+            "condition": digest.branch(node, places).to_dict(),
+            **digest.node_fields(node),
+        }
+        for node, depth, places in digest.router.walk(max_depth)
+    ]
+    return {"target": forest.target, "weighted": forest.weighted, "nodes": nodes}
+
+
+def _checked_depth(options: ShowOptions) -> int | None:
+    check_names(options, ShowOptions)
+    depth = options.get("depth")
+    return None if depth is None else whole_number("depth", depth, 0)
+
+
+def _heading(digest: Digest) -> str:
+    counts = sorted(digest.class_counts(0).items(), key=lambda each: -each[1])
+    named = [f"{word(label)} {amount(rows)}" for label, rows in counts[:_MOST_NAMED]]
+    spread = listing(named, len(counts)) if counts else f"mean {digest.answer_text(0)}"
+    size = digest.size_text(0)
+    return printable(digest.forest.target) + (size and f"  [{size}: {spread}]")
+
+
+def _painters(digest: Digest, color: bool) -> tuple[Callable[[str], str], Callable[[int], str]]:
+    """One function to fade text, and one to give a node's answer in its class's colour."""
+    if not color:
+        return str, digest.answer_text
+    from click import style
+
+    def tinted(node: int) -> str:
+        colour = _CLASS_COLOURS[max(digest.tree.label[node], 0) % len(_CLASS_COLOURS)]
+        return style(digest.answer_text(node), fg=colour, bold=True)
+
+    return lambda text: style(text, dim=True), tinted

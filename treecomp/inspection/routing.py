@@ -1,0 +1,124 @@
+"""Sends whole sets of values down a tree, where the reference walk sends one record."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
+
+from treecomp.inspection.axes import Axis, lowest
+from treecomp.tree import LEAF, Forest, Tree
+
+Box = dict[str, int]  # the places that each column may take; an absent column is free
+
+
+class Router:
+    """A tree's arrays as lists, which Python reads faster, and its tests as sets of places."""
+
+    def __init__(self, forest: Forest, tree: Tree, axes: Mapping[str, Axis]) -> None:
+        self.tree = tree
+        self.feature: list[int] = tree.feature.tolist()
+        self.parent: list[int] = tree.parent.tolist()
+        self.starts: list[int] = tree.child_start.tolist()
+        self.fallback: list[int] = (tree.child_start[:-1] + tree.otherwise).tolist()
+        self._cut: list[float] = tree.cut.tolist()
+        used = {index: forest.features[index] for index in forest.used}
+        self.axes = {index: axes[feature.name] for index, feature in used.items()}
+        self._cells = {index: self.axes[index].cells(feature) for index, feature in used.items()}
+        self._by_code: dict[int, dict[float | None, list[int]]] = {}
+        self._blank: dict[int, int] = {}  # where a numeric column reads as missing
+        self._texts: dict[int, list[tuple[int, float]]] = {}  # and where it reads text as a number
+        for index, feature in used.items():
+            cells = list(enumerate(self._cells[index]))
+            if feature.is_categorical:
+                by_code = self._by_code[index] = {}
+                for place, cell in cells:
+                    by_code.setdefault(cell, []).append(place)
+            else:
+                self._blank[index] = sum(1 << place for place, cell in cells if cell is None)
+                singles = cells[len(self.axes[index].highs) :]
+                self._texts[index] = [(place, cell) for place, cell in singles if cell is not None]
+        self._claimed = lru_cache(4096)(self._find_claimed)
+        self._owners = cache(self._find_owners)
+
+    def axis(self, split: int) -> Axis:
+        return self.axes[self.feature[split]]
+
+    def children(self, node: int) -> list[int]:
+        """In the order that code tests them, so that rule numbers rise."""
+        children = list(range(self.starts[node], self.starts[node + 1]))
+        if children:
+            children.remove(self.fallback[node])
+            children.append(self.fallback[node])
+        return children
+
+    def admitted(self, child: int) -> int:
+        """The places that lead to a node from its parent."""
+        split = self.parent[child]
+        if self.feature[split] in self._by_code:
+            return self._claimed(child)
+        left = self._left(split)
+        return left if child == self.starts[split] else self.axis(split).everything ^ left
+
+    def divide(self, split: int, places: int) -> list[tuple[int, int]]:
+        """The children that these places lead to, each with its share of them."""
+        index = self.feature[split]
+        if index not in self._by_code:
+            left, first = places & self._left(split), self.starts[split]
+            return [part for part in ((first, left), (first + 1, places ^ left)) if part[1]]
+        parts, owners = [], self._owners(split)
+        while places:  # by place, since a wide split may have few children that these can reach
+            child = owners.get(self._cells[index][lowest(places)], self.fallback[split])
+            parts.append((child, places & self._claimed(child)))
+            places ^= parts[-1][1]
+        return parts
+
+    def box(self, node: int) -> Box:
+        """All that the path to a node asks, with the columns in the order that it asks them."""
+        path = []
+        while node:
+            path.append(node)
+            node = self.parent[node]
+        box: Box = {}
+        for child in reversed(path):
+            name, places = self.axis(self.parent[child]).name, self.admitted(child)
+            box[name] = box.get(name, places) & places
+        return box
+
+    def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
+        """Each node under the root, depth first: it, its depth, and what its path leaves of the
+        column that its parent tests."""
+        feature, parent = self.feature, self.parent
+        left = {index: axis.everything for index, axis in self.axes.items()}
+        undo: list[tuple[int, int]] = []
+        stack = [(child, 1) for child in reversed(self.children(0)) if max_depth != 0]
+        while stack:
+            node, depth = stack.pop()
+            while len(undo) >= depth:
+                index, places = undo.pop()
+                left[index] = places
+            index = feature[parent[node]]
+            places = left[index] & self.admitted(node)
+            yield node, depth, places
+            if feature[node] != LEAF and depth != max_depth:
+                undo.append((index, left[index]))
+                left[index] = places
+                stack.extend([(child, depth + 1) for child in reversed(self.children(node))])
+
+    def _left(self, split: int) -> int:
+        index, cut = self.feature[split], self._cut[split]
+        places = (1 << bisect_right(self.axes[index].highs, cut)) - 1
+        for place, number in self._texts[index]:
+            places |= (number <= cut) << place
+        if self.fallback[split] == self.starts[split]:
+            return places | self._blank[index]
+        return places & ~self._blank[index]
+
+    def _find_owners(self, split: int) -> dict[float | None, int]:
+        cases = self.children(split)[:-1]
+        return {code: child for child in cases for code in self.tree.members_of(child)}
+
+    def _find_claimed(self, child: int) -> int:
+        split = self.parent[child]
+        by_code, is_fallback = self._by_code[self.feature[split]], child == self.fallback[split]
+        codes = self._owners(split) if is_fallback else self.tree.members_of(child)
+        places = sum(1 << place for code in codes for place in by_code.get(code, ()))
+        return self.axis(split).everything ^ places if is_fallback else places
