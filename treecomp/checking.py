@@ -71,6 +71,11 @@ def _check_feature(feature: Feature) -> None:
         bounds is None or (len(bounds) == 2 and all(map(_is_finite, bounds))),
         f'the missing range of "{feature.name}" is not two numbers',
     )
+    fill = feature.fill
+    _require(
+        fill is None or (_is_finite(fill) and bounds and not bounds[0] <= fill <= bounds[1]),
+        f'the fill of "{feature.name}" is not a number outside its missing range',
+    )
 
 
 def _check_combine(forest: Forest) -> int:

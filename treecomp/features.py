@@ -49,6 +49,8 @@ class Feature:
     categories: tuple[Category, ...] = ()
     # Numbers from the first to the second of these, inclusive, stand for a missing value.
     missing_range: tuple[float, float] | None = None
+    # With a missing range only: the number, outside it, that a cell with no value is read as.
+    fill: float | None = None
 
     @property
     def is_categorical(self) -> bool:
@@ -100,9 +102,12 @@ class Feature:
         try:
             number = float(value)
         except (TypeError, ValueError, OverflowError):
-            if is_missing(value) or str(value).strip().upper() in MISSING_NUMBER_WORDS:
-                return math.nan
-            raise TreecompError(f'column "{self.name}" holds numbers, but got {value!r}') from None
+            if not is_missing(value) and str(value).strip().upper() not in MISSING_NUMBER_WORDS:
+                message = f'column "{self.name}" holds numbers, but got {value!r}'
+                raise TreecompError(message) from None
+            number = math.nan
+        if self.fill is not None and math.isnan(number):
+            return self.fill
         if self.missing_range and self.missing_range[0] <= number <= self.missing_range[1]:
             return math.nan
         return number

@@ -79,6 +79,8 @@ def _feature_fields(feature: Feature) -> dict[str, Any]:
         fields["categories"] = feature.categories
     if feature.missing_range:
         fields["missing_range"] = feature.missing_range
+    if feature.fill is not None:
+        fields["fill"] = feature.fill
     return fields
 
 
@@ -134,6 +136,7 @@ def _feature(fields: dict[str, Any]) -> Feature:
         fields["kind"],
         tuple(_list(fields, "categories")) if "categories" in fields else (),
         tuple(_floats(fields, "missing_range").tolist()) if "missing_range" in fields else None,
+        float(fields["fill"]) if "fill" in fields else None,
     )
 
 
