@@ -10,28 +10,29 @@ from treecomp.tree import Forest
 _PICTURES = (".dot", ".svg", ".png")
 
 
-def check_suffix(path: Path) -> None:
+def check_destination(path: Path, template: object = None) -> None:
     """Lets a command refuse an output's name before it does any long work."""
     known = (".json", *codegen.SUFFIXES, *_PICTURES, ".html")
-    if path.suffix.lower() not in known:
+    if path.suffix.lower() not in known and not template:
         raise TreecompError(f"cannot tell what to write to {path}; end it with {', '.join(known)}")
+    if not path.parent.is_dir():
+        raise TreecompError(f"cannot write {path}: there is no folder {path.parent}")
 
 
 def render_files(
     forest: Forest, path: Path, **options: Unpack[codegen.EmitOptions]
 ) -> dict[Path, str | bytes]:
     """The content of `path`, and of any file that goes with it."""
+    check_destination(path, options.get("template"))
     suffix = path.suffix.lower()
-    if not options.get("template"):
-        check_suffix(path)
-        if suffix == ".json":
-            return {path: model_file.dumps(forest)}
-        if suffix in _PICTURES:
-            from treecomp.inspection.pictures import picture
+    if suffix == ".json":
+        return {path: model_file.dumps(forest)}
+    if options.get("template") or suffix in codegen.SUFFIXES:
+        return dict(codegen.render_files(forest, path, **options))
+    if suffix == ".html":
+        from treecomp.inspection.report import report
 
-            return {path: picture(forest, suffix)}
-        if suffix == ".html":
-            from treecomp.inspection.report import report
+        return {path: report(forest)}
+    from treecomp.inspection.pictures import picture
 
-            return {path: report(forest)}
-    return dict(codegen.render_files(forest, path, **options))
+    return {path: picture(forest, suffix)}

@@ -1,0 +1,151 @@
+"""The commands that learn from a table: `train` and `gains`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treecomp.cli.compile import emit_options
+from treecomp.cli.progress import progress_bar
+from treecomp.cli.reading import reading_options
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _stacked(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _columns(flag: str, text: str) -> Decorator:
+    def listed(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+        return "all" if flag == "--categorical" and given == ("all",) else given or None
+
+    return click.option(flag, multiple=True, metavar="COL", callback=listed, help=text)
+
+
+def _class_weights(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    if given in ((), ("balanced",)):
+        return given[0] if given else None
+    try:
+        return {label: float(weight) for label, weight in (each.rsplit("=", 1) for each in given)}
+    except ValueError:
+        raise click.BadParameter('give "balanced", or CLASS=WEIGHT once for each class') from None
+
+
+_table_options = _stacked(
+    click.option("--target", metavar="COL", help="The column to predict.  [default: the last]"),
+    _columns("--categorical", 'Read a column as categories; repeat for more, or give "all".'),
+    _columns("--numeric", "Read a column as numbers; repeat for more."),
+    _columns("--ignore", "Leave a column out; repeat for more."),
+    click.option("--weights", metavar="COL", help="The column that holds each row's weight."),
+    reading_options,
+    click.option("--threads", type=int, metavar="N", help="Cores to use.  [default: all]"),
+)
+
+training_options = _stacked(
+    _table_options,
+    click.option(
+        "--algorithm",
+        type=click.Choice(["auto", "id3", "c4.5"], case_sensitive=False),
+        help="auto picks its settings and size by cross-validation; id3 grows the full textbook "
+        "tree; c4.5 prunes by estimated errors.  [default: auto]",
+    ),
+    click.option(
+        "--task",
+        type=click.Choice(["classify", "regress"]),
+        help="Predict a class or a number.  [default: classify]",
+    ),
+    click.option(
+        "--class-weights",
+        multiple=True,
+        metavar="balanced|CLASS=W",
+        callback=_class_weights,
+        help="Weigh all classes alike, or weigh one class; repeat for more.",
+    ),
+    click.option("--max-depth", type=int, metavar="N", help="At most N tests on a path."),
+    click.option("--min-leaf", type=int, metavar="N", help="At least N rows in a branch."),
+    click.option("--max-leaves", type=int, metavar="N", help="The best tree of at most N leaves."),
+    click.option(
+        "--confidence",
+        type=float,
+        metavar="P",
+        help="For c4.5: the lower, the more it prunes.  [default: 0.25]",
+    ),
+    click.option("--seed", type=int, metavar="N", help="Draws the validation folds.  [default: 0]"),
+)
+
+
+@click.command("train")
+@click.argument("data")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Write the model (.json), code (.py, .c, .h, .sql, .js), a picture (.dot, .svg, .png) or "
+    "a report (.html); repeat for more. With none, the tree is printed.",
+)
+@training_options
+@emit_options
+def train_command(data: str, target: str | None, outputs: tuple[Path, ...], **options: Any) -> None:
+    """Learn a tree from a table.
+
+    DATA is delimited text, Parquet, JSON Lines or xlsx, or - for standard input.
+
+    \b
+      treecomp train data/lenses.csv -o lenses.py
+      treecomp train sales.xlsx --target bought --max-leaves 12 -o sales.json -o sales.c
+    """
+    from treecomp.files import protect_inputs, write_files
+    from treecomp.outputs import check_destination, render_files
+
+    for path in outputs:
+        check_destination(path, options.get("template"))
+
+    from treecomp.learning import TrainOptions, train
+
+    given = {name: value for name, value in options.items() if value is not None}
+    training = {name: given.pop(name) for name in TrainOptions.__annotations__ if name in given}
+    protect_inputs(outputs, [data, given.get("template")])
+    with progress_bar("Training") as progress:
+        model = train(data, target, progress=progress, **training)
+    click.echo(model.summary, err=True)
+
+    contents: dict[Path, str | bytes] = {}
+    for path in outputs:
+        contents |= render_files(model.forest, path, **given)
+    protect_inputs(contents, [data])
+    write_files(contents)
+    if contents:
+        click.echo(f"Wrote {', '.join(map(str, contents))}.", err=True)
+    else:
+        click.echo(model)
+
+
+@click.command("gains")
+@click.argument("data")
+@_table_options
+@click.option("--json", "as_json", is_flag=True, help="Print {column: bits} as JSON.")
+def gains_command(data: str, target: str | None, as_json: bool, **options: Any) -> None:
+    """List each column's information gain, in bits.
+
+    This is the first step of ID3: the column that gains most becomes the root. A numeric column
+    gets the gain of its best cut.
+    """
+    from treecomp.learning import gains
+
+    found = gains(data, target, **options)
+    if as_json:
+        click.echo(json.dumps(found, ensure_ascii=False, indent=2))
+        return
+    for name in sorted(found, key=lambda name: -round(found[name], 9)):
+        click.echo(f"{found[name]:.4f}  {name}")

@@ -1,0 +1,1 @@
+"""The numba kernels of training. `layout` describes the arrays that they share."""

@@ -1,0 +1,139 @@
+"""Finds each column's best split of a node, and chooses among them."""
+
+import math
+from typing import Any
+
+from treecomp.jit import inlined
+from treecomp.training.kernels.counting import count_sorted
+from treecomp.training.kernels.entropy import xlogx
+from treecomp.training.kernels.grouped_splits import (
+    branch_per_group,
+    order_by_likeness,
+    rotate,
+    sweep_groups,
+)
+from treecomp.training.kernels.layout import ANY_DEPTH, TIE, Array, Rules, Summary, Table, Work, at
+from treecomp.training.kernels.sorted_cuts import best_sorted_cut
+
+
+@inlined
+def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: Any) -> int:
+    """Fills `work.splits`, and gives the column to split on, or -1."""
+    least = least_beside_cut = max(1, math.ceil(rules.min_leaf * table.unit))
+    if rules.is_c45:
+        tenth = min(0.1 * node.weight / max(table.n_classes, 1), 25 * table.unit)
+        least_beside_cut = max(least, math.ceil(tenth - TIE))
+
+    chosen, floor = -1, -math.inf
+    for index in range(len(table.columns)):
+        column, split = table.columns[index], work.splits[index]
+        split.gain = -math.inf
+        if split.constant_from < task.depth:
+            continue
+        # A ratio needs every column's gain. Otherwise only a better one is of interest.
+        bar = -math.inf if rules.by_ratio else floor
+        varies, before = _search_column(
+            table, rules, work, node, task, column,
+            least if column.is_categorical else least_beside_cut, bar, split,
+        )  # fmt: skip
+        split.constant_from = ANY_DEPTH if varies else task.depth
+        if rules.by_ratio and before > 0:
+            sizes = xlogx(before, table.xlogx) + xlogx(node.weight - before, table.xlogx)
+            split.spread = xlogx(node.weight, table.xlogx) - sizes
+        if split.gain > floor:
+            chosen, floor = index, split.gain + node.tie
+    if rules.by_ratio and floor > 2 * node.tie:
+        return _best_ratio(table, rules, work, node, chosen)
+    return -1 if rules.is_c45 else chosen
+
+
+@inlined
+def _search_column(
+    table: Table, rules: Rules, work: Work, node: Summary, task: Any, column: Any,
+    least: int, floor: float, split: Any,
+) -> tuple[bool, int]:  # fmt: skip
+    """Says whether the column varies here, and gives the weight before its cut, if it has one."""
+    groups = work.groups[column.group_start :]
+    split.missing_branch = -1
+    if column.is_sorted:
+        words = table.words[column.slot][task.start : task.stop]
+        if (words[0] ^ words[len(words) - 1]) >> table.rank_shift == 0:
+            return False, 0
+        if not column.is_categorical:
+            charge = rules.cut_charge * node.bit
+            return True, best_sorted_cut(
+                table, work, node, words, column.missing, least, charge, floor, split
+            )
+        counts, first_bin = work.wide, 0
+        n_groups = count_sorted(table, work, node, words, groups)
+    else:
+        counts, first_bin = work.histograms[task.slot], table.bin_start[column.slot]
+        sums, n_groups = counts[-1], 0
+        for index in range(first_bin, first_bin + column.missing + 1):
+            groups[at(n_groups)] = index  # kept only if it has rows: no branch to mispredict
+            n_groups += sums[at(index)] > 0
+        if n_groups < 2:
+            return False, 0
+
+    split.n_groups, groups = n_groups, groups[:n_groups]
+    if column.is_categorical and not rules.two_groups:
+        needed = 2 if rules.is_c45 else n_groups
+        branch_per_group(table, work, node, counts, groups, least, needed, split)
+        return True, 0
+    if column.is_categorical and n_groups > 2:
+        order_by_likeness(table, work, node, counts, groups)
+    has_missing = not column.is_categorical and groups[n_groups - 1] == first_bin + column.missing
+    gain, n_cuts, before = _best_grouped_cut(
+        table, work, node, counts, groups, has_missing, least, split
+    )
+    if before > 0 and column.is_categorical:
+        split.gain = gain - rules.group_charge * node.bit * (n_groups - 2)
+    elif before > 0:
+        charge = rules.cut_charge * node.bit
+        split.gain = gain - charge * math.log2(n_cuts) if charge > 0 else gain
+    return True, before
+
+
+@inlined
+def _best_grouped_cut(
+    table: Table, work: Work, node: Summary, counts: Array, groups: Array,
+    has_missing: bool, least: int, split: Any,
+) -> tuple[float, int, int]:  # fmt: skip
+    """Tries missing numbers on each side. Gives the gain, number of cuts and weight before."""
+    best, n_cuts, best_weight = -math.inf, 1, 0
+    for missing_first in range(1 + has_missing):
+        if missing_first:
+            rotate(groups)
+        gain, position, weight, n_tried = sweep_groups(
+            table, work, node, counts, groups, least, best + node.tie
+        )
+        n_cuts = max(n_cuts, n_tried)
+        if position > 0:
+            best, best_weight = gain, weight
+            split.position = position
+            split.missing_branch = 1 - missing_first if has_missing else -1
+    split.position += split.missing_branch == 1  # the missing group stays in front all the same
+    return best, n_cuts, best_weight
+
+
+@inlined
+def _best_ratio(table: Table, rules: Rules, work: Work, node: Summary, chosen: int) -> int:
+    total, n_counted = 0.0, 0
+    for index in range(len(table.columns)):
+        column, gain = table.columns[index], work.splits[index].gain
+        # C4.5 keeps a column with very many categories from raising the average.
+        if column.is_categorical and not rules.two_groups:
+            counts = gain > -math.inf and column.missing < 0.3 * table.words.shape[1]
+        else:
+            counts = gain > node.tie
+        if counts:
+            total += gain
+            n_counted += 1
+    average = total / max(n_counted, 1) - 1e6 * node.tie  # C4.5's slack: a thousandth of a bit
+
+    best = 0.0
+    for index in range(len(table.columns)):
+        split = work.splits[index]
+        if split.gain > max(average, node.tie) and split.gain / split.spread > best:
+            chosen, best = index, split.gain / split.spread * (1 + TIE)
+    return chosen

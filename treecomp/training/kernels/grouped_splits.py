@@ -1,0 +1,126 @@
+"""Splits found from counts by group, where a group is a category or one value of a number.
+
+`counts` is [class, bin] with the sums last, and `groups` lists the bins that have rows.
+"""
+
+import math
+from typing import Any
+
+from treecomp.jit import inlined
+from treecomp.training.kernels.entropy import xlogx
+from treecomp.training.kernels.layout import Array, Summary, Table, Work, at
+from treecomp.training.kernels.sorted_cuts import variance_gain
+
+
+@inlined
+def branch_per_group(
+    table: Table, work: Work, node: Summary, counts: Array, groups: Array,
+    least: int, n_large_needed: int, split: Any,
+) -> None:  # fmt: skip
+    sums = counts[-1]
+    n_large, sizes, terms = 0, 0.0, 0.0
+    for group in groups:
+        n_large += sums[group] >= least
+        sizes += xlogx(sums[group], table.xlogx)
+        if table.n_classes == 0:
+            excess = counts[0, group] - sums[group] * node.mean
+            terms += excess * excess / sums[group]
+        else:
+            for place in range(node.n_present):
+                terms += xlogx(counts[work.present[place], group], table.xlogx)
+    if n_large >= n_large_needed:
+        split.gain = node.impurity - sizes + terms if table.n_classes else terms
+        split.spread = xlogx(node.weight, table.xlogx) - sizes
+        split.position = 0
+
+
+@inlined
+def sweep_groups(
+    table: Table, work: Work, node: Summary, counts: Array, groups: Array, least: int, floor: float
+) -> tuple[float, int, int, int]:
+    """The best cut's gain, position (0 for none) and weight before it, and the number of cuts."""
+    sums, left, logs = counts[-1], work.left, table.xlogx
+    for place in range(node.n_present):
+        left[place] = 0
+    best, best_position, best_weight, n_cuts, before = 0.0, 0, 0, 0, 0
+    for position in range(len(groups) - 1):
+        group = groups[position]
+        before += sums[group]
+        after = node.weight - before
+        if table.n_classes == 0:
+            left[0] += counts[0, group]
+            gain = variance_gain(node, before, left[0])
+        else:
+            gain = node.impurity - xlogx(before, logs) - xlogx(after, logs)
+            for place in range(node.n_present):
+                label = work.present[place]
+                count = left[place] + counts[label, group]
+                left[place] = count
+                gain += xlogx(count, logs) + xlogx(work.total[label] - count, logs)
+        is_cut = (before >= least) & (after >= least)
+        n_cuts += is_cut
+        if is_cut & (gain > floor):
+            best, best_position, best_weight = gain, position + 1, before
+            floor = gain + node.tie
+    return best, best_position, best_weight, n_cuts
+
+
+@inlined
+def rotate(groups: Array) -> None:
+    """Brings the last group to the front."""
+    last = groups[len(groups) - 1]
+    for position in range(len(groups) - 1, 0, -1):
+        groups[at(position)] = groups[at(position - 1)]
+    groups[0] = last
+
+
+@inlined
+def order_by_likeness(
+    table: Table, work: Work, node: Summary, counts: Array, groups: Array
+) -> None:
+    """Lines categories up so that a cut in the line makes two good groups.
+
+    For two classes or a number, the order of the means holds the best grouping. For more classes
+    the categories go along the direction in which their class shares differ most: the first
+    principal component, found by a few rounds of power iteration.
+    """
+    sums, keys, direction, present = counts[-1], work.keys, work.term, work.present
+    n_groups = len(groups)
+    start = int(node.n_present > 1 and present[1] < present[0])  # the same for any order of rows
+    if node.n_present > 2:
+        farthest = -1.0
+        for place in range(node.n_present):
+            share, distance = work.total[present[place]] / node.weight, 0.0
+            for group in groups:
+                excess = counts[present[place], group] - sums[group] * share
+                distance += excess * excess / sums[group]
+            if distance > farthest:
+                start, farthest = place, distance
+    for position in range(n_groups):
+        keys[position] = counts[present[start], groups[position]] / sums[groups[position]]
+
+    for _ in range(2 if node.n_present > 2 else 0):
+        centre = 0.0
+        for position in range(n_groups):
+            centre += keys[position] * sums[groups[position]] / node.weight
+        for place in range(node.n_present):
+            pull = 0.0
+            for position in range(n_groups):
+                pull += (keys[position] - centre) * counts[present[place], groups[position]]
+            direction[place] = pull / node.weight
+        for position in range(n_groups):
+            key = 0.0
+            for place in range(node.n_present):
+                key += direction[place] * counts[present[place], groups[position]]
+            keys[position] = key / sums[groups[position]]
+
+    # Shell sort: numba's own sorts allocate, and take seconds to compile.
+    gap = n_groups
+    while gap > 1:
+        gap = 1 if gap < 16 else math.floor(gap / 2.3) | 1
+        for position in range(gap, n_groups):
+            key, group, hole = keys[at(position)], groups[at(position)], position
+            while hole >= gap and keys[at(hole - gap)] > key:
+                keys[at(hole)], groups[at(hole)] = keys[at(hole - gap)], groups[at(hole - gap)]
+                hole -= gap
+            keys[at(hole)], groups[at(hole)] = key, group

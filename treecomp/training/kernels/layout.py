@@ -1,0 +1,155 @@
+"""The arrays and records that the training kernels work on.
+
+Weights and regression targets are held as whole numbers on a fine grid. Sums of them are then
+exact, so they do not depend on the order of rows, and counts can be found by subtraction.
+
+A node is a range of positions in `Table.words`, and is known by its depth and first position.
+Threads thus need no shared numbering: sorting the nodes by that key gives breadth-first order.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# numba tests each signed index for wrap-around. Hot loops skip that by casting with this.
+at: Any = np.uint64
+
+TIE = 1e-9  # gains this close, in bits per row or as a share of the variance, are equal
+ANY_DEPTH = 2**31 - 1
+
+COLUMN = np.dtype(
+    [
+        ("is_sorted", "?"),  # held in `words`; else in `bins`
+        ("is_categorical", "?"),
+        ("slot", "i8"),  # its row of `words`, or its column of `bins`
+        ("missing", "i8"),  # the rank or code of a missing value, which is the highest
+        ("group_start", "i8"),  # its stretch of `Work.groups`
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    """The training rows. Columns with few values are counted; the others are kept sorted."""
+
+    columns: Array  # COLUMN records
+    # Each word packs rank | label | row. words[0] lists the rows, and each later one holds a
+    # column in order of rank. Splitting a node partitions its range in all of them, stably.
+    words: Array
+    row_bits: int
+    rank_shift: int
+    bins: Array  # [row, counted column]: a rank or code, row by row so one pass counts them all
+    bin_start: Array  # where each counted column's bins lie in a histogram
+    bin_row: Array  # for each bin of a numeric column, a row that has its value
+    n_classes: int  # 0 for regression
+    is_weighted: bool
+    unit: float  # the weight of one row
+    weight: Array  # by row
+    target: Array  # regression, by row: centred and scaled
+    amount: Array  # regression, by row: weight × target
+    xlogx: Array  # n·log2(n) for small n
+
+
+class Rules(NamedTuple):
+    """How to grow. The defaults are ID3's."""
+
+    max_depth: int = ANY_DEPTH
+    min_leaf: float = 0.0  # in rows
+    by_ratio: bool = False  # gain ratio among the columns of at least average gain
+    two_groups: bool = False  # two groups of categories, rather than a branch for each
+    # A choice among many possible splits is charged this share of the bits that it takes to name.
+    cut_charge: float = 0.0
+    group_charge: float = 0.0
+    is_c45: bool = False  # its leaf sizes and average; stop when nothing gains
+
+
+# A node that waits to be grown. If its outer range is wider than its own, histogram `slot` still
+# holds the outer range's counts.
+TASK = np.dtype(
+    [(name, "i8") for name in
+     ("start", "stop", "depth", "parent_label", "slot", "outer_start", "outer_stop")]
+)  # fmt: skip
+
+NODE = np.dtype(
+    [
+        ("key", "i8"),  # depth << 32 | start
+        ("weight", "f8"),
+        ("loss", "f8"),  # as a leaf: the weight of the other classes, or the squared error
+        ("answer", "f8"),  # the class, or the mean target
+        *[(name, "i4") for name in ("stop", "column", "n_children", "otherwise")],
+        ("low_row", "i4"),  # rows with the values on either side of a cut
+        ("high_row", "i4"),
+    ]
+)
+MEMBER = np.dtype([("parent_key", "i8"), ("branch", "i4"), ("code", "i4")])
+
+# A column's best split of the current node.
+SPLIT = np.dtype(
+    [
+        ("gain", "f8"),  # times the node's weight, less any charge; -inf if it cannot split
+        ("spread", "f8"),  # the entropy of the branch sizes, times the node's weight
+        ("position", "i8"),  # words or groups in the first branch; 0 for a branch per group
+        ("n_groups", "i8"),
+        ("missing_branch", "i8"),  # -1 if no number is missing here
+        ("constant_from", "i8"),  # the depth on the current path from which it has one value
+    ]
+)
+
+PROGRESS = np.dtype([(name, "i8") for name in ("n_tasks", "n_nodes", "n_members", "rows_done")])
+
+
+class Work(NamedTuple):
+    """One thread's scratch space and output."""
+
+    progress: Array  # one PROGRESS record
+    tasks: Array  # a stack of TASK records
+    nodes: Array  # NODE records
+    members: Array  # MEMBER records
+    splits: Array  # a SPLIT record for each column
+    present: Array  # the classes at the current node
+    total: Array  # by class: its weight at the node
+    left: Array  # by class: its weight before the cut
+    term: Array  # by class: its part of the entropy sum, or of a direction among the classes
+    # [slot, class, bin]; the last class is their sum. Regression has one class, of amounts.
+    histograms: Array
+    wide: Array  # [class, code]: the same for one sorted column of categories
+    groups: Array  # each column's bins that have rows here, in the order that they are cut
+    keys: Array  # sort keys of the groups
+    branch_of_code: Array
+    side: Array  # by row, for two branches: bytes stay in cache
+    branch: Array  # by row, for more
+    bounds: Array  # the position where each branch starts
+    cursor: Array
+    spare: Array  # words on their way to a later branch
+
+
+class Summary(NamedTuple):
+    """What is known of the current node."""
+
+    n_present: int
+    weight: int
+    mean: float  # regression only
+    impurity: float  # entropy × weight, or the squared error
+    tie: float  # TIE, and one bit, in the units of `impurity`
+    bit: float
+
+
+class Draft(NamedTuple):
+    """A grown tree, by node, parents before children. Pruning sets a node's column to -1."""
+
+    column: Array
+    cut: Array
+    otherwise: Array
+    first_child: Array
+    n_children: Array
+    member_start: Array
+    members: Array
+    start: Array  # the node's range of `rows`
+    stop: Array
+    rows: Array  # words: label | row
+    weight: Array  # these three as in NODE
+    loss: Array
+    answer: Array

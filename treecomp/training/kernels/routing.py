@@ -1,0 +1,72 @@
+"""Sends rows down a draft tree, a node at a time: held-out rows, or those of a raised subtree."""
+
+from typing import NamedTuple
+
+from treecomp.jit import kernel, subroutine
+from treecomp.training.kernels.dividing import find_bounds, scatter, split_in_two
+from treecomp.training.kernels.layout import Array, Draft, at
+
+
+class Router(NamedTuple):
+    cells: Array  # [column, row]
+    is_categorical: Array  # by column
+    row_bits: int
+    branch_of_code: Array  # branch + 1; all zero between nodes
+    branch: Array  # by row
+    bounds: Array
+    cursor: Array
+    spare: Array
+
+
+@subroutine
+def route(draft: Draft, router: Router, node: int, words: Array, start: Array, stop: Array) -> None:
+    """Partitions the node's range of `words`, and sets its children's ranges."""
+    own, row_mask = words[start[node] : stop[node]], (1 << router.row_bits) - 1
+    cells, branch, bounds = router.cells[draft.column[node]], router.branch, router.bounds
+    first, n_children = draft.first_child[node], draft.n_children[node]
+    otherwise, cut = draft.otherwise[node], draft.cut[node]
+    if router.is_categorical[draft.column[node]]:
+        for index in range(n_children):
+            for member in range(
+                draft.member_start[first + index], draft.member_start[first + index + 1]
+            ):
+                router.branch_of_code[draft.members[member]] = index + 1
+        for word in own:
+            listed = router.branch_of_code[at(cells[at(word & row_mask)])]
+            branch[at(word & row_mask)] = listed - 1 if listed else otherwise
+        for member in range(draft.member_start[first], draft.member_start[first + n_children]):
+            router.branch_of_code[draft.members[member]] = 0
+    else:
+        for word in own:
+            cell = cells[at(word & row_mask)]
+            branch[at(word & row_mask)] = (cell > cut) | ((cell != cell) & (otherwise == 1))
+
+    if n_children == 2:
+        bounds[0], bounds[1], bounds[2] = (
+            0,
+            split_in_two(own, row_mask, branch, router.spare),
+            len(own),
+        )
+    else:
+        find_bounds(own, row_mask, branch, bounds, n_children)
+        scatter(own, row_mask, branch, bounds, n_children, router.cursor, router.spare)
+    for index in range(n_children):
+        start[first + index] = start[node] + bounds[index]
+        stop[first + index] = start[node] + bounds[index + 1]
+
+
+@kernel
+def held_out_losses(
+    draft: Draft, router: Router, rows: Array, truth: Array, weight: Array, is_squared: bool,
+    start: Array, stop: Array, losses: Array,
+) -> None:  # fmt: skip
+    """What each node would lose on these rows as a leaf. `start` and `stop` begin as zeros."""
+    stop[0] = len(rows)
+    for node in range(len(losses)):
+        loss = 0.0
+        for row in rows[start[node] : stop[node]]:
+            miss = truth[at(row)] - draft.answer[node]
+            loss += weight[at(row)] * (miss * miss if is_squared else miss != 0)
+        losses[node] = loss
+        if draft.column[node] >= 0 and start[node] < stop[node]:
+            route(draft, router, node, rows, start, stop)
