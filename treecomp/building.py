@@ -1,6 +1,6 @@
 """Puts nodes that were made in any order into the breadth-first arrays of a `Tree`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,14 @@ def spans(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
     """Every index in the given ranges, one range after another."""
     ends = np.cumsum(sizes, dtype=np.intp)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+
+
+def groups_of(columns: Ints) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """Each column (never LEAF) that occurs, in order, with the places where it does."""
+    narrow = columns.astype(np.min_scalar_type(columns.max(initial=0)))  # sorts by radix
+    order = np.argsort(narrow, kind="stable")
+    starts = np.flatnonzero(np.diff(columns[order], prepend=LEAF))
+    return zip(columns[order[starts]].tolist(), np.split(order, starts)[1:], strict=True)
 
 
 def arrange(
