@@ -1,0 +1,214 @@
+"""Pipelines folded into their trees, against the pipelines themselves."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treecomp
+from tests.importing import (
+    assert_same,
+    assert_same_answers,
+    dead_branches,
+    label_codes,
+    numeric,
+    penguins,
+    public_frame,
+    text_columns,
+)
+from tests.support import need_module
+from treecomp import TreecompError
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def sk():
+    modules = (
+        "compose",
+        "decomposition",
+        "ensemble",
+        "impute",
+        "pipeline",
+        "preprocessing",
+        "tree",
+    )
+    names = {}
+    for module in modules:
+        names |= vars(need_module(f"sklearn.{module}"))
+    return SimpleNamespace(**names)
+
+
+def by_kind(sk, x, for_numbers, for_text, **settings):
+    parts = [
+        ("text", sk.make_pipeline(*for_text), text_columns(x)),
+        ("numbers", sk.make_pipeline(*for_numbers), list(numeric(x))),
+    ]
+    return sk.ColumnTransformer(parts, **settings)
+
+
+def final(sk, name):
+    if name == "xgboost":
+        return need_module(name).XGBClassifier(n_estimators=8, max_depth=4, n_jobs=1)
+    if name == "lightgbm":
+        return need_module(name).LGBMClassifier(n_estimators=8, n_jobs=1, verbose=-1)
+    return {
+        "tree": sk.DecisionTreeClassifier(random_state=0),
+        "forest": sk.ExtraTreesClassifier(5, random_state=0),
+        "histogram": sk.HistGradientBoostingClassifier(max_iter=8),
+    }[name]
+
+
+def dense(sk, **settings):
+    return sk.OneHotEncoder(sparse_output=False, **{"handle_unknown": "ignore"} | settings)
+
+
+def ordinal(sk, **settings):
+    return sk.OrdinalEncoder(handle_unknown="use_encoded_value", **{"unknown_value": -1} | settings)
+
+
+NUMBER_STEPS = {
+    "plain": lambda sk: ["passthrough"],
+    "standard": lambda sk: [sk.StandardScaler()],
+    "mean, standard": lambda sk: [sk.SimpleImputer(), sk.StandardScaler()],
+    "min-max, median": lambda sk: [sk.MinMaxScaler(), sk.SimpleImputer(strategy="median")],
+    "clipped": lambda sk: [sk.StandardScaler(with_std=False), sk.MinMaxScaler((-3, 2), clip=True)],
+    "indicator": lambda sk: [sk.SimpleImputer(add_indicator=True), sk.StandardScaler()],
+}
+TEXT_STEPS = {
+    "one-hot": lambda sk: [dense(sk)],
+    "commonest, drop": lambda sk: [
+        sk.SimpleImputer(strategy="most_frequent"),
+        dense(sk, drop="first"),
+    ],
+    "infrequent": lambda sk: [dense(sk, max_categories=4, handle_unknown="infrequent_if_exist")],
+    "infrequent, drop": lambda sk: [dense(sk, min_frequency=29, drop="if_binary")],
+    "constant, indicator": lambda sk: [
+        sk.SimpleImputer(strategy="constant", add_indicator=True),
+        dense(sk),
+    ],
+    "ordinal": lambda sk: [ordinal(sk)],
+    "ordinal, infrequent": lambda sk: [ordinal(sk, max_categories=5, encoded_missing_value=-2)],
+    "ordinal, then numbers": lambda sk: [
+        ordinal(sk, unknown_value=np.nan),
+        sk.SimpleImputer(add_indicator=True),
+        sk.StandardScaler(),
+    ],
+}
+
+
+@pytest.mark.parametrize("last", ["tree", "forest", "histogram", "xgboost", "lightgbm"])
+@pytest.mark.parametrize("index", range(len(TEXT_STEPS)), ids=list(TEXT_STEPS))
+def test_steps_fold_exactly_and_leave_no_dead_branch(sk, index, last):
+    x, y = penguins("three classes")
+    for_text = list(TEXT_STEPS.values())[index](sk)
+    for_numbers = list(NUMBER_STEPS.values())[(index + len(last)) % len(NUMBER_STEPS)](sk)
+    source = sk.make_pipeline(by_kind(sk, x, for_numbers, for_text), final(sk, last))
+    model = assert_same(source.fit(x, label_codes(y)), x, 1e-5 if last == "xgboost" else 1e-9)
+    assert model.features == list(x)
+    assert dead_branches(model) == 0
+
+
+@pytest.mark.parametrize("steps", [each for each in NUMBER_STEPS if each != "indicator"])
+@pytest.mark.parametrize("last", ["xgboost", "lightgbm"])
+def test_a_sparse_matrix_hides_its_zeros_from_xgboost_only(sk, last, steps):
+    x, y = penguins("three classes")
+    for_text = [sk.OneHotEncoder(handle_unknown="ignore")]
+    columns = by_kind(sk, x, NUMBER_STEPS[steps](sk), for_text, sparse_threshold=1)
+    source = sk.make_pipeline(columns, final(sk, last)).fit(x, label_codes(y))
+    assert columns.sparse_output_
+    assert_same(source, x, 1e-5)
+
+
+@pytest.mark.parametrize("last", ["tree", "xgboost"])
+@pytest.mark.parametrize("name", ["adult", "hypothyroid", "credit-g"])
+def test_the_usual_pipeline_on_public_tables(sk, name, last):
+    x, y = public_frame(name)
+    for_text = [
+        sk.SimpleImputer(strategy="most_frequent"),
+        sk.OneHotEncoder(handle_unknown="ignore"),
+    ]
+    columns = by_kind(sk, x, [sk.SimpleImputer(strategy="median")], for_text)
+    scaler = sk.StandardScaler(with_mean=False)
+    source = sk.make_pipeline(columns, scaler, final(sk, last)).fit(x, label_codes(y))
+    assert_same(source, x, 1e-5 if last == "xgboost" else 1e-9)
+
+
+def test_a_one_hot_chain_becomes_one_split_with_a_set(sk):
+    relationships = ["Husband", "Wife", "Own-child", "Unmarried", "Other", "Not-in-family"]
+    x = pd.DataFrame({"relationship": np.repeat(relationships, [9, 8, 2, 2, 2, 2])})
+    y = x["relationship"].isin(["Husband", "Wife"])
+    model = treecomp.convert(sk.make_pipeline(sk.OneHotEncoder(), final(sk, "tree")).fit(x, y))
+    assert model.forest.tree.depth == 1
+    assert 'in {"Husband", "Wife"}' in model.emit("python")
+
+
+def test_what_an_ordinal_encoder_would_refuse_takes_the_heaviest_branch(sk):
+    x = pd.DataFrame({"size": list("abbbc")})
+    source = sk.make_pipeline(sk.OrdinalEncoder(), final(sk, "tree")).fit(x, [1, 2, 2, 2, 3])
+    model = assert_same(source, x, unseen=False)
+    assert model.predict_one(["z"]) == model.predict_one([None]) == 2
+    assert model.forest.tree.n_nodes == 4
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, ""])
+def test_missing_text_is_whatever_the_encoder_met(sk, blank):
+    x = pd.DataFrame({"colour": ["red", "red", "red", "blue", blank]}, dtype=object)
+    steps = sk.SimpleImputer(strategy="most_frequent"), dense(sk), final(sk, "tree")
+    source = sk.make_pipeline(*steps).fit(x, [0, 0, 0, 1, 2])
+    assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_a_marker_for_missing_values(sk):
+    x, y = penguins("two classes")
+    x = x.fillna(dict.fromkeys(text_columns(x), "?") | dict.fromkeys(numeric(x), -999))
+    for_text = [sk.SimpleImputer(missing_values="?", strategy="most_frequent"), dense(sk)]
+    for_numbers = [sk.SimpleImputer(missing_values=-999, add_indicator=True), sk.MinMaxScaler()]
+    source = sk.make_pipeline(by_kind(sk, x, for_numbers, for_text), final(sk, "tree"))
+    assert_same(source.fit(x, y), x)
+
+
+def test_positions_remainders_dropped_columns_and_numbers_as_categories(sk):
+    x, y = penguins("three classes")
+    x = numeric(x).assign(empty=np.nan, spare=1.0).to_numpy()
+    parts = [("year", dense(sk), [3]), ("gone", "drop", [5]), ("none", sk.PCA(), [])]
+    columns = sk.ColumnTransformer(parts, remainder="passthrough")
+    source = sk.make_pipeline(columns, sk.make_pipeline(sk.SimpleImputer(), final(sk, "tree")))
+    model = assert_same(source.fit(x, y), x)
+    assert model.forest.features[3].categories == (-1.5, 0, 2007, 2008)
+
+
+def test_ordinal_codes_that_the_model_reads_as_categories(sk):
+    x, y = penguins("two classes")
+    columns = by_kind(sk, x, ["passthrough"], [ordinal(sk, unknown_value=np.nan)])
+    histogram = final(sk, "histogram").set_params(categorical_features=[0, 3])
+    assert_same(sk.make_pipeline(columns, histogram).fit(x, y), x)
+    source = sk.make_pipeline(columns, final(sk, "lightgbm").set_params(min_data_per_group=5))
+    assert_same(source.fit(x, y, lgbmclassifier__categorical_feature=[0, 3]), x)
+
+
+@pytest.mark.parametrize("steps", ["standard", "mean, standard", "min-max, median"])
+def test_scalers_that_round_to_float32(sk, steps):
+    x, y = penguins("three classes")
+    x = numeric(x).astype(np.float32)
+    source = sk.make_pipeline(*NUMBER_STEPS[steps](sk), final(sk, "xgboost")).fit(x, label_codes(y))
+    assert_same_answers(treecomp.convert(source, float32=steps == "standard"), source, x, 1e-5)
+
+
+def test_what_cannot_fold_is_refused_by_name(sk):
+    x, y = penguins("three classes")
+    x = numeric(x).fillna(0)
+    twice = [("a", dense(sk), ["year"]), ("b", "passthrough", ["year"])]
+    for steps, words in [
+        ([sk.PCA()], "PCA"),
+        ([sk.FunctionTransformer(np.abs)], "FunctionTransformer"),
+        ([sk.StandardScaler(), dense(sk)], "scales column"),
+        ([sk.ColumnTransformer(twice)], '"year" both as numbers and as categories'),
+        ([sk.ColumnTransformer(twice[:1], transformer_weights={"a": 2})], "transformer_weights"),
+    ]:
+        with pytest.raises(TreecompError, match=words):
+            treecomp.convert(sk.make_pipeline(*steps, final(sk, "forest")).fit(x, y))
+    blanks = pd.DataFrame({"c": ["a", None, np.nan]}, dtype=object)
+    with pytest.raises(TreecompError, match="None, NaN"):
+        treecomp.convert(sk.make_pipeline(dense(sk), final(sk, "tree")).fit(blanks, [0, 1, 2]))

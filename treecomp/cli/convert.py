@@ -1,0 +1,75 @@
+"""The `convert` command."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treecomp.cli.compile import emit_options
+
+
+def _listed(_: click.Context, __: click.Parameter, given: str | None) -> list[str] | None:
+    import csv
+
+    return None if given is None else next(csv.reader([given], skipinitialspace=True))
+
+
+@click.command("convert")
+@click.argument("source", metavar="FILE")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    required=True,
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Write the model (.json) or code (.py, .c, .h, .sql, .js); repeat for more.",
+)
+@click.option("--names", metavar="A,B,...", callback=_listed, help="Name all the columns.")
+@click.option("--target", metavar="NAME", default="target", help="Name what the model predicts.")
+@click.option(
+    "--classes", metavar="A,B,...", callback=_listed, help="Name the classes 0, 1, ... in order."
+)
+@click.option(
+    "--missing", type=float, metavar="X", help="The number that XGBoost took for missing."
+)
+@click.option(
+    "--categorical",
+    multiple=True,
+    metavar="COL",
+    help="A column that had a pandas category type, where a LightGBM file leaves that open; "
+    "repeat for more.",
+)
+@emit_options
+def convert_command(
+    source: str, outputs: tuple[Path, ...], categorical: tuple[str, ...], **options: Any
+) -> None:
+    """Import an XGBoost or LightGBM model.
+
+    FILE is XGBoost's JSON or LightGBM's text file; neither library is needed. A pickle is never
+    loaded: for scikit-learn models and pipelines, call treecomp.convert(model) in Python.
+
+    \b
+      treecomp convert booster.json -o model.json
+      treecomp convert lightgbm.txt --classes stays,leaves -o churn.c --proba
+    """
+    from treecomp.converting import convert
+    from treecomp.files import protect_inputs, write_files
+    from treecomp.outputs import check_destination, render_files
+
+    given = {name: value for name, value in options.items() if value is not None}
+    naming = {
+        name: given.pop(name) for name in ("names", "target", "classes", "missing") if name in given
+    }
+    for path in outputs:
+        check_destination(path, given.get("template"))
+    model = convert(source, categorical=categorical or None, **naming)
+    click.echo(model.summary, err=True)
+
+    contents: dict[Path, str | bytes] = {}
+    for path in outputs:
+        contents |= render_files(model.forest, path, **given)
+    protect_inputs(contents, [source, given.get("template")])
+    write_files(contents)
+    click.echo(f"Wrote {', '.join(map(str, contents))}.", err=True)

@@ -1,0 +1,221 @@
+"""Reads XGBoost's JSON model."""
+
+import json
+import math
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from treecomp.building import spans
+from treecomp.importers.source import (
+    Source,
+    Splits,
+    even_odds,
+    float32_cuts,
+    listed_codes,
+    unsupported,
+)
+from treecomp.importers.steps import Codes, Encode
+from treecomp.tree import Combine, Floats, Link
+
+MAX_COLUMNS = 1_000_000
+MAX_CLASSES = 100_000
+_LISTED_CODES = 1024  # the file does not say which codes training met, so assume the small ones
+_OBJECTIVES: dict[Link, tuple[str, ...]] = {
+    "identity": (
+        "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror",
+        "reg:absoluteerror", "reg:quantileerror", "reg:expectileerror", "binary:logitraw",
+        "rank:pairwise", "rank:ndcg", "rank:map",
+    ),
+    "sigmoid": ("binary:logistic", "reg:logistic"),
+    "softmax": ("multi:softprob", "multi:softmax"),
+    "exp": ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"),
+}  # fmt: skip
+
+
+def read_object(model: Any, missing: float | None) -> Source:
+    """A Booster, or one of the scikit-learn wrappers."""
+    role = None
+    if hasattr(model, "get_booster"):
+        if not model.__sklearn_is_fitted__():
+            raise unsupported(f"an {type(model).__name__} that is not fitted")
+        role = "classifier" if hasattr(model, "predict_proba") else "regressor"
+        missing = model.missing if missing is None else missing
+        model = model.get_booster()
+    try:
+        text = model.save_raw("json")
+    except (AttributeError, ValueError):
+        raise unsupported(f"an XGBoost {type(model).__name__} that holds no model") from None
+    return read_document(json.loads(text), missing, role)
+
+
+def read_document(document: Any, missing: float | None, role: str | None = None) -> Source:
+    """`role` is that of the scikit-learn wrapper, if the model came from one."""
+    learner = document["learner"]
+    attributes, settings = learner.get("attributes", {}), learner["learner_model_param"]
+    if role is None and "scikit_learn" in attributes:
+        wrapper = json.loads(attributes["scikit_learn"])
+        role = wrapper.get("_estimator_type", "classifier" if "classes_" in wrapper else "")
+    if int(settings.get("num_target", 1)) > 1:
+        raise unsupported("an XGBoost model with several targets", "fit one model for each")
+    n_columns, n_outputs = int(settings["num_feature"]), max(int(settings["num_class"]), 1)
+    if n_columns > MAX_COLUMNS or n_outputs > MAX_CLASSES:
+        raise unsupported(f"more than {MAX_COLUMNS:,} columns or {MAX_CLASSES:,} classes")
+    names = learner.get("feature_names") or [f"f{index}" for index in range(n_columns)]
+    if not isinstance(names, list) or len(names) != n_columns:
+        raise ValueError("it does not have a name for each column")
+
+    booster = learner["gradient_booster"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise unsupported(f"XGBoost's {booster['name']} booster, which has no trees")
+    model = booster.get("gbtree", booster)["model"]
+    weights = booster.get("weight_drop") or model.get("weight_drop") or [1] * len(model["trees"])
+    members = list(zip(model["trees"], model["tree_info"], weights, strict=True))
+    if len(members) != int(model["gbtree_model_param"]["num_trees"]):
+        raise ValueError("it does not have the number of trees that it states")
+    notes = []
+    if "best_iteration" in attributes:
+        best = int(attributes["best_iteration"])
+        n_best = _trees_through(model, best, n_outputs)
+        if n_best < len(members) and role is None:
+            notes.append(
+                f"Kept every round, as Booster.predict does; booster[:{best + 1}] has only those "
+                "up to the best one."
+            )
+        elif n_best < len(members):
+            members = members[:n_best]
+            notes.append(f"Kept the {best + 1:,} rounds up to the best one, as its predict does.")
+    trees = [_splits(tree, int(output), float(weight)) for tree, output, weight in members]
+
+    encodings = _encodings(model, trees, missing, document.get("version", []))
+    if any(isinstance(each, Codes) for each in encodings.values()):
+        notes.append("The model does not name its categories, so records must give their codes.")
+    classes, combine = _outputs(learner, role, n_outputs)
+    return Source(
+        trees=trees,
+        names=names,
+        classes=classes,
+        combine=combine,
+        origin="XGBoost",
+        encodings=encodings,
+        missing_ranges={}
+        if _is_nan(missing)
+        else dict.fromkeys(range(n_columns), _casting_to(missing)),
+        skips_sparse_zeros=True,
+        notes=tuple(notes),
+    )
+
+
+def _trees_through(model: Any, iteration: int, n_outputs: int) -> int:
+    if iteration < 0:
+        raise ValueError("its best iteration is negative")
+    if "iteration_indptr" in model:
+        return int(model["iteration_indptr"][: iteration + 2][-1])
+    side_by_side = int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    return (iteration + 1) * n_outputs * side_by_side
+
+
+def _outputs(
+    learner: Any, role: str | None, n_outputs: int
+) -> tuple[tuple[int, ...] | None, Combine]:
+    objective = learner["objective"]["name"]
+    link = next((link for link, names in _OBJECTIVES.items() if objective in names), None)
+    classifies = link == "softmax" or role == "classifier"
+    classifies |= objective == "binary:logistic" and role != "regressor"
+    if link is None or (classifies and link not in ("sigmoid", "softmax")):
+        raise unsupported(f"{'a classifier with ' * classifies}XGBoost's objective {objective}")
+    # The base score is stored as a prediction, and XGBoost takes it to a score in 32 bits.
+    stored = learner["learner_model_param"]["base_score"].strip("[]").split(",")
+    base = np.broadcast_to(np.array(stored, np.float64), n_outputs).astype(np.float32)
+    if link == "sigmoid":
+        base = -np.log(1 / base.clip(1e-6, 1 - 1e-6) - 1)
+    elif link == "exp":
+        base = np.log(base)
+    threshold = even_odds(np.float32) if classifies and link == "sigmoid" else 0.0
+    combine = Combine(tuple((base + 0.0).tolist()), 1.0, link, threshold)
+    return tuple(range(max(n_outputs, 2))) if classifies else None, combine
+
+
+def _splits(tree: Any, output: int, weight: float) -> Splits:
+    left, right = (np.array(tree[side], np.intp) for side in ("left_children", "right_children"))
+    is_leaf, conditions = left == -1, _float32(tree["split_conditions"])
+    amounts = conditions[:, None]
+    if (width := int(tree["tree_param"].get("size_leaf_vector", 1))) > 1:
+        if "leaf_weights" in tree:  # a leaf's right child is then its place among them
+            vectors = _float32(tree["leaf_weights"]).reshape(-1, width)
+            if len(left) > 2 * len(vectors):
+                raise ValueError("a tree has more leaves than values")
+            amounts = vectors[right * is_leaf]
+        else:
+            amounts = _float32(tree["base_weights"]).reshape(-1, width)
+
+    on_set = (np.array(tree.get("split_type", np.zeros_like(left))) == 1) & ~is_leaf
+    nodes, first, sizes, codes = (
+        np.array(tree.get(f"categories{part}", []), np.intp)
+        for part in ("_nodes", "_segments", "_sizes", "")
+    )
+    if np.any((sizes < 0) | (sizes > len(codes))) or sizes.sum() > len(codes):
+        raise ValueError("a tree has fewer categories than it states")
+    owners, codes = np.repeat(nodes, sizes), codes[spans(first, sizes)]
+    order = np.argsort(owners, kind="stable")
+    order = order[~is_leaf[owners[order]]]  # pruning leaves a set behind
+    # XGBoost sends a number left if it is below the condition, and a set's categories right.
+    return Splits.of(
+        is_leaf=is_leaf,
+        column=tree["split_indices"],
+        cut=float32_cuts(np.nextafter(conditions.astype(np.float32), -np.inf)),
+        left=np.where(on_set, right, left),
+        right=np.where(on_set, left, right),
+        missing_left=np.array(tree["default_left"], np.bool_) ^ on_set,
+        rows=np.zeros(len(left)),
+        amounts=_float32(amounts * weight),
+        first_output=output,
+        on_set=on_set,
+        sets=(owners[order], codes[order]),
+    )
+
+
+def _float32(numbers: Any) -> Floats:
+    """The file's short decimals name 32-bit numbers."""
+    return np.array(numbers, np.float64).astype(np.float32).astype(np.float64)
+
+
+def _is_nan(missing: float | None) -> bool:
+    return missing is None or math.isnan(missing)
+
+
+def _casting_to(number: Any) -> tuple[float, float]:
+    """The range of 64-bit numbers that are this one in 32 bits."""
+    narrow = np.float32(number)
+    if not np.isfinite(narrow):
+        raise unsupported(f"an XGBoost model with missing={number}")
+    before, last = float32_cuts([np.nextafter(narrow, -np.inf), narrow]).tolist()
+    return math.nextafter(before, math.inf), last
+
+
+def _encodings(model: Any, trees: list[Splits], missing: Any, version: list[int]) -> dict[int, Encode | Codes]:
+    """From version 3.1, a model fitted on a frame holds its categories."""
+    encodings: dict[int, Encode | Codes] = {}
+    for column, codes in listed_codes(trees).items():
+        codes.update(range(min(max(codes, default=0), _LISTED_CODES)))
+        encodings[column] = Codes([*codes] if _is_nan(missing) else [*codes, missing])
+    for column, names in enumerate(model.get("cats", {}).get("enc", [])):
+        if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
+            # It counted letters where it meant bytes, so the names are cut up and the last lost.
+            raise unsupported(
+                "a model with category names beyond ASCII, which XGBoost garbles before version 3.4",
+                "refit it with a later XGBoost, or on the categories' codes",
+            )
+        if categories := _categories(names):
+            encodings[column] = Encode.of(categories)
+    return encodings
+
+
+def _categories(names: Any) -> list[Any]:
+    if "offsets" not in names:
+        return list(names["values"])
+    text, offsets = bytes(octet & 255 for octet in names["values"]), names["offsets"]
+    if offsets and (offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(text))):
+        raise ValueError("the names of its categories are cut short")
+    return [text[start:stop].decode() for start, stop in pairwise(offsets)]
