@@ -9,13 +9,39 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import codegen, compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing: callers hand them their arrays. Without numba's reference counting
 # they compile faster, and passing arrays between them is free.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Unoptimized(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A subroutine's code, which is optimized and assembled only as part of a kernel.
+
+    numba would do both at every level of calls, which doubles the wait on the first run.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link in
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _SubroutineCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Unoptimized(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -30,14 +56,12 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compiles a function that only kernels in the same folder call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_SUBROUTINE)(function))
 
 
 def inlined(function: Function) -> Function:
     """A subroutine for the inside of a hot loop."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(forceinline=True, **_SUBROUTINE)(function))
 
 
 @cache

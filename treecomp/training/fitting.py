@@ -43,26 +43,30 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         )
 
     prepared = prepare(dataset, threads, whole_weights_repeat=algorithm != "auto")
-    limits = Rules(
+    rules = Rules(
         max_depth=ANY_DEPTH
         if settings.max_depth is None
         else min(int(settings.max_depth), ANY_DEPTH),
         min_leaf=float(min(settings.min_leaf or 0, 2**53)),
     )
     if algorithm == "auto":
-        plan = tuning.plan(prepared, limits, settings)
-        draft, note = tuning.grow_tuned(prepared, plan, threads, _advance(progress, plan.n_rows))
+        plan = tuning.plan(prepared, rules, settings.max_leaves, settings.seed)
+        advance = _advance(progress, plan.rows_to_grow(dataset.n_rows))
+        rules, price, note = tuning.choose(prepared, plan, threads, advance)
         notes.append(note)
     else:
-        if algorithm == "c4.5":
-            min_leaf = limits.min_leaf or 2.0
-            limits = limits._replace(min_leaf=min_leaf, by_ratio=True, cut_charge=1.0, is_c45=True)
-        draft = grow(prepared, limits, threads, _advance(progress, dataset.n_rows))
-        prepared = prepared.spent()
-        if algorithm == "c4.5":
-            draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25)
-        if settings.max_leaves:
-            draft = pruning.within_budget(draft, draft.loss, settings.max_leaves)
+        advance = _advance(progress, dataset.n_rows)
+    if algorithm == "c4.5":
+        rules = rules._replace(min_leaf=rules.min_leaf or 2.0, by_ratio=True, is_c45=True)
+
+    draft = grow(prepared, rules, threads, advance)
+    prepared = prepared.spent()
+    if algorithm == "c4.5":
+        draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25)
+    if algorithm == "auto":
+        draft = tuning.pruned(prepared, draft, price, settings.max_leaves)
+    elif settings.max_leaves:
+        draft = pruning.within_budget(draft, settings.max_leaves)
 
     forest = Forest(
         features=dataset.features,

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from treecomp.building import starts_of
+from treecomp.building import groups_of, starts_of
 from treecomp.cuts import short_cuts
 from treecomp.training.kernels.growing import grow_nodes
 from treecomp.training.kernels.layout import (
@@ -177,18 +177,10 @@ def _draft(prepared: Prepared, nodes: Array, members: Array) -> Draft:
 def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) -> Array:
     is_numeric = np.append(~prepared.table.columns["is_categorical"], False)
     splits = np.flatnonzero(is_numeric[column])
-    splits = splits[
-        np.argsort(column[splits].astype(np.min_scalar_type(len(is_numeric))), kind="stable")
-    ]
-    bounds = starts_of(np.bincount(column[splits], minlength=len(is_numeric))).tolist()
     low, high = np.empty((2, len(splits)))
-    low_row, high_row = low_row[splits], high_row[splits]
-    for feature, start, stop in zip(prepared.features.tolist(), bounds, bounds[1:], strict=False):
-        values = prepared.dataset.columns[feature]
-        low[start:stop], high[start:stop] = (
-            values[low_row[start:stop]],
-            values[high_row[start:stop]],
-        )
+    for index, places in groups_of(column[splits]):
+        values, own = prepared.dataset.columns[prepared.features[index]], splits[places]
+        low[places], high[places] = values[low_row[own]], values[high_row[own]]
     cuts = np.zeros(len(column))
     # With only missing values beyond it, a cut asks whether there is a number at all.
     cuts[splits] = np.where(np.isnan(high), np.inf, short_cuts(low, high))

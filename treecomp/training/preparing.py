@@ -1,7 +1,8 @@
 """Lays a dataset out for the kernels: sorted once, and shared by every tree grown on it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -24,27 +25,21 @@ class Prepared:
     dataset: Dataset
     features: Array  # the feature index of each of the table's columns
     table: Table
+    target_shift: int  # regression: the power of two that the table's targets are scaled by
 
     @property
     def row_mask(self) -> int:
         return (1 << self.table.row_bits) - 1
 
-    def keeping(self, is_kept: Array) -> "Prepared":
+    def keeping(self, is_kept: Array) -> Self:
         """Some of the rows, in words of their own: growing reorders them."""
         words = np.empty((len(self.table.words), np.count_nonzero(is_kept)), np.int64)
         ranking.keep_rows(self.table.words, self.row_mask, is_kept.view(np.uint8), words)
-        return Prepared(self.dataset, self.features, self.table._replace(words=words))
+        return replace(self, table=self.table._replace(words=words))
 
-    def spent(self) -> "Prepared":
+    def spent(self) -> Self:
         """Lets go of the words, the bulk of the memory, once the last tree is grown."""
-        return Prepared(self.dataset, self.features, self.table._replace(words=np.zeros((0, 0))))
-
-    def cells(self, rows: Array | slice) -> Array:
-        """[column, row] numbers and codes, as floats."""
-        cells = np.empty((len(self.features), len(self.dataset.labels[rows])))
-        for column, feature in enumerate(self.features.tolist()):
-            cells[column] = self.dataset.columns[feature][rows]
-        return cells
+        return replace(self, table=self.table._replace(words=np.zeros((0, 0))))
 
 
 @dataclass(frozen=True)
@@ -90,7 +85,7 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
     columns["group_start"] = starts_of(n_groups)[:-1]
 
     unit, weight = _grid_weights(dataset.weights, n_rows, whole_weights_repeat)
-    target, amount = _grid_targets(dataset, weight)
+    target, amount, target_shift = _grid_targets(dataset, weight)
     table = Table(
         columns=columns,
         words=words[: 1 + np.count_nonzero(is_sorted)],
@@ -107,7 +102,7 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
         amount=amount,
         xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) if unit == 1 else 0),
     )
-    return Prepared(dataset, np.array(features, np.intp), table)
+    return Prepared(dataset, np.array(features, np.intp), table, target_shift)
 
 
 def _check_size(dataset: Dataset, word_bits: int) -> None:
@@ -190,11 +185,11 @@ def _grid_weights(weights: Array | None, n_rows: int, whole_repeat: bool) -> tup
     return float(grid.sum() / n_rows), grid.astype(np.int64)
 
 
-def _grid_targets(dataset: Dataset, weight: Array) -> tuple[Array, Array]:
+def _grid_targets(dataset: Dataset, weight: Array) -> tuple[Array, Array, int]:
     if dataset.classes is not None:
-        return np.zeros(0), np.zeros(0, np.int64)
+        return np.zeros(0), np.zeros(0, np.int64), 0
     middle = np.partition(dataset.labels, dataset.n_rows // 2)[dataset.n_rows // 2]
     centred = dataset.labels / 2 - middle / 2  # halved, so that it cannot overflow
     room = 61 - int(weight.sum()).bit_length() - math.frexp(np.abs(centred).max())[1]
     target = np.ldexp(centred, room)
-    return target, np.rint(target * weight).astype(np.int64)
+    return target, np.rint(target * weight).astype(np.int64), room - 1

@@ -12,8 +12,18 @@ from treecomp.training.kernels.grouped_splits import (
     rotate,
     sweep_groups,
 )
-from treecomp.training.kernels.layout import ANY_DEPTH, TIE, Array, Rules, Summary, Table, Work, at
-from treecomp.training.kernels.sorted_cuts import best_sorted_cut
+from treecomp.training.kernels.layout import (
+    ANY_DEPTH,
+    TIE,
+    Array,
+    Rules,
+    Summary,
+    Table,
+    Work,
+    at,
+    whole,
+)
+from treecomp.training.kernels.sorted_cuts import best_sorted_cut, count_cuts
 
 
 @inlined
@@ -43,7 +53,7 @@ def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: A
         if split.gain > floor:
             chosen, floor = index, split.gain + node.tie
     if rules.by_ratio and floor > 2 * node.tie:
-        return _best_ratio(table, rules, work, node, chosen)
+        return _best_ratio(table, rules, work, node, whole(chosen))
     return -1 if rules.is_c45 else chosen
 
 
@@ -57,13 +67,19 @@ def _search_column(
     split.missing_branch = -1
     if column.is_sorted:
         words = table.words[column.slot][task.start : task.stop]
-        if (words[0] ^ words[len(words) - 1]) >> table.rank_shift == 0:
+        span = (words[len(words) - 1] >> table.rank_shift) - (words[0] >> table.rank_shift)
+        if span == 0:
             return False, 0
         if not column.is_categorical:
-            charge = rules.cut_charge * node.bit
-            return True, best_sorted_cut(
-                table, work, node, words, column.missing, least, charge, floor, split
-            )
+            before = best_sorted_cut(table, work, node, words, column.missing, least, floor, split)
+            if before > 0 and rules.is_c45:
+                split.gain -= node.bit * math.log2(count_cuts(table, words, least))
+            elif before > 0 and rules.cut_charge > 0:
+                gap = (words[split.position] >> table.rank_shift) - (
+                    words[split.position - 1] >> table.rank_shift
+                )
+                split.gain -= rules.cut_charge * node.bit * math.log2(span / gap)
+            return True, before
         counts, first_bin = work.wide, 0
         n_groups = count_sorted(table, work, node, words, groups)
     else:
@@ -82,15 +98,21 @@ def _search_column(
         return True, 0
     if column.is_categorical and n_groups > 2:
         order_by_likeness(table, work, node, counts, groups)
+    span = whole(groups[n_groups - 1]) - groups[0]
     has_missing = not column.is_categorical and groups[n_groups - 1] == first_bin + column.missing
     gain, n_cuts, before = _best_grouped_cut(
         table, work, node, counts, groups, has_missing, least, split
     )
-    if before > 0 and column.is_categorical:
-        split.gain = gain - rules.group_charge * node.bit * (n_groups - 2)
-    elif before > 0:
-        charge = rules.cut_charge * node.bit
-        split.gain = gain - charge * math.log2(n_cuts) if charge > 0 else gain
+    if before > 0:
+        bits = 0.0
+        if column.is_categorical:
+            bits = rules.group_charge * (n_groups - 2)
+        elif rules.is_c45:
+            bits = math.log2(n_cuts)
+        elif rules.cut_charge > 0:
+            gap = whole(groups[split.position % n_groups]) - groups[split.position - 1]
+            bits = rules.cut_charge * math.log2(span / gap)
+        split.gain = gain - bits * node.bit
     return True, before
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from treecomp.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.layout import TIE, Array, Summary, Table, Work, at
+from treecomp.training.kernels.layout import TIE, Array, Summary, Table, Work, at, whole
 
 
 @inlined
@@ -48,7 +48,7 @@ def summarize(table: Table, work: Work, words: Array, parent_label: int, record:
             winner = label
     record.weight, record.loss = weight, weight - total[winner]
     record.answer = parent_label if total[parent_label] == total[winner] else winner
-    impurity = xlogx(weight, table.xlogx) - terms
+    impurity = xlogx(whole(weight), table.xlogx) - terms
     return Summary(n_present, weight, 0.0, impurity, TIE * weight, table.unit)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treecomp.jit import inlined
-from treecomp.training.kernels.layout import Array, Table, Work, at
+from treecomp.training.kernels.layout import Array, Table, Work, at, whole
 
 
 @inlined
@@ -42,7 +42,7 @@ def divide(table: Table, work: Work, task: Any, record: Any) -> None:
         if weight >= most_weight:
             heaviest, most_weight = branch, weight
     record.otherwise = heaviest if split.missing_branch < 0 else split.missing_branch
-    _queue_children(table, work, task, record, largest)
+    _queue_children(table, work, task, record, whole(largest))
 
 
 @inlined

@@ -17,6 +17,9 @@ Array = NDArray[Any]
 # numba tests each signed index for wrap-around. Hot loops skip that by casting with this.
 at: Any = np.uint64
 
+# numba would compile a callee once more for a variable that began as a literal, but for this.
+whole: Any = np.int64
+
 TIE = 1e-9  # gains this close, in bits per row or as a share of the variance, are equal
 ANY_DEPTH = 2**31 - 1
 
@@ -60,10 +63,11 @@ class Rules(NamedTuple):
     min_leaf: float = 0.0  # in rows
     by_ratio: bool = False  # gain ratio among the columns of at least average gain
     two_groups: bool = False  # two groups of categories, rather than a branch for each
-    # A choice among many possible splits is charged this share of the bits that it takes to name.
+    # So that a column with many values cannot win by chance, a split pays for the bits that it
+    # takes to describe, at these rates. A cut in a wide gap is cheaper than one in a narrow gap.
     cut_charge: float = 0.0
     group_charge: float = 0.0
-    is_c45: bool = False  # its leaf sizes and average; stop when nothing gains
+    is_c45: bool = False  # its own leaf sizes and charge for cuts; stop when nothing gains
 
 
 # A node that waits to be grown. If its outer range is wider than its own, histogram `slot` still

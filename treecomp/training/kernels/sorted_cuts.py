@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from treecomp.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
 from treecomp.training.kernels.layout import Array, Summary, Table, Work, at
@@ -11,35 +13,36 @@ from treecomp.training.kernels.layout import Array, Summary, Table, Work, at
 @inlined
 def best_sorted_cut(
     table: Table, work: Work, node: Summary, words: Array, missing: int,
-    least: int, charge: float, floor: float, split: Any,
+    least: int, floor: float, split: Any,
 ) -> int:  # fmt: skip
     """Fills `split` if a cut gains more than `floor`, and gives the weight before it."""
     n_known = len(words)
     while words[at(n_known - 1)] >> table.rank_shift == missing:
         n_known -= 1
-    if charge > 0:
-        margin = max(1, int(least / table.unit))
-        n_cuts = 0
-        for position in range(margin, len(words) - margin + 1):
-            n_cuts += (words[at(position - 1)] ^ words[at(position)]) >> table.rank_shift != 0
-        charge *= math.log2(max(n_cuts, 1))
-
-    best, best_weight = max(floor + charge, -node.impurity), 0
+    best, best_weight = max(floor, -node.impurity), 0
     for missing_first in range(1 + (n_known < len(words))):
         ahead = words[n_known:] if missing_first else words[:0]
         swept = words[:n_known] if missing_first else words[: n_known + 1]
         if table.n_classes == 0:
             gain, position, weight = _sweep_variance(table, node, ahead, swept, least, best)
         elif table.is_weighted:
-            gain, position, weight = _sweep(table, work, node, ahead, swept, least, best, True)
+            gain, position, weight = _sweep(table, work, node, ahead, swept, least, best, np.True_)
         else:  # the same loop, which the constant strips of its weights and logarithms
-            gain, position, weight = _sweep(table, work, node, ahead, swept, least, best, False)
+            gain, position, weight = _sweep(table, work, node, ahead, swept, least, best, np.False_)
         if position > 0:
             best, best_weight = gain + node.tie, weight
-            split.gain = gain - charge
+            split.gain = gain
             split.position = position
             split.missing_branch = 1 - missing_first if n_known < len(words) else -1
     return best_weight
+
+
+@inlined
+def count_cuts(table: Table, words: Array, least: int) -> int:
+    margin, n_cuts = math.ceil(least / table.unit), 0
+    for position in range(margin, len(words) - margin + 1):
+        n_cuts += (words[at(position - 1)] ^ words[at(position)]) >> table.rank_shift != 0
+    return n_cuts + (n_cuts == 0)
 
 
 @inlined

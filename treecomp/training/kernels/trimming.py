@@ -8,14 +8,14 @@ from treecomp.training.kernels.layout import Array, Draft, at
 
 @kernel
 def trim_by_price(
-    draft: Draft, cost: Array, held: Array, prices: Array, best: Array, is_leaf: Array
+    draft: Draft, size: Array, held: Array, prices: Array, best: Array, is_leaf: Array
 ) -> None:
-    """For each price, the subtree of least cost plus price × leaves.
+    """For each price, the subtree of least loss plus price × size, over its leaves.
 
     best[node, :, price] gets that sum, the subtree's `held` loss and its leaves. `is_leaf` gets
     the decisions for the last price. The prices go innermost, so that they run as vectors.
     """
-    for node in range(len(cost) - 1, -1, -1):
+    for node in range(len(is_leaf) - 1, -1, -1):
         total, loss, leaves = best[node, 0], best[node, 1], best[node, 2]
         splits = draft.column[node] >= 0
         for level in range(len(prices)):
@@ -26,11 +26,11 @@ def trim_by_price(
                 total[level] += below[0, level]
                 loss[level] += below[1, level]
                 leaves[level] += below[2, level]
-        own_cost, own_loss = cost[node], held[node]
+        own_loss, own_size, own_held = draft.loss[node], size[node], held[node]
         for level in range(len(prices)):
-            stops = own_cost + prices[level] <= total[level]
-            total[level] = own_cost + prices[level] if stops else total[level]
-            loss[level] = own_loss if stops else loss[level]
+            stops = own_loss + own_size * prices[level] <= total[level]
+            total[level] = own_loss + own_size * prices[level] if stops else total[level]
+            loss[level] = own_held if stops else loss[level]
             leaves[level] = 1.0 if stops else leaves[level]
         is_leaf[node] = leaves[len(prices) - 1] == 1
 
@@ -50,16 +50,16 @@ def count_leaves(draft: Draft, own: Array, onward: Array) -> None:
 
 @kernel
 def trim_to_budget(
-    draft: Draft, cost: Array, own_start: Array, onward_start: Array, least: Array,
+    draft: Draft, own_start: Array, onward_start: Array, least: Array,
     allowance: Array, is_leaf: Array,
 ) -> None:  # fmt: skip
-    """The subtree of least cost, and then of fewest leaves, as a knapsack problem.
+    """The subtree of least loss, and then of fewest leaves, as a knapsack problem.
 
-    Two ranges of `least` belong to each node. Entry k of the first is the least cost of its
+    Two ranges of `least` belong to each node. Entry k of the first is the least loss of its
     subtree with exactly k + 1 leaves; the second is the same for it and its later siblings
     together. Their lengths are capped at the budget.
     """
-    for node in range(len(cost) - 1, -1, -1):
+    for node in range(len(is_leaf) - 1, -1, -1):
         own, first = least[own_start[node] : own_start[node + 1]], draft.first_child[node]
         if draft.column[node] >= 0:
             last = first + draft.n_children[node] - 1
@@ -75,13 +75,13 @@ def trim_to_budget(
                             both[at(k + j + 1)] = min(both[at(k + j + 1)], mine[k] + rest[j])
             for k in range(len(own)):
                 own[k] = least[onward_start[first] + k]
-        own[0] = cost[node]
+        own[0] = draft.loss[node]
 
     allowance[0] = 1
     for k in range(own_start[1] - own_start[0]):
         if least[own_start[0] + k] < least[own_start[0] + allowance[0] - 1]:
             allowance[0] = k + 1
-    for node in range(len(cost)):  # hands each node's leaves out among its children
+    for node in range(len(is_leaf)):  # hands each node's leaves out among its children
         is_leaf[node], left = allowance[node] <= 1, allowance[node]
         if is_leaf[node]:
             continue
