@@ -1,0 +1,132 @@
+"""`treecomp compile`, and the flags that shape generated code."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treecomp.errors import TreecompError
+
+_FLAGS = (
+    click.option("--proba", is_flag=True, default=None, help="Also give class probabilities."),
+    click.option("--rule", is_flag=True, default=None, help="Also give the rule's number."),
+    click.option(
+        "--unknown",
+        type=click.Choice(["fallback", "error"]),
+        help="Answer for an unseen category as for the commonest branch (default), or refuse it.",
+    ),
+    click.option(
+        "--layout",
+        type=click.Choice(["auto", "ifs", "table"]),
+        help="Nested ifs or tables. By default only the largest models become tables.",
+    ),
+    click.option("--prefix", help="C: the start of every symbol. Default: the file's name."),
+    click.option(
+        "--float32", is_flag=True, default=None, help="C: float inputs, for small devices."
+    ),
+    click.option(
+        "--dialect",
+        type=click.Choice(["sqlite", "duckdb", "postgres", "spark"]),
+        help="SQL: the engine. Default: sqlite.",
+    ),
+    click.option("--table", help="SQL: the table to read. Default: data."),
+    click.option(
+        "--keep",
+        metavar="COL",
+        multiple=True,
+        callback=lambda _context, _flag, columns: columns or None,
+        help="SQL: a column to pass through. Repeat it for more.",
+    ),
+    click.option(
+        "--template",
+        type=click.Path(path_type=Path),
+        help="Render this Jinja template instead, whatever the output's suffix.",
+    ),
+)
+
+
+def emit_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds a flag for each of `codegen.EmitOptions`. One that is not given arrives as None."""
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command
+
+
+@click.command("compile")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    required=True,
+    help="A file to write; its suffix tells the language. Repeat it for more.",
+)
+@emit_options
+@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date.")
+def compile_command(model: Path, outputs: tuple[Path, ...], check: bool, **flags: Any) -> None:
+    """Turn a model file into Python, C, SQL or JavaScript.
+
+    \b
+      .py    nested ifs with no imports, for Python 3.8 and later
+      .c     C99 with no heap and no libc, and its .h
+      .h     the same as one header
+      .sql   one SELECT, for SQLite, DuckDB, PostgreSQL or Spark
+      .js    an ES module, and its TypeScript declarations (.mjs too)
+
+    \b
+      treecomp compile penguins.json -o penguins.py --proba
+      treecomp compile penguins.json -o penguins.sql --dialect duckdb --keep id
+    """
+    from treecomp.files import protect_inputs, write_files
+    from treecomp.model import load
+    from treecomp.outputs import render_files
+
+    options = {name: value for name, value in flags.items() if value is not None}
+    inputs = (model, options.get("template"))
+    protect_inputs(outputs, inputs)
+    forest = load(model).forest
+    contents: dict[Path, str | bytes] = {}
+    # A .c goes last, so that a .h of the same name is the one that declares it.
+    for output in sorted(outputs, key=lambda path: path.suffix.lower() == ".c"):
+        contents |= render_files(forest, output, **options)
+    protect_inputs(contents, inputs)
+    if check:
+        _check(contents)
+        return
+    write_files(contents)
+    for path, content in contents.items():
+        click.echo(f"Wrote {path} ({len(_encoded(content)):,} bytes).", err=True)
+
+
+def _check(contents: Mapping[Path, str | bytes]) -> None:
+    faults = {path: _staleness(path, _encoded(content)) for path, content in contents.items()}
+    for path, fault in faults.items():
+        click.echo(f"{path} is out of date: {fault}." if fault else f"{path} is up to date.")
+    if any(faults.values()):
+        raise SystemExit(1)
+
+
+def _staleness(path: Path, fresh: bytes) -> str | None:
+    from treecomp.codegen.header import read_stamp
+
+    try:
+        committed = path.read_bytes()
+    except FileNotFoundError:
+        return "it does not exist"
+    except OSError as error:
+        raise TreecompError(f"cannot read {path}: {error.strerror}") from error
+    if fresh in (committed, committed.replace(b"\r\n", b"\n")):  # git may change line ends
+        return None
+    old, new = (read_stamp(text.decode(errors="replace")) for text in (committed, fresh))
+    if old and new and old.fingerprint != new.fingerprint:
+        return f"it was generated from model {old.fingerprint}, and this is {new.fingerprint}"
+    if old and new and old.options != new.options:
+        return f"it was generated with the options {old.options}, and not {new.options}"
+    return "it was edited, or generated by another version of treecomp"
+
+
+def _encoded(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content

@@ -1,0 +1,85 @@
+"""Spells numbers and users' text, so that they read back exactly and text stays text."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from treecomp.features import Category
+
+# What would close or open a C comment, form a trigraph, end a <script>, or name a Spark variable.
+_HAZARD = re.compile(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?|<(?=[/!])|\$(?=\{)")
+_PLAIN = re.compile(r"\w([\w .-]*\w)?")
+_WIDTH = 96
+
+
+def defused(text: str) -> str:
+    """JSON text with the same meaning, which is safe in a comment of any language."""
+    if not text.isprintable():
+        text = "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
+    return _HAZARD.sub(lambda hazard: f"\\u{ord(hazard[0]):04x}", text)
+
+
+def quoted(value: Category) -> str:
+    """A value for a comment. For text, this is also its JavaScript literal."""
+    return defused(json.dumps(value, ensure_ascii=False)) if isinstance(value, str) else repr(value)
+
+
+def mentioned(name: str) -> str:
+    """A name in a comment's sentence, with quotes only where it needs them."""
+    return name if _PLAIN.fullmatch(name) else quoted(name)
+
+
+def rows_of(entries: Iterable[object], separator: str = ", ", margin: int = 8) -> list[str]:
+    """Joins entries into lines that fit the page. The caller ends each line."""
+    rows: list[list[str]] = []
+    room = 0
+    for entry in map(str, entries):
+        if len(entry) > room:
+            rows.append([])
+            room = _WIDTH - margin
+        rows[-1].append(entry)
+        room -= len(entry) + len(separator)
+    return [separator.join(row) for row in rows]
+
+
+def python_literal(value: Category | None) -> str:
+    if isinstance(value, str):
+        return repr(value) if '"' in value else f'"{repr(value)[1:-1]}"'
+    return f'float("{value}")' if isinstance(value, float) and math.isinf(value) else repr(value)
+
+
+def javascript_literal(value: Category | None) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return repr(value).removesuffix(".0")
+    return json.dumps(value) + ("n" if isinstance(value, int) and abs(value) >= 2**53 else "")
+
+
+def c_string(text: str) -> str:
+    """Octal escapes end by themselves, where a hexadecimal one would swallow a next letter."""
+    escaped = re.sub(rb'[^ -~]|["\\]|(?<=\?)\?', _c_escape, text.encode())
+    return f'"{escaped.decode()}"'
+
+
+def _c_escape(found: re.Match[bytes]) -> bytes:
+    return b"\\" + found[0] if found[0] in b'"\\?' else b"\\%03o" % found[0][0]
+
+
+def nearest_float32(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+def floor_float32(number: float) -> float:
+    """The greatest float32 that is not above a number: it cuts float32 inputs at the same place."""
+    nearest = nearest_float32(number)
+    return nearest if nearest <= number else next_float32(nearest, -math.inf)
+
+
+def next_float32(number: float, towards: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(np.float32(number), np.float32(towards)))

@@ -1,0 +1,144 @@
+"""The trees that a file walks: one for each kind of answer, with equal answers merged."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.merging import Merged, merge_answers
+from treecomp.tree import LEAF, Floats, Forest, Tree
+
+Gives = Literal["label", "number", "rule", "amounts"]
+Amounts = tuple[tuple[int, float], ...]  # (class or output, amount), leaving out those with none
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    name: str
+    gives: Gives
+    tree: Tree
+    answers: list[Any]  # by node: a class index, a number, a rule number, or Amounts
+    notes: list[str]  # by node: the evidence for a leaf's answer
+    output: int = 0  # the score that a forest's tree of numbers adds to
+
+
+class LoneTree:
+    """The walks of a tree whose leaves answer directly."""
+
+    def __init__(self, forest: Forest) -> None:
+        self._forest, self._tree = forest, forest.tree
+        self._rules = merge_answers(self._tree)
+
+    @cached_property
+    def prediction(self) -> Walk:
+        return self.labelled(self._rules)
+
+    @cached_property
+    def rule(self) -> Walk:
+        return replace(self.prediction, name="rule", gives="rule", answers=self._rules.rule.tolist())
+
+    @cached_property
+    def shares(self) -> Walk:
+        """Keeps apart the leaves of a rule that differ in their probabilities."""
+        merged, shares = self._by_shares
+        return Walk("shares", "amounts", merged.tree, shares, self._notes(merged))
+
+    def share(self, output: int) -> Walk:
+        """One class's probability, for a language whose expressions have one value."""
+        return number_walk(self._tree, output, f"share_{output}", self._share_of_each_value)
+
+    def finest(self, proba: bool) -> tuple[Walk, list[int]]:
+        """The prediction and the rule numbers, on the tree of `shares` if it is wanted too."""
+        merged = self._by_shares[0] if proba else self._rules
+        return self.labelled(merged), self._rules.original_rule[_leaf_of(self._tree, merged)].tolist()
+
+    def labelled(self, merged: Merged) -> Walk:
+        leaves = _leaf_of(self._tree, merged)
+        if self._forest.classes is None:
+            numbers = _by_node(self._tree, self._tree.values)[leaves].tolist()
+            return Walk("predict", "number", merged.tree, numbers, self._notes(merged))
+        labels = self._tree.label[leaves].tolist()
+        return Walk("predict", "label", merged.tree, labels, self._notes(merged))
+
+    @cached_property
+    def _share_of_each_value(self) -> Floats:
+        return self._tree.values / self._tree.rows[_owners(self._tree)]
+
+    @cached_property
+    def _by_shares(self) -> tuple[Merged, list[Amounts]]:
+        shares = amounts_by_node(self._tree, self._share_of_each_value)
+        merged = merge_equal(self._tree, list(zip(self._tree.label.tolist(), shares, strict=True)))
+        return merged, [shares[leaf] for leaf in _leaf_of(self._tree, merged).tolist()]
+
+    def _notes(self, merged: Merged) -> list[str]:
+        tree, weighted = self._tree, self._forest.weighted
+        rules = self._rules.original_rule[_leaf_of(tree, merged)].tolist()
+        right = _by_node(tree, tree.values * (tree.outputs == tree.label[_owners(tree)]))
+        hits = np.bincount(merged.node_of, right, merged.tree.n_nodes)
+        notes = [""] * len(rules)
+        leaves = np.flatnonzero(merged.tree.feature == LEAF)
+        evidence = zip(hits[leaves].tolist(), merged.tree.rows[leaves].tolist(), strict=True)
+        for leaf, (hit, rows) in zip(leaves.tolist(), evidence, strict=True):
+            if not rows:
+                counted = "no row count"
+            elif self._forest.classes is None:
+                counted = f"weight {rows:.6g}" if weighted else f"{rows:.0f} row{'s' * (rows != 1)}"
+            elif weighted:
+                counted = f"weight {hit:.6g} of {rows:.6g}"
+            else:
+                counted = f"{hit:.0f} of {rows:.0f} rows"
+            notes[leaf] = f"rule {rules[leaf]}: {counted}"
+        return notes
+
+
+def member_walk(tree: Tree, name: str) -> Walk:
+    """A forest's tree, giving a plain number where all of its leaves add to the same score."""
+    outputs = set(tree.outputs.tolist())
+    if len(outputs) <= 1:
+        return number_walk(tree, min(outputs, default=0), name, tree.values)
+    return _plain_walk(name, "amounts", tree, amounts_by_node(tree, tree.values))
+
+
+def number_walk(tree: Tree, output: int, name: str, values: Floats) -> Walk:
+    """What a tree gives to one output, with `values` in place of the tree's own."""
+    numbers = _by_node(tree, np.where(tree.outputs == output, values, 0.0)).tolist()
+    return replace(_plain_walk(name, "number", tree, numbers), output=output)
+
+
+def _plain_walk(name: str, gives: Gives, tree: Tree, answers: list[Any]) -> Walk:
+    leaves = np.flatnonzero(tree.feature == LEAF).tolist()
+    if len({answers[leaf] for leaf in leaves}) < len(leaves):  # seldom so in a boosted tree
+        merged = merge_equal(tree, answers)
+        tree, answers = merged.tree, [answers[leaf] for leaf in _leaf_of(tree, merged).tolist()]
+    return Walk(name, gives, tree, answers, [""] * tree.n_nodes)
+
+
+def amounts_by_node(tree: Tree, values: Floats) -> list[Amounts]:
+    pairs = tuple(zip(tree.outputs.tolist(), (values + 0.0).tolist(), strict=True))
+    return [pairs[start:stop] for start, stop in pairwise(tree.value_start.tolist())]
+
+
+def merge_equal(tree: Tree, answers: list[Any]) -> Merged:
+    """Merges by any answers, one for each node, which stand in for the labels."""
+    distinct: dict[Any, int] = {}
+    labels = [distinct.setdefault(answer, len(distinct)) for answer in answers]
+    return merge_answers(replace(tree, label=np.array(labels, np.int32)))
+
+
+def _leaf_of(tree: Tree, merged: Merged) -> NDArray[np.intp]:
+    """For each merged leaf, one of the leaves that it stands for."""
+    leaves = np.flatnonzero(tree.feature == LEAF)
+    found = np.zeros(merged.tree.n_nodes, np.intp)
+    found[merged.node_of[leaves]] = leaves
+    return found
+
+
+def _owners(tree: Tree) -> NDArray[np.intp]:
+    return np.repeat(np.arange(tree.n_nodes), np.diff(tree.value_start))
+
+
+def _by_node(tree: Tree, values: Floats) -> Floats:
+    return np.bincount(_owners(tree), values, tree.n_nodes).astype(np.float64)
