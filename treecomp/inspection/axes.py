@@ -12,10 +12,11 @@ from itertools import count
 
 import numpy as np
 
+from treecomp.building import groups_of
 from treecomp.errors import TreecompError
 from treecomp.features import MISSING_NUMBER_WORDS, Category, Feature
 from treecomp.inspection.conditions import Condition
-from treecomp.tree import Floats, Forest
+from treecomp.tree import LEAF, Floats, Forest
 
 Cell = float | None  # a number or a code, as a model reads it; None for a missing number
 
@@ -38,6 +39,13 @@ class Axis:
         if reader.is_categorical or reader.missing_range:
             return [_read(reader, value) for value in [*self.highs, *self.values]]
         return [*self.highs, *(_read(reader, value) for value in self.values)]
+
+    def place(self, number: float) -> int:
+        """The range that holds a number, or else the place of a missing one."""
+        place = bisect_left(self.highs, number)
+        low = self.lows[place]
+        is_held = not math.isnan(number) and (low is None or low < number)
+        return place if is_held else lowest(self.missing)
 
     def condition(self, places: int) -> Condition:
         missing, unseen = bool(places & self.missing), bool(places & self.unseen)
@@ -77,9 +85,7 @@ class Axis:
         for digits in range(fewest, 18):
             step = 10.0**-digits * (-1 if downwards else 1)
             for number in (round(edge, digits), round(edge + step, digits)):
-                place = bisect_left(self.highs, number)
-                floor = self.lows[place]
-                if first <= place < stop and (floor is None or floor < number):
+                if first <= self.place(number) < stop:
                     return int(number) if digits == 0 and abs(number) < 2**53 else number + 0.0
         return high if math.isfinite(high) or low is None else math.nextafter(low, high)
 
@@ -89,15 +95,13 @@ def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
     readers: dict[str, list[Feature]] = {}
     cuts: dict[str, list[Floats]] = {}
     for forest in forests:
-        order = np.argsort(forest.tree.feature, kind="stable")
-        ordered = forest.tree.feature[order]
-        for index in forest.used:
+        splits = np.flatnonzero(forest.tree.feature != LEAF)
+        for index, group in groups_of(forest.tree.feature[splits]):
             feature = forest.features[index]
             if feature not in readers.setdefault(feature.name, []):
                 readers[feature.name].append(feature)
-            first, stop = np.searchsorted(ordered, (index, index + 1))
-            splits = order[first : first if feature.is_categorical else stop]
-            cuts.setdefault(feature.name, []).append(forest.tree.cut[splits])
+            own_cuts = np.empty(0) if feature.is_categorical else forest.tree.cut[splits[group]]
+            cuts.setdefault(feature.name, []).append(own_cuts)
     return {name: Axis(readers[name], np.concatenate(cuts[name])) for name in readers}
 
 
@@ -122,7 +126,7 @@ def _read(reader: Feature, value: Category | None) -> Cell:
 
 
 def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None], list[float]]:
-    """The bounds of each range, leaving out those that every model takes for missing."""
+    """The bounds of each range, leaving out those that no model tells from an empty cell."""
     if all(reader.is_categorical for reader in readers):
         return [], []
     bounds = {*(cuts + 0.0).tolist(), math.inf}
@@ -132,7 +136,7 @@ def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None
             bounds.update((math.nextafter(first, -math.inf), last))
     highs = sorted(bounds)
     lows: list[float | None] = [None, *highs[:-1]]
-    if all(reader.missing_range for reader in readers):
+    if all(reader.missing_range and reader.fill is None for reader in readers):
         kept = [
             place
             for place, high in enumerate(highs)

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from treecomp.features import Category
-from treecomp.inspection.wording import exact, jsonable, listing, printable, word
+from treecomp.inspection.results import jsonable
+from treecomp.inspection.wording import exact, listing, printable, word
 
 Range = tuple[float | None, float | None]  # above the first and at most the second; None is open
+MOST_NAMED = 12  # categories or classes on a line that is only a summary; a rule names them all
 
 
-@dataclass(slots=True)
+@dataclass
 class Condition:
     """The values that pass. With none at all, no record can meet it."""
 
@@ -22,7 +25,11 @@ class Condition:
     unseen: bool = False
 
     def __str__(self) -> str:
-        return self.text()
+        return self._full_text
+
+    @cached_property
+    def _full_text(self) -> str:
+        return self.text()  # many rules share each condition
 
     def text(self, most: int | None = None) -> str:
         """Such as `30 < age ≤ 45 (or missing)`. It names at most `most` categories."""
@@ -45,7 +52,7 @@ class Condition:
         if self.ranges == ((None, None),) or (self.negated and not self.categories):
             values = "any value"
         elif self.ranges:
-            values = _range_text("", *self.ranges[0]).strip()
+            values = " or ".join(_caption(*each) for each in self.ranges)
         else:
             values = "not " * self.negated + self.named(most)
         if not values:
@@ -62,7 +69,7 @@ class Condition:
         return "missing" if self.missing else ""
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {"column": self.column, "text": self.text()}
+        fields: dict[str, Any] = {"column": self.column, "text": str(self)}
         if self.ranges:
             fields["ranges"] = [
                 {"above": jsonable(low), "at_most": jsonable(high)} for low, high in self.ranges
@@ -87,11 +94,14 @@ def _range_text(name: str, low: float | None, high: float | None) -> str:
     return f"{bound} {'≤' if moved else '<'} {upper}"
 
 
+def _caption(low: float | None, high: float | None) -> str:
+    return _range_text("…", low, high).removeprefix("… ")
+
+
 def _shorter(cut: float) -> tuple[str, bool]:
     """`x ≤ 0.9999999999999999` is `x < 1`. Also says whether the next float was the one to use."""
     text = exact(cut)
-    if (len(text) > 15 or 0 < -cut < 1e-323) and len(
-        after := exact(math.nextafter(cut, math.inf) + 0.0)
-    ) < len(text) / 2:
-        return after, True
-    return text, False
+    if len(text) < 16 and cut != -5e-324:  # the float before 0 is the only short one that can gain
+        return text, False
+    after = exact(math.nextafter(cut, math.inf) + 0.0)
+    return (after, True) if len(after) < len(text) / 2 else (text, False)

@@ -8,10 +8,11 @@ import numpy as np
 
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, shared_axes
-from treecomp.inspection.conditions import Condition
+from treecomp.inspection.conditions import MOST_NAMED, Condition
+from treecomp.inspection.results import jsonable
 from treecomp.inspection.routing import Router
 from treecomp.inspection.totals import Totals, add_up, gather, leaf_values, node_weights
-from treecomp.inspection.wording import amount, exact, jsonable, printable, rounded, word
+from treecomp.inspection.wording import amount, exact, listing, printable, rounded, word
 from treecomp.merging import merge_answers
 from treecomp.tree import LEAF, Forest
 
@@ -25,7 +26,8 @@ class Digest:
         self.forest = forest
         self.merged = merge_answers(forest.tree)
         self.tree = forest.tree if as_grown else self.merged.tree
-        self.router = Router(forest, self.tree, axes or shared_axes([forest]))
+        self.axes = axes or shared_axes([forest])
+        self.router = Router(forest, self.tree, self.axes)
         self.rule: list[int] = (
             (self.merged.original_rule if as_grown else self.merged.rule)
             * (self.tree.feature == LEAF)
@@ -106,11 +108,23 @@ class Digest:
             return f"weight {agreeing} of {amount(self.rows[node])}"
         return f"{agreeing} of {self.size_text(node)}"
 
-    def rules_text(self, node: int) -> str:
-        if self.rule[node]:
-            return f"rule {self.rule[node]}"
-        first, last = self.rule_spans[node]
-        return f"rule {first}" if first == last else f"rules {first}–{last}"
+    def spread(self, node: int) -> str:
+        """Such as "soft (5), hard (4)": the rows of each class, most first."""
+        counts = sorted(self.class_counts(node).items(), key=lambda each: -each[1])
+        named = [f"{word(label)} ({amount(rows)})" for label, rows in counts[:MOST_NAMED]]
+        return listing(named, len(counts))
+
+    def verdict(self, node: int) -> str:
+        """A leaf's answer, or what the rows of a folded split come to."""
+        hedge = "" if self.rule[node] else "mostly " if self.forest.classes else "mean "
+        return hedge + self.answer_text(node)
+
+    def citation(self, node: int) -> str:
+        """Such as "rule 3: 11 of 12 rows", or "rules 3–7: …" for a folded split."""
+        first, last = (self.rule[node],) * 2 if self.rule[node] else self.rule_spans[node]
+        rules = f"rule {first}" if first == last else f"rules {first}–{last}"
+        evidence = self.evidence(node)
+        return f"{rules}: {evidence}" if evidence else rules
 
     def branch(self, child: int, places: int) -> Condition:
         """The test that leads to a node. Of the `places` that get there it names only the
@@ -127,7 +141,7 @@ class Digest:
             "answer": jsonable(self.answers[node]),
             "rows": self.rows[node],
             "confidence": self.confidence(node),
-            "counts": {str(label): rows for label, rows in self.class_counts(node).items()},
+            "counts": jsonable(self.class_counts(node)),
         }
 
     @property
@@ -135,7 +149,7 @@ class Digest:
         """What a reader must know to match a raw record against the conditions."""
         notes = []
         for feature in (self.forest.features[index] for index in self.forest.used):
-            if feature.missing_range:
+            if feature.missing_range and feature.fill is None:
                 low, high = map(exact, feature.missing_range)
                 span = low if low == high else f"from {low} to {high}"
                 notes.append(f"{printable(feature.name)} {span} counts as missing.")

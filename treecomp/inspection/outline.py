@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypedDict, Unpack
 
+from treecomp.inspection.conditions import MOST_NAMED
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.options import check_names, whole_number
-from treecomp.inspection.wording import amount, listing, printable, word
+from treecomp.inspection.wording import printable
 from treecomp.tree import Forest
 
-_MOST_NAMED = 12  # categories on a line, and classes in the heading; `rules` names them all
 _DEEPEST_INDENT = 40  # below it lines give their depth, or a chain's text would grow as its square
 _CLASS_COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
 
@@ -26,10 +26,8 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
 
     def ending(node: int, depth: int) -> str:
         if digest.rule[node] or depth == max_depth:
-            evidence = digest.evidence(node)
-            remark = digest.rules_text(node) + (evidence and f": {evidence}")
-            arrow = "→" if digest.rule[node] else "… mostly" if forest.classes else "… on average"
-            return f" {arrow} {tinted(node)}  {faint(f'[{remark}]')}"
+            arrow = "→" if digest.rule[node] else "…"
+            return f" {arrow} {tinted(node)}  {faint(f'[{digest.citation(node)}]')}"
         size = digest.size_text(node)
         return size and f"  {faint(f'[{size}]')}"
 
@@ -44,7 +42,7 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
         else:
             stem = indents[depth - 1] + ("└─ " if is_last else "├─ ")
             indents[depth:] = [indents[depth - 1] + ("   " if is_last else "│  ")]
-        test = digest.branch(node, places).text(_MOST_NAMED)
+        test = digest.branch(node, places).text(MOST_NAMED)
         lines.append(faint(stem) + test + ending(node, depth))
     return "\n".join(lines + digest.notes)
 
@@ -74,9 +72,7 @@ def _checked_depth(options: ShowOptions) -> int | None:
 
 
 def _heading(digest: Digest) -> str:
-    counts = sorted(digest.class_counts(0).items(), key=lambda each: -each[1])
-    named = [f"{word(label)} {amount(rows)}" for label, rows in counts[:_MOST_NAMED]]
-    spread = listing(named, len(counts)) if counts else f"mean {digest.answer_text(0)}"
+    spread = digest.spread(0) or f"mean {digest.answer_text(0)}"
     size = digest.size_text(0)
     return printable(digest.forest.target) + (size and f"  [{size}: {spread}]")
 
@@ -84,11 +80,11 @@ def _heading(digest: Digest) -> str:
 def _painters(digest: Digest, color: bool) -> tuple[Callable[[str], str], Callable[[int], str]]:
     """One function to fade text, and one to give a node's answer in its class's colour."""
     if not color:
-        return str, digest.answer_text
+        return str, digest.verdict
     from click import style
 
     def tinted(node: int) -> str:
         colour = _CLASS_COLOURS[max(digest.tree.label[node], 0) % len(_CLASS_COLOURS)]
-        return style(digest.answer_text(node), fg=colour, bold=True)
+        return style(digest.verdict(node), fg=colour, bold=True)
 
     return lambda text: style(text, dim=True), tinted

@@ -25,7 +25,7 @@ class Router:
         self._cells = {index: self.axes[index].cells(feature) for index, feature in used.items()}
         self._by_code: dict[int, dict[float | None, list[int]]] = {}
         self._blank: dict[int, int] = {}  # where a numeric column reads as missing
-        self._texts: dict[int, list[tuple[int, float]]] = {}  # and where it reads text as a number
+        self._singles: dict[int, list[tuple[int, float]]] = {}  # the single values read as numbers
         for index, feature in used.items():
             cells = list(enumerate(self._cells[index]))
             if feature.is_categorical:
@@ -35,7 +35,9 @@ class Router:
             else:
                 self._blank[index] = sum(1 << place for place, cell in cells if cell is None)
                 singles = cells[len(self.axes[index].highs) :]
-                self._texts[index] = [(place, cell) for place, cell in singles if cell is not None]
+                self._singles[index] = [
+                    (place, cell) for place, cell in singles if cell is not None
+                ]
         self._claimed = lru_cache(4096)(self._find_claimed)
         self._owners = cache(self._find_owners)
 
@@ -70,6 +72,16 @@ class Router:
             parts.append((child, places & self._claimed(child)))
             places ^= parts[-1][1]
         return parts
+
+    def descend(self, node: int, box: Box) -> tuple[int, list[tuple[int, int]]]:
+        """Goes down until a split cuts the box, and gives it with its parts; or to a leaf."""
+        while (index := self.feature[node]) != LEAF:
+            axis = self.axes[index]
+            parts = self.divide(node, box.get(axis.name, axis.everything))
+            if len(parts) > 1:
+                return node, parts
+            node = parts[0][0]
+        return node, []
 
     def box(self, node: int) -> Box:
         """All that the path to a node asks, with the columns in the order that it asks them."""
@@ -106,7 +118,7 @@ class Router:
     def _left(self, split: int) -> int:
         index, cut = self.feature[split], self._cut[split]
         places = (1 << bisect_right(self.axes[index].highs, cut)) - 1
-        for place, number in self._texts[index]:
+        for place, number in self._singles[index]:
             places |= (number <= cut) << place
         if self.fallback[split] == self.starts[split]:
             return places | self._blank[index]

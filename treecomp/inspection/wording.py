@@ -1,9 +1,7 @@
 """How names, numbers and tables read in every inspection."""
 
-import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from treecomp.features import Category
 
@@ -62,11 +60,6 @@ def listing(words: Sequence[str], total: int | None = None) -> str:
     """The first few of `total` words, and how many more there are."""
     more = (total or len(words)) - len(words)
     return ", ".join(words) + (f", … {more:,} more" if more else "")
-
-
-def jsonable(value: Any) -> Any:
-    """JSON has no infinities, so they are spelled as in the model file."""
-    return repr(value) if isinstance(value, float) and math.isinf(value) else value
 
 
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:

@@ -1,0 +1,378 @@
+"""The commands that read a model: `show`, `rules`, `explain`, `diff` and `plot`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from treecomp.cli.reading import reading_options
+from treecomp.errors import TreecompError, no_such
+
+if TYPE_CHECKING:
+    from treecomp.model import Model
+
+_RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+tree_option = click.option(
+    "--tree", type=int, metavar="N", help="Take one tree of a forest, counting from 0."
+)
+_target_option = click.option(
+    "--target", metavar="COL", help="The data's column of true answers.  [default: the model's]"
+)
+
+
+def _output_option(text: str, **settings: Any) -> Any:
+    path = click.Path(path_type=Path, dir_okay=False)
+    return click.option("-o", "--output", type=path, metavar="FILE", help=text, **settings)
+
+
+@click.command("show")
+@click.argument("model")
+@click.option("--depth", type=int, metavar="N", help="Show N levels of splits, and fold the rest.")
+@tree_option
+@click.option(
+    "--code",
+    metavar="LANGUAGE",
+    help="Print the generated python, c, sql or javascript instead.",
+)
+@click.option("--importances", is_flag=True, help="Print each column's importance instead.")
+@_output_option("Write a picture (.dot, .svg, .png) or a report (.html) instead.")
+@json_option
+def show_command(
+    model: str,
+    depth: int | None,
+    tree: int | None,
+    code: str | None,
+    importances: bool,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Print a tree with its counts, or draw it.
+
+    \b
+      treecomp show lenses.json --depth 2
+      treecomp show lenses.json --code python
+      treecomp show lenses.json -o report.html
+    """
+    _at_most_one(code=code, importances=importances, output=output)
+    _at_most_one(code=code, importances=importances, depth=depth)
+    _at_most_one(output=output, json=as_json)
+    loaded = load_model(model, tree)
+    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if output:
+        _write(output, _drawn(loaded, output, depth), [model])
+    elif code is not None:
+        source = loaded.emit(code)
+        if as_json:
+            echo_json({"language": code, "code": source})
+        else:
+            click.echo(_highlighted(source, code) if color else source, nl=False)
+    elif importances:
+        from treecomp.inspection.importances import importance_lines
+
+        shares = loaded.importances()
+        echo_json(shares) if as_json else click.echo("\n".join(importance_lines(shares)))
+    elif as_json:
+        from treecomp.inspection.outline import outline_fields
+
+        echo_json(outline_fields(loaded.forest, depth=depth))
+    else:
+        _echo(loaded.show(depth=depth, color=color))
+
+
+@click.command("rules")
+@click.argument("model")
+@click.option("--label", "--class", metavar="CLASS", help="Only the rules that give this class.")
+@click.option("--top", type=int, metavar="N", help="Only the N rules with the most rows.")
+@click.option("--data", metavar="FILE", help="Count each rule's support and errors on these rows.")
+@_target_option
+@reading_options
+@tree_option
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(list(_RULE_FORMATS.values())),
+    help="[default: as the output's suffix says, or text]",
+)
+@_output_option("Write to a .txt, .md, .csv or .json file.")
+@json_option
+def rules_command(
+    model: str,
+    data: str | None,
+    tree: int | None,
+    style: str | None,
+    output: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """List the rules, numbered as in the generated code.
+
+    Every record matches exactly one rule. A missing or unseen value meets a condition only where
+    the condition says so.
+
+    \b
+      treecomp rules lenses.json --class soft
+      treecomp rules lenses.json --data new.csv -o rules.md
+    """
+    _at_most_one(format=style, json=as_json)
+    style = "json" if as_json else style
+    if output and not style:
+        _require_suffix(output, list(_RULE_FORMATS))
+        style = _RULE_FORMATS[output.suffix.lower()]
+    rules = load_model(model, tree).rules(data, **given(options))
+    if style == "json":
+        text = _dumps(rules.to_dict()) + "\n"
+    elif style == "csv":
+        # Without a byte-order mark, Excel reads "≤" in the local code page.
+        text = "\ufeff" * bool(output) + rules.to_csv()
+    else:
+        text = rules.to_markdown() if style == "markdown" else f"{rules}\n"
+    if output:
+        _write(output, text, [model, data])
+    else:
+        _echo(text, end="")
+
+
+@click.command("explain")
+@click.argument("model")
+@click.argument("record", nargs=-1)
+@click.option("--data", metavar="FILE", help="Take the record from a table.")
+@click.option("--row", type=int, metavar="N", help="Its row there; the first record is 1.")
+@reading_options
+@tree_option
+@json_option
+def explain_command(
+    model: str,
+    record: tuple[str, ...],
+    data: str | None,
+    row: int | None,
+    tree: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Say why a record gets its answer, and what would change it.
+
+    RECORD is COLUMN=VALUE for each column that the tree reads, or one JSON object. Nothing after
+    the = is a missing value.
+
+    \b
+      treecomp explain fish.json "no surfacing=1" flippers=0
+      treecomp explain fish.json '{"no surfacing": 1, "flippers": null}'
+      treecomp explain fish.json --data data/fish.csv --row 3
+    """
+    from treecomp.inspection.options import split_options
+    from treecomp.tables.options import ReadOptions
+
+    if data is not None and record:
+        raise click.UsageError("give a RECORD or --data, not both")
+    if data is None and row is not None:
+        raise click.UsageError("--row needs --data")
+    reading = split_options(options, ReadOptions, data)
+    loaded = load_model(model, tree)
+    loaded.forest.tree  # noqa: B018 (a forest is refused before its record is asked for)
+    if data is None:
+        values = _typed_record(loaded, record)
+    else:
+        from treecomp.inspection.placing import record_at
+
+        values = record_at(loaded.forest, data, row, reading)
+    echo_result(loaded.explain(values), as_json)
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@click.option("--data", metavar="FILE", help="Count the rows that flip, by old and new rule.")
+@click.option(
+    "--fail-over",
+    metavar="SHARE",
+    help="Exit with 1 only if more than this share of the rows flip, such as 0.01 or 1%.",
+)
+@click.option("--limit", type=int, metavar="N", help="List N regions; 0 for all.  [default: 50]")
+@click.option(
+    "--tolerance", type=float, metavar="X", help="For regression: answers within X are the same."
+)
+@reading_options
+@tree_option
+@json_option
+def diff_command(
+    old: str,
+    new: str,
+    data: str | None,
+    fail_over: str | None,
+    tree: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find the inputs on which two models answer differently.
+
+    It compares meaning, not text. The exit status is 0 if the models are equivalent, and 1 if
+    they differ.
+
+    \b
+      treecomp diff old.json new.json
+      treecomp diff old.json new.json --data recent.csv --fail-over 1%
+    """
+    if fail_over is not None:
+        options["fail_over"] = _share(fail_over)
+    difference = load_model(old, tree).diff(load_model(new, tree), data, **given(options))
+    try:
+        echo_result(difference, as_json)
+    except BrokenPipeError:  # `| head` must not turn a difference into a pass
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not difference.ok:
+        raise click.exceptions.Exit(1)
+
+
+@click.command("plot")
+@click.argument("model")
+@click.argument("data")
+@click.option("-x", "--x", metavar="COL", help="Across.  [default: the most important number]")
+@click.option("-y", "--y", metavar="COL", help="Upwards.  [default: the next]")
+@_target_option
+@reading_options
+@tree_option
+@_output_option("The .png, .svg or .pdf file to write.")
+@json_option
+def plot_command(
+    model: str,
+    data: str,
+    x: str | None,
+    y: str | None,
+    tree: int | None,
+    output: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Scatter two numeric columns over the model's decision regions.
+
+    Other columns are held at their median or commonest value. --json prints the regions as a grid.
+
+    \b
+      treecomp plot penguins.json data/penguins.csv -o penguins.png
+    """
+    if not output and not as_json:
+        raise click.UsageError("give -o FILE for the picture, or --json")
+    if output:
+        _require_suffix(output, [".png", ".svg", ".pdf"])
+
+    from treecomp.inspection.plots import plane
+
+    regions = plane(load_model(model, tree).forest, data, x, y, **given(options))
+    if output:
+        from treecomp.inspection.canvas import image
+        from treecomp.inspection.scatter import draw
+
+        _write(output, image(draw(regions), output.suffix.lower()[1:]), [model, data])
+    if as_json:
+        echo_json(regions.to_dict())
+
+
+def load_model(path: str, tree: int | None) -> Model:
+    from treecomp.model import load
+
+    return load(path) if tree is None else load(path).tree(tree)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def echo_json(content: Any) -> None:
+    _echo(_dumps(content))
+
+
+def echo_result(result: Any, as_json: bool) -> None:
+    _echo(_dumps(result.to_dict()) if as_json else str(result))
+
+
+def _echo(text: str, end: str = "\n") -> None:
+    click.echo(text + end, nl=False, color=True)  # click would search it all for colour codes
+
+
+def _dumps(content: Any) -> str:
+    return json.dumps(content, ensure_ascii=False, allow_nan=False)
+
+
+def _at_most_one(**flags: Any) -> None:
+    used = [
+        f"--{name}" for name, value in flags.items() if value is not None and value is not False
+    ]
+    if len(used) > 1:
+        raise click.UsageError(f"{used[0]} and {used[1]} do not go together")
+
+
+def _require_suffix(path: Path, known: list[str]) -> None:
+    if path.suffix.lower() not in known:
+        raise TreecompError(f"cannot tell what to write to {path}; end it with {', '.join(known)}")
+
+
+def _write(path: Path, content: str | bytes, inputs: list[str | None]) -> None:
+    from treecomp.files import protect_inputs, write_files
+
+    protect_inputs([path], inputs)
+    write_files({path: content})
+    click.echo(f"Wrote {path}.", err=True)
+
+
+def _drawn(model: Model, path: Path, depth: int | None) -> str | bytes:
+    from treecomp.inspection.pictures import SUFFIXES, picture
+
+    _require_suffix(path, [*SUFFIXES, ".html"])
+    if path.suffix.lower() != ".html":
+        return picture(model.forest, path.suffix.lower(), depth)
+    if depth is not None:
+        raise click.UsageError("a report takes no --depth: its tree folds")
+
+    from treecomp.inspection.report import report
+
+    return report(model.forest)
+
+
+def _highlighted(source: str, language: str) -> str:
+    from pygments import highlight
+    from pygments.formatters import TerminalFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    return str(highlight(source, get_lexer_by_name(language), TerminalFormatter()))
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1] + "e-2") if text.endswith("%") else float(text)
+    except ValueError:
+        raise TreecompError(f'--fail-over is a share such as 0.01 or 1%, not "{text}"') from None
+
+
+def _typed_record(model: Model, arguments: tuple[str, ...]) -> dict[str, Any]:
+    if len(arguments) == 1 and arguments[0].lstrip().startswith("{"):
+        try:
+            record: dict[str, Any] = json.loads(arguments[0])
+        except (ValueError, RecursionError) as error:
+            raise TreecompError(f"the record is not valid JSON: {error}") from None
+        for name, value in record.items():
+            if isinstance(value, list | dict):
+                raise TreecompError(f'column "{name}" must hold one value, not {json.dumps(value)}')
+    else:
+        record = {}
+        known = [*model.features, model.forest.target]
+        for argument in arguments:
+            # Names may hold "=" too, so the longest one that fits is meant.
+            name = max((n for n in known if argument.startswith(f"{n}=")), key=len, default=None)
+            if name is None and "=" not in argument:
+                raise TreecompError(f'"{argument}" is not COLUMN=VALUE; for a table, use --data')
+            if name is None:
+                raise no_such("column", argument.partition("=")[0], model.features)
+            if name in record:
+                raise TreecompError(f'column "{name}" is given twice')
+            record[name] = argument[len(name) + 1 :]
+    needed = (model.features[index] for index in model.forest.used)
+    if absent := [f'"{name}"' for name in needed if name not in record]:
+        raise TreecompError(f"the record also needs {', '.join(absent)}; an empty value is missing")
+    return record

@@ -1,0 +1,233 @@
+"""Why one record gets its answer, and the fewest changes that would alter it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from treecomp.features import Category, Feature
+from treecomp.inspection.axes import Axis, runs
+from treecomp.inspection.conditions import MOST_NAMED, Condition
+from treecomp.inspection.digest import Digest
+from treecomp.inspection.results import Result
+from treecomp.inspection.routing import Box
+from treecomp.inspection.wording import counted, percent, printable, word
+from treecomp.tree import Forest
+
+Fallback = Literal["missing", "unseen", "unlisted"]
+
+_MOST_ALTERNATIVES = 3
+_MOST_STEPS = 40  # the text of a longer path leaves out its middle
+_REASONS = {
+    "missing": ", which counts as missing",
+    "unseen": ", which the model has never seen",
+    "unlisted": ", which has no branch here",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    column: str
+    value: Category | None
+    condition: Condition  # of the branch taken
+    fallback: Fallback | None  # why the value passed no test, if it passed none
+
+    def __str__(self) -> str:
+        fact = f"{printable(self.column)} is {word(self.value)}"
+        test = self.condition.text(MOST_NAMED)
+        if self.fallback:
+            reason = "" if self.value is None else _REASONS[self.fallback]
+            return f"{fact}{reason}, so it falls back on the branch {test}"
+        if self.value is None and not self.condition.ranges:
+            return fact
+        if self.condition.categories == (self.value,):
+            return fact
+        return f"{fact}, so {test.removesuffix(f' (or {self.condition.gaps})')}"
+
+
+@dataclass(frozen=True)
+class Change:
+    column: str
+    old: Category | None
+    new: Category | None  # one value that will do
+    condition: Condition  # all the values that will
+
+    def __str__(self) -> str:
+        move = f"{printable(self.column)} from {word(self.old)} to {word(self.new)}"
+        allowed = self.condition
+        if allowed.ranges or allowed.negated or len(allowed.categories) > 1:
+            return f"{move} [{allowed.text(MOST_NAMED)}]"
+        return move
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Changes that together give another answer."""
+
+    changes: tuple[Change, ...]
+    answer: Category
+    rule: int
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Result):
+    answer: Category
+    rule: int
+    rows: float  # the rule's training rows, or their weight
+    confidence: float | None  # the share of those that have its answer
+    counts: dict[Category, float]
+    probabilities: dict[Category, float]  # as `predict_proba` gives them
+    steps: tuple[Step, ...]
+    alternatives: tuple[Alternative, ...]  # each with the fewest changes; empty if none can exist
+    text: str
+
+    @property
+    def changes(self) -> dict[str, Category | None]:
+        """The new values of the first alternative, to update the record with."""
+        return {each.column: each.new for first in self.alternatives[:1] for each in first.changes}
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def explain(forest: Forest, record: Mapping[str, Any]) -> Explanation:
+    digest = Digest(forest)
+    cells = forest.read(record)
+    path = digest.tree.path(forest.features, cells)
+    values, places = {}, {}
+    for index, cell in cells.items():
+        feature, axis = forest.features[index], digest.router.axes[index]
+        values[axis.name], places[axis.name] = _located(axis, feature, cell, record[axis.name])
+
+    steps, box = [], {}
+    for split, child in pairwise(path):
+        index, name = digest.router.feature[split], digest.router.axis(split).name
+        box[name] = box.get(name, -1) & digest.router.admitted(child)
+        fallback = _fallback(digest, child, forest.features[index], cells[index])
+        steps.append(Step(name, values[name], digest.branch(child, box[name]), fallback))
+
+    leaf = path[-1]
+    nearest = _nearest_leaves(digest, leaf, places)
+    alternatives = [_alternative(digest, other, moves, values) for other, moves in nearest.items()]
+    return Explanation(
+        answer=digest.answers[leaf],
+        rule=digest.rule[leaf],
+        rows=digest.rows[leaf],
+        confidence=digest.confidence(leaf),
+        counts=digest.class_counts(leaf),
+        probabilities=dict(zip(forest.classes or (), forest.answer(cells)[1], strict=True)),
+        steps=tuple(steps),
+        alternatives=tuple(alternatives),
+        text=_text(digest, leaf, steps, dict(zip(nearest, alternatives, strict=True))),
+    )
+
+
+def _located(axis: Axis, feature: Feature, cell: float, raw: Any) -> tuple[Category | None, int]:
+    """A raw value in plain form, and its place."""
+    if not feature.is_categorical:
+        number = Feature(feature.name).number(raw)  # before any fill or missing range
+        return None if math.isnan(number) else number, axis.place(number)
+    if cell != feature.unseen_code:
+        return axis.values[int(cell)], int(cell)
+    raw = raw.item() if isinstance(raw, np.generic) else raw
+    return raw if isinstance(raw, Category) else str(raw), int(cell)
+
+
+def _fallback(digest: Digest, child: int, feature: Feature, cell: float) -> Fallback | None:
+    if not feature.is_categorical:
+        return "missing" if math.isnan(cell) else None
+    if cell in digest.tree.members_of(child):
+        return None
+    if cell == feature.missing_code:
+        return "missing"
+    return "unseen" if cell == feature.unseen_code else "unlisted"
+
+
+def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) -> dict[int, Box]:
+    """Leaves with another answer that need the fewest columns changed, and those columns' boxes.
+
+    A record reaches a leaf once each column lies in the leaf's box, so the columns outside it are
+    exactly those that must change. Their number only grows on the way down, which bounds the search.
+    """
+    router, answers = digest.router, digest.answers
+    fewest = len(places)
+    found: list[tuple[int, Box]] = []
+    stack: list[tuple[int, Box, int]] = [(0, {}, 0)]
+    while stack:
+        node, box, n_changes = stack.pop()
+        if n_changes > fewest:
+            continue
+        if digest.rule[node]:
+            if answers[node] != answers[own_leaf]:
+                if n_changes < fewest:
+                    fewest, found = n_changes, []
+                outside = {name: held for name, held in box.items() if not held >> places[name] & 1}
+                found.append((node, outside))
+            continue
+        axis = router.axis(node)
+        held, own = box.get(axis.name, axis.everything), 1 << places[axis.name]
+        for child, part in sorted(router.divide(node, held), key=lambda each: each[1] & own):
+            leaves_record = bool(held & own) and not part & own
+            stack.append((child, box | {axis.name: part}, n_changes + leaves_record))
+
+    def effort(entry: tuple[int, Box]) -> tuple[float, float]:
+        leaf, box = entry
+        moves = (_distance(digest.axes[name], places[name], held) for name, held in box.items())
+        return sum(moves), -digest.rows[leaf]
+
+    best: dict[frozenset[str], tuple[int, Box]] = {}
+    for entry in sorted(found, key=effort):
+        best.setdefault(frozenset(entry[1]), entry)
+    return dict(list(best.values())[:_MOST_ALTERNATIVES])
+
+
+def _distance(axis: Axis, place: int, held: int) -> float:
+    """Breaks ties: a small move of a number is best, and wiping out a value is the last resort."""
+    if not held & ~(axis.missing | axis.unseen):
+        return 1000.0
+    if place >= len(axis.highs):
+        return 1.0
+    gaps = (max(first - place, place + 1 - stop) for first, stop in runs(held & axis.numbers))
+    return min(gaps) / len(axis.highs)
+
+
+def _alternative(
+    digest: Digest, leaf: int, moves: Box, values: Mapping[str, Category | None]
+) -> Alternative:
+    changes = []
+    for name, held in moves.items():
+        axis, old = digest.axes[name], values[name]
+        new = axis.example(held, near=old if isinstance(old, float) else math.nan)
+        changes.append(Change(name, old, new, axis.condition(held)))
+    return Alternative(tuple(changes), digest.answers[leaf], digest.rule[leaf])
+
+
+def _text(
+    digest: Digest, leaf: int, steps: list[Step], alternatives: Mapping[int, Alternative]
+) -> str:
+    target = printable(digest.forest.target)
+    lines = [f"{target} = {digest.answer_text(leaf)}, by rule {digest.rule[leaf]}"]
+    if steps:
+        numbered = [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
+        if len(steps) > _MOST_STEPS:
+            skipped = slice(_MOST_STEPS // 2, 1 - _MOST_STEPS // 2)
+            n_fallbacks = sum(bool(step.fallback) for step in steps[skipped])
+            fallbacks = f", with {counted(n_fallbacks, 'fallback')}" if n_fallbacks else ""
+            numbered[skipped] = [f"  … {len(steps[skipped]):,} more steps{fallbacks}"]
+        lines += ["", "Path:", *numbered]
+    if digest.rows[leaf]:
+        evidence = f"The rule rests on {digest.size_text(leaf)} in training"
+        if digest.forest.classes:
+            evidence += f": {digest.spread(leaf)}; {percent(digest.confidence(leaf))} agree"
+        lines += ["", evidence + "."]
+    if not alternatives:
+        return "\n".join([*lines, "", "No change to the record alters the answer.", *digest.notes])
+    fewest = len(next(iter(alternatives.values())).changes)
+    lines += ["", f"The answer changes with {counted(fewest, 'column')} changed, and no fewer:"]
+    for other, alternative in alternatives.items():
+        changes = " and ".join(map(str, alternative.changes))
+        lines.append(f"  {changes} → {digest.answer_text(other)}, by rule {alternative.rule}")
+    return "\n".join(lines + digest.notes)

@@ -1,0 +1,54 @@
+"""How much of what the splits gain is owed to each column."""
+
+import numpy as np
+
+from treecomp.inspection.totals import add_up, node_weights, value_owners
+from treecomp.inspection.wording import percent, printable, table
+from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Tree
+
+
+def importances(forest: Forest) -> dict[str, float]:
+    """Shares that add up to 1, largest first; all 0 where no split gains anything."""
+    gains = np.zeros(len(forest.features))
+    for tree in forest.trees:
+        splits = np.flatnonzero(tree.feature != LEAF)
+        cost = _entropies(tree) if tree.label[0] != NO_LABEL else _squared_errors(tree)
+        gained = cost - np.bincount(tree.parent[1:], cost[1:], tree.n_nodes)
+        gains += np.bincount(tree.feature[splits], np.maximum(gained[splits], 0), len(gains))
+    shares = gains / (gains.sum() or 1.0)
+    return {
+        forest.features[index].name: float(shares[index])
+        for index in np.argsort(-shares, kind="stable").tolist()
+        if forest.features[index].kind != "ignored"
+    }
+
+
+def importance_lines(shares: dict[str, float], most: int | None = None) -> list[str]:
+    used = [(name, share) for name, share in shares.items() if share > 0]
+    rows = [(printable(name), percent(share)) for name, share in used[:most]]
+    if others := used[len(rows) :]:
+        rows.append((f"… {len(others):,} more", percent(sum(share for _, share in others))))
+    return table([("column", "importance"), *rows]) if rows else ["No split gains anything."]
+
+
+def _entropies(tree: Tree) -> Floats:
+    """Each node's entropy, times its rows."""
+    totals = add_up(tree, tree.values)
+    present = totals.sums > 0
+    nodes, counts = totals.nodes[present], totals.sums[present]
+    rows = np.bincount(nodes, counts, tree.n_nodes)
+    terms = counts * np.log2(rows[nodes] / counts)
+    return np.bincount(nodes, terms, tree.n_nodes).astype(np.float64)
+
+
+def _squared_errors(tree: Tree) -> Floats:
+    """Each node's squared error about its mean, but for a sum that cancels against its children's.
+
+    Where the leaves hold class shares, as in a random forest, this is the Gini impurity.
+    """
+    rows, values = node_weights(tree), tree.values
+    if len(values) == tree.n_leaves and np.ptp(tree.outputs) == 0:
+        values = values - values[0]  # a large mean would drown the differences
+    totals = add_up(tree, values * rows[value_owners(tree)])
+    squares = np.bincount(totals.nodes, totals.sums**2, tree.n_nodes)
+    return -squares / np.where(rows > 0, rows, 1.0)

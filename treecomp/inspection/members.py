@@ -1,0 +1,76 @@
+"""Makes one tree of a forest into a model of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from treecomp.building import starts_of
+from treecomp.errors import TreecompError
+from treecomp.inspection.options import whole_number
+from treecomp.inspection.totals import add_up, leaf_values, node_weights, value_owners
+from treecomp.inspection.wording import counted
+from treecomp.tree import LEAF, Forest, Tree
+
+
+def member(forest: Forest, index: int) -> Forest:
+    """A voting tree stays a classifier. Any other gives the amount that it adds to a score."""
+    if whole_number("tree", index, 0) >= len(forest.trees):
+        raise TreecompError(
+            f"no tree {index}; the model has {counted(len(forest.trees), 'tree')}, counting from 0"
+        )
+    combine, tree = forest.combine, forest.trees[index]
+    if combine is None:
+        return forest
+    lone = replace(forest, combine=None, origin=f"tree {index} of {forest.origin or 'a forest'}")
+    if forest.classes and combine.link == "identity" and _holds_shares(tree):
+        return replace(lone, trees=(_as_classifier(tree),))
+    outputs = np.unique(tree.outputs).tolist() or [0]
+    if len(outputs) > 1:
+        raise TreecompError(
+            f"tree {index} adds to the scores of {len(outputs)} classes at once, "
+            "so it has no single answer to inspect"
+        )
+    target = f"part of the score for {forest.target}"
+    if forest.classes:
+        target += f" = {forest.classes[1 if combine.link == 'sigmoid' else outputs[0]]}"
+    elif combine.divisor == len(forest.trees) > 1 and combine.link == "identity":
+        target = forest.target  # each tree of an average is a whole estimate
+    return replace(lone, classes=None, target=target, trees=(_as_regressor(tree),))
+
+
+def require_lone(forest: Forest, suffix: str) -> None:
+    """For files that several commands write, of which only `show` can pick a tree."""
+    if forest.combine:
+        raise TreecompError(
+            f"a {suffix} file shows one tree, but the model adds up {len(forest.trees)}; pick one "
+            f"with `treecomp show MODEL --tree N -o FILE{suffix}`, or with model.tree(N), "
+            "counting from 0"
+        )
+
+
+def _holds_shares(tree: Tree) -> bool:
+    return bool(
+        np.all(tree.values >= 0) and np.allclose(leaf_values(tree)[tree.feature == LEAF], 1)
+    )
+
+
+def _as_classifier(tree: Tree) -> Tree:
+    rows = node_weights(tree)
+    rows = np.where(rows > 0, rows, 1.0)
+    counts = tree.values * rows[value_owners(tree)]
+    totals = add_up(tree, counts)
+    heaviest_first = np.lexsort((-totals.sums, totals.nodes))
+    label = totals.outputs[heaviest_first[totals.starts[:-1]]]
+    whole = np.rint(counts)  # a share times its rows may miss the count by a rounding
+    counts = np.where(np.isclose(counts, whole, rtol=1e-12, atol=0), whole, counts)
+    return replace(tree, rows=rows, values=counts, label=label)
+
+
+def _as_regressor(tree: Tree) -> Tree:
+    is_leaf = tree.feature == LEAF
+    return replace(
+        tree,
+        value_start=starts_of(is_leaf),
+        outputs=np.zeros(tree.n_leaves, np.int32),
+        values=leaf_values(tree)[is_leaf],
+    )

@@ -1,0 +1,57 @@
+"""Measures answers against the true ones. Every row counts once."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.features import Category
+
+_Z = 1.959963984540054  # 95% of a normal distribution lies this many deviations from its mean
+
+
+@dataclass(frozen=True)
+class Score:
+    """The first two are for classes and the last two for numbers; the others are then None."""
+
+    rows: int
+    accuracy: float | None = None
+    interval: tuple[float, float] | None = None  # Wilson's, at 95%
+    rmse: float | None = None
+    r2: float | None = None  # also None where the true answers are all the same
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: Category
+    rows: int
+    precision: float | None  # None for a class that is never predicted
+    recall: float | None  # None for a class with no rows
+
+
+def score(truth: NDArray[Any], answers: NDArray[Any], is_regression: bool) -> Score:
+    n = len(truth)
+    if is_regression:
+        error, spread = float(np.mean((truth - answers) ** 2)), float(np.var(truth))
+        is_varied = spread and np.ptp(truth)
+        return Score(n, rmse=math.sqrt(error), r2=1 - error / spread if is_varied else None)
+    accuracy = int(np.count_nonzero(truth == answers)) / n
+    centre = accuracy + _Z**2 / (2 * n)
+    reach = _Z * math.sqrt(accuracy * (1 - accuracy) / n + (_Z / (2 * n)) ** 2)
+    low, high = ((centre + side * reach) / (1 + _Z**2 / n) for side in (-1, 1))
+    return Score(n, accuracy, (low if accuracy else 0.0, high if accuracy < 1 else 1.0))
+
+
+def class_scores(
+    classes: tuple[Category, ...], truth: NDArray[Any], answers: NDArray[Any]
+) -> tuple[ClassScore, ...]:
+    actual, predicted, right = (
+        np.bincount(each, minlength=len(classes)).tolist()
+        for each in (truth, answers, truth[truth == answers])
+    )
+    return tuple(
+        ClassScore(label, rows, hits / guesses if guesses else None, hits / rows if rows else None)
+        for label, rows, guesses, hits in zip(classes, actual, predicted, right, strict=True)
+    )
