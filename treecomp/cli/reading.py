@@ -1,0 +1,34 @@
+"""The flags of every command that reads a table."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _split_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+_OPTIONS = (
+    click.option("--names", metavar="A,B,…", callback=_split_names,
+                 help="Column names, for a table that has none."),
+    click.option("--header/--no-header", default=None,
+                 help="Whether the first row holds the names.  [default: judged from the rows]"),
+    click.option("--separator", metavar="CHAR",
+                 help='What separates the cells, or "tab".  [default: judged from the rows]'),
+    click.option("--decimal", type=click.Choice([".", ","]), metavar="MARK",
+                 help="The decimal mark, . or ,  [default: judged from the numbers]"),
+    click.option("--encoding", metavar="NAME",
+                 help="The file's encoding, such as cp1252 or gbk.  [default: UTF-8]"),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
+)  # fmt: skip
+
+
+def reading_options(command: Command) -> Command:
+    """Adds flags whose keyword arguments are `ReadOptions`; None means not given."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

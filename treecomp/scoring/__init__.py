@@ -1,0 +1,1 @@
+"""Batch scoring: trees as packed arrays, and the numba kernels that walk them."""

@@ -1,0 +1,231 @@
+"""The batch predictor: any table in, an array of answers out."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
+
+import numpy as np
+
+from treecomp.building import spans
+from treecomp.errors import TreecompError, UnseenWarning, no_such
+from treecomp.features import Category
+from treecomp.scoring.packing import Array
+from treecomp.scoring.walker import Cells, Walker
+from treecomp.tables.binding import Binder, Unseen
+from treecomp.tables.columns import joined
+from treecomp.tables.dataset import Dataset
+from treecomp.tables.options import ReadOptions
+from treecomp.tables.pipeline import stream_threads
+from treecomp.tables.table import Batch, Pending, Table, counted, quoted
+from treecomp.threads import thread_count
+from treecomp.tree import LEAF, Forest, Unknown
+
+if TYPE_CHECKING:
+    from treecomp.scoring.forest import ForestScorer
+
+Result = TypeVar("Result")
+Score = Callable[[Cells, int, int], Array]  # takes cells, the number of rows and of threads
+
+_THREADED_ROWS = 30_000  # below this, threads that read columns only wait for the GIL
+_DENSE_SHARES = 1 << 22
+
+
+class PredictOptions(ReadOptions, total=False):
+    unknown: Unknown | None
+
+
+class UnseenTally:
+    """Counts unseen categories by column, or refuses the first."""
+
+    def __init__(self, forest: Forest, unknown: Unknown | None) -> None:
+        if unknown not in (None, "fallback", "error"):
+            raise no_such("setting of unknown", unknown, ("fallback", "error"))
+        self._features, self._refuses = forest.features, unknown == "error"
+        self._found: dict[int, Unseen] = {}
+
+    def add(self, table: Table, unseen: dict[int, Unseen]) -> None:
+        for index, new in unseen.items():
+            if self._refuses:
+                name = self._features[index].name
+                fault = f'column "{name}" holds the unseen category {quoted(new.example)}'
+                raise table.refusal(fault, new.place)
+            old = self._found.get(index)
+            self._found[index] = (
+                Unseen(old.count + new.count, old.example, old.place) if old else new
+            )
+
+    def report(self) -> str:
+        lines = [
+            f'  "{self._features[index].name}": {counted(found.count, "row")}, '
+            f"such as {quoted(found.example)} ({found.place})"
+            for index, found in sorted(self._found.items())
+        ]
+        heading = "Categories unseen in training took each split's fallback branch:"
+        return "\n".join([heading, *lines]) if lines else ""
+
+
+class Predictor:
+    """Built once for a model. Any number of threads may use it at once."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.forest = forest
+        self.binder = Binder(forest)
+        self._reads_codes = any(forest.features[index].is_categorical for index in forest.used)
+
+    def predict(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Array:
+        """Each row's label or number."""
+        return self._score(self._labels, data, threads, options)
+
+    def predict_proba(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Array:
+        """Each row's probabilities, in the order of the classes."""
+        self.check_has_classes()
+        return self._score(self.probabilities, data, threads, options)
+
+    def leaves(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Array:
+        """The node at which each row leaves a lone tree."""
+        return self._score(self.leaf_nodes, data, threads, options)
+
+    def check_has_classes(self) -> None:
+        if self.forest.classes is None:
+            raise TreecompError("a regression model predicts numbers, and has no probabilities")
+
+    def _score(
+        self, score: Score, data: Any, threads: int | None, options: PredictOptions
+    ) -> Array:
+        n_threads = thread_count(threads)
+        tally = UnseenTally(self.forest, options.pop("unknown", None))
+        if isinstance(data, Dataset):
+            return score(data.columns, data.n_rows, n_threads)
+        if self._is_ready(data) and not options:
+            return score(data, len(data), n_threads)
+        with self.binder.open(data, options, is_streamed=True) as table:
+            if not table.names and not table.file:  # an empty list has no columns to find
+                if not next(iter(table.batches(())))().n_rows:
+                    return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
+            parts = self.stream(
+                table, lambda rows, cells, n: score(cells, rows.n_rows, n), n_threads, tally
+            )
+            scores = joined(list(parts))
+        if report := tally.report():
+            warnings.warn(report, UnseenWarning, stacklevel=4)
+        return scores
+
+    def _is_ready(self, data: Any) -> bool:
+        """Whether the kernels can read the data just as it is."""
+        return (
+            type(data) is np.ndarray
+            and data.shape[1:] == (len(self.forest.features),)
+            and (data.dtype == np.float32 or data.dtype == np.float64)
+            and not self._reads_codes
+        )
+
+    def stream(
+        self,
+        table: Table,
+        finish: Callable[[Batch, Cells, int], Result],
+        threads: int,
+        tally: UnseenTally,
+        also: Sequence[int] = (),
+    ) -> Iterator[Result]:
+        """`finish(rows, cells, threads)` for each batch in order, with the columns `also` read."""
+        positions = self.binder.positions(table)
+        # Threads take a file's batches in turn, and share the one batch of a table in memory.
+        inner = 1 if table.file else threads
+
+        def work(pending: Pending) -> tuple[Result, dict[int, Unseen]]:
+            rows = pending()
+            n_readers = inner if rows.n_rows >= _THREADED_ROWS else 1
+            cells, unseen = self.binder.read(table, rows, positions, n_readers)
+            return finish(rows, cells, inner), unseen
+
+        for result, unseen in stream_threads(work, table.batches([*positions, *also]), threads):
+            tally.add(table, unseen)
+            yield result
+
+    def answers(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        """Class indices, or numbers."""
+        if self.forest.combine:
+            return self._scorer.answers(cells, n_rows, threads)
+        return self._walker.walk(cells, n_rows, self._node_answers, threads)
+
+    def leaf_nodes(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        return self._walker.walk(cells, n_rows, self._node_indices, threads)
+
+    def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        if self.forest.combine:
+            return self._scorer.probabilities(cells, n_rows, threads)
+        leaves = self.leaf_nodes(cells, n_rows, threads)
+        if self._node_shares is None:
+            return self._shares(leaves)
+        return self._node_shares.take(leaves, axis=0, mode="clip")
+
+    def _labels(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        if self.forest.classes is None:
+            return self.answers(cells, n_rows, threads)
+        if self._node_labels is not None:
+            return self._walker.walk(cells, n_rows, self._node_labels, threads)
+        return self.classes.take(self.answers(cells, n_rows, threads), mode="clip")
+
+    @cached_property
+    def classes(self) -> Array:
+        return _label_array(self.forest.classes or ())
+
+    @cached_property
+    def _scorer(self) -> "ForestScorer":
+        from treecomp.scoring.forest import ForestScorer
+
+        return ForestScorer(self.forest)
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self.forest)
+
+    @cached_property
+    def _node_indices(self) -> Array:
+        return self._walker.arranged(np.arange(self.forest.tree.n_nodes, dtype=np.int64))
+
+    @cached_property
+    def _node_answers(self) -> Array:
+        tree = self.forest.tree
+        if self.forest.classes is not None:
+            return self._walker.arranged(tree.label.astype(np.int64))
+        numbers = np.zeros(tree.n_nodes)
+        numbers[tree.feature == LEAF] = tree.values
+        return self._walker.arranged(numbers)
+
+    @cached_property
+    def _node_labels(self) -> Array | None:
+        """The labels themselves, if they are numbers that the walk can write directly."""
+        if self.forest.combine or self.classes.dtype not in (np.int64, np.float64):
+            return None
+        return self.classes[self._node_answers]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _node_shares(self) -> Array | None:
+        n_nodes = self.forest.tree.n_nodes
+        is_small = n_nodes * len(self.classes) <= _DENSE_SHARES
+        return self._shares(np.arange(n_nodes)) if is_small else None
+
+    def _shares(self, nodes: Array) -> Array:
+        tree = self.forest.tree
+        sizes = tree.value_start[nodes + 1] - tree.value_start[nodes]
+        held, row = spans(tree.value_start[nodes], sizes), np.repeat(np.arange(len(nodes)), sizes)
+        shares = np.zeros((len(nodes), len(self.classes)))
+        shares[row, tree.outputs[held]] = tree.values[held] / tree.rows[nodes[row]]
+        return shares
+
+
+def _label_array(classes: Sequence[Category]) -> Array:
+    """Text stays Python's, and numbers become NumPy's where that changes none of them."""
+    if classes and not isinstance(classes[0], str):
+        numbers = np.array(classes)
+        if numbers.tolist() == list(classes):
+            return numbers
+    return np.array(classes, object)

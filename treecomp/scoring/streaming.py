@@ -1,0 +1,121 @@
+"""Scores a file into a file, a batch at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from treecomp.errors import TreecompError
+from treecomp.merging import merge_answers
+from treecomp.scoring.predictor import Predictor, UnseenTally
+from treecomp.scoring.walker import Cells
+from treecomp.scoring.writing import Picked, Results, open_writer
+from treecomp.tables.columns import text_array, to_arrow
+from treecomp.tables.options import ReadOptions
+from treecomp.tables.table import Batch, Table, counted
+from treecomp.threads import thread_count
+from treecomp.tree import Unknown
+
+
+@dataclass(frozen=True)
+class Job:
+    keep: Sequence[str] = ()
+    proba: bool = False
+    rule: bool = False
+    unknown: Unknown = "fallback"
+    verbatim: bool = False
+    threads: int | None = None
+
+
+class ResultColumns:
+    """The columns that scoring adds: the prediction and, if asked, probabilities and the rule."""
+
+    def __init__(self, predictor: Predictor, proba: bool = False, rule: bool = False) -> None:
+        self._predictor, self._proba = predictor, proba
+        forest = predictor.forest
+        if proba:
+            predictor.check_has_classes()
+        self._rules = to_arrow(merge_answers(forest.tree).original_rule) if rule else None
+        self.classes = None if forest.classes is None else _arrow_labels(predictor.classes)
+        shares = [f"proba_{each}" for each in forest.classes or ()] if proba else []
+        self.names = ["prediction", *shares, *(["rule"] if rule else [])]
+
+    def of(self, cells: Cells, n_rows: int, threads: int) -> Results:
+        predictor = self._predictor
+        answers = predictor.answers(cells, n_rows, threads)
+        columns = [to_arrow(answers) if self.classes is None else Picked(self.classes, answers)]
+        if self._proba:
+            columns.extend(map(to_arrow, predictor.probabilities(cells, n_rows, threads).T))
+        if self._rules is not None:
+            columns.append(Picked(self._rules, predictor.leaf_nodes(cells, n_rows, threads)))
+        return dict(zip(self.names, columns, strict=True))
+
+
+def _arrow_labels(classes: Any) -> pa.Array:
+    if classes.dtype == np.dtype(object):
+        return text_array(map(str, classes)).cast(pa.string())
+    return to_arrow(classes)
+
+
+def score_file(
+    predictor: Predictor,
+    data: Any,
+    out: BinaryIO,
+    out_path: Path | None,
+    job: Job,
+    options: ReadOptions,
+    progress: Callable[[float], None] | None = None,
+) -> list[str]:
+    """Writes the results in the order of the input, and gives the remarks on them."""
+    added = ResultColumns(predictor, job.proba, job.rule)
+    tally, threads = UnseenTally(predictor.forest, job.unknown), thread_count(job.threads)
+    with predictor.binder.open(data, options, is_streamed=True) as table:
+        kept = _kept_columns(predictor, table, job.keep)
+        for name in kept.keys() & added.names:
+            raise TreecompError(f'cannot keep the column "{name}": a result has that name')
+        with open_writer(out, out_path, [*kept, *added.names], job.verbatim) as writer:
+
+            def encode(rows: Batch, cells: Cells, threads: int) -> tuple[Any, ...]:
+                results = {name: rows.column(position) for name, position in kept.items()}
+                results |= added.of(cells, rows.n_rows, threads)
+                return *writer.encode(results), rows.n_rows, rows.progress
+
+            n_rows, n_guarded = 0, writer.n_guarded_names
+            batches = predictor.stream(table, encode, threads, tally, list(kept.values()))
+            for content, guarded, count, share in batches:
+                writer.write(content)
+                n_rows, n_guarded = n_rows + count, n_guarded + guarded
+                if progress and share is not None:
+                    progress(share)
+    remarks = [*table.notes, f"Scored {counted(n_rows, 'row')}."]
+    if n_guarded:
+        remarks.append(
+            f"Put ' before {counted(n_guarded, 'cell')} that a spreadsheet would run as a "
+            "formula; --verbatim writes such cells as they are."
+        )
+    return [*remarks, *filter(None, [tally.report()])]
+
+
+def _kept_columns(predictor: Predictor, table: Table, keep: Sequence[str]) -> dict[str, int]:
+    """Positions by name. A table with no header answers to the model's names too."""
+    names = list(table.names)
+    if not table.has_names:
+        forest = predictor.forest
+        known = [feature.name for feature in forest.features]
+        if len(known) < len(names) and forest.target_position is not None:
+            known.insert(forest.target_position, forest.target)
+        names = known if len(known) == len(names) else names
+    asked: list[str] = []
+    for entry in keep:
+        if entry in names or table.find(entry) is not None:
+            asked.append(entry)
+        else:
+            asked.extend(table.names if entry == "all" else map(str.strip, entry.split(",")))
+    positions = [
+        names.index(name) if name in names and not table.has_names else table.position(name)
+        for name in asked
+    ]
+    return {names[position]: position for position in positions}

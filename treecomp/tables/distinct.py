@@ -1,0 +1,149 @@
+"""Finds a column's distinct values, so that Python reads each of them once and not each cell."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib.array_utils import byte_bounds
+
+from treecomp.errors import TreecompError
+from treecomp.tables import kernels
+from treecomp.tables.columns import Array, Coded, Column, Nullable, Text, text_array
+
+FEW_CELLS = 64  # up to here Python is as quick as a kernel, and has nothing to load
+_LAYOUTS = {pa.string().id: kernels.OFFSETS_32, pa.large_string().id: kernels.OFFSETS_64}
+_NO_END = np.iinfo(np.int64).max
+
+
+def distinct(column: Column) -> tuple[list[Any], Array]:
+    """Values, and each cell's index among them. A value may be repeated, or in no cell."""
+    if isinstance(column, Coded):
+        values, indices = distinct(column.dictionary)
+        return [*values, None], looked_up(np.append(indices, len(values)), column.indices)
+    if isinstance(column, Nullable):
+        values, indices = distinct(column.values)
+        return [*values, None], np.where(column.is_present, indices, len(values))
+    if isinstance(column, Text):
+        if len(column) <= FEW_CELLS:
+            return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
+        lexicon, indices = Lexicon.empty().index_text(column)
+        return lexicon.words(), indices
+    if len(column) <= FEW_CELLS or not column.itemsize:
+        return _by_dict(column.tolist())
+    lexicon, indices = Lexicon.empty().index([_describe_array(column)])
+    if column.dtype != object:
+        held = lexicon.pool[: lexicon.starts[lexicon.n_words]]
+        return held.view(column.dtype).tolist(), indices
+    # These are told apart by their addresses, since equal cells are most often one object.
+    examples = np.empty(lexicon.n_words, np.intp)
+    examples[indices] = np.arange(len(column))
+    values, merged = _by_dict(column[examples].tolist())
+    return values, indices if len(values) == len(merged) else looked_up(merged, indices)
+
+
+def _by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
+    places: dict[Any, int] = {}
+    try:
+        indices = [places.setdefault(cell, len(places)) for cell in cells]
+    except TypeError:
+        raise NestedCells from None
+    return list(places), np.array(indices, np.int32)
+
+
+class NestedCells(TreecompError):
+    def __init__(self) -> None:
+        super().__init__("a column holds lists or other collections, not single values")
+
+
+def looked_up(entries: Array, indices: Array) -> Array:
+    """`entries[indices]`, where -1 is the last entry."""
+    return entries.take(indices, mode="wrap")
+
+
+def describe_text(chunk: pa.Array) -> Array:
+    """Where the kernels find the cells of an Arrow array, which must outlive their call."""
+    validity, index, *data = chunk.buffers()
+    layout, first = _LAYOUTS.get(chunk.type.id, kernels.VIEWS), chunk.offset
+    addresses = [0 if buffer is None else buffer.address for buffer in data] or [0]
+    end = _NO_END if layout == kernels.VIEWS else addresses[0] + len(data[0] or b"")
+    cells = index.address + first * (4 << layout) if index else 0
+    nulls = validity.address if chunk.null_count else 0
+    return np.array([layout, len(chunk), cells, addresses[0], end, nulls, first, 0, 0, *addresses])
+
+
+def _describe_array(cells: Array) -> Array:
+    data, end = cells.ctypes.data, byte_bounds(cells)[1]
+    return np.array([kernels.FIXED, len(cells), 0, data, end, 0, 0, *cells.strides, cells.itemsize])
+
+
+def block_scratch() -> tuple[Array, Array]:
+    return np.empty(kernels.BLOCK, np.int64), np.empty(kernels.BLOCK, np.int64)
+
+
+@dataclass(frozen=True, slots=True)
+class Lexicon:
+    """Numbers the distinct byte strings that it meets; `kernels.index_words` names the arrays."""
+
+    slots: Array
+    keys: Array
+    starts: Array
+    pool: Array
+    n_words: int = 0
+
+    @classmethod
+    def empty(cls, n_words: int = 128, n_bytes: int = 4096) -> Self:
+        # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
+        n_slots = 1 << max(2 * n_words, min(32 * n_words, 1 << 15)).bit_length()
+        return cls(
+            np.zeros(n_slots, np.uint32),
+            np.zeros(4 * (n_words + 1), np.uint64),
+            np.zeros(n_words + 1, np.int64),
+            np.empty(n_bytes, np.uint8),
+        )
+
+    @classmethod
+    def of(cls, words: list[str]) -> "Lexicon":
+        """Distinct words with no room for more. It never changes, so threads may share it."""
+        text = text_array(words)
+        return cls.empty(len(words), text.buffers()[2].size).index_text(Text([text]))[0]
+
+    def index_text(self, text: Text) -> tuple["Lexicon", Array]:
+        return self.index([describe_text(chunk) for chunk in text.chunks])
+
+    def index(self, parts: list[Array]) -> tuple["Lexicon", Array]:
+        """A lexicon that holds the cells' words too, and each cell's index in it."""
+        sizes = [int(part[kernels.N_ROWS]) for part in parts]
+        indices = np.empty(sum(sizes), np.int32)
+        lexicon, scratch, first = self, block_scratch(), 0
+        for part, size in zip(parts, sizes, strict=True):
+            row = 0
+            while row < size:
+                arrays = lexicon.slots, lexicon.keys, lexicon.starts, lexicon.pool
+                row, n_words = kernels.index_words(
+                    part, row, *arrays, lexicon.n_words, indices[first:], *scratch
+                )
+                if n_words > lexicon.n_words:
+                    lexicon = replace(lexicon, n_words=n_words)
+                if row < size:
+                    lexicon = lexicon._with_room()
+            first += size
+        return lexicon, indices
+
+    def _with_room(self) -> "Lexicon":
+        is_full = self.n_words + 1 == len(self.starts)
+        n_words = 4 * self.n_words + 128 if is_full else len(self.starts) - 1
+        larger = Lexicon.empty(n_words, 4 * len(self.pool) + 4096)
+        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.pool)]
+        own = pa.Array.from_buffers(pa.large_binary(), self.n_words, buffers)
+        return larger.index_text(Text([own.view(pa.large_string())]))[0]
+
+    def words(self, first: int = 0) -> list[str]:
+        starts = self.starts[first : self.n_words + 1]
+        pool = self.pool[starts[0] : starts[-1]].tobytes()
+        bounds = pairwise((starts - starts[0]).tolist())
+        try:
+            return [pool[start:end].decode() for start, end in bounds]
+        except UnicodeError:
+            raise TreecompError("a column of text holds bytes that are not UTF-8") from None

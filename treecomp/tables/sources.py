@@ -1,0 +1,157 @@
+"""Opens any kind of data as a `Table`."""
+
+import io
+import os
+import sys
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from itertools import accumulate, chain
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from treecomp.errors import TreecompError, no_such
+from treecomp.features import is_missing
+from treecomp.tables.columns import as_column
+from treecomp.tables.distinct import distinct
+from treecomp.tables.memory import open_memory
+from treecomp.tables.options import ReadOptions
+from treecomp.tables.pipeline import stream_threads
+from treecomp.tables.streams import Stream, reading
+from treecomp.tables.table import Batch, Table, given_names
+
+__all__ = ["ReadOptions", "open_table", "read_table", "whole"]
+
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_FILE_KEY = b"treecomp.file"
+
+
+def open_table(
+    data: Any, options: ReadOptions, expected: Collection[str] = (), *, is_streamed: bool = False
+) -> AbstractContextManager[Table]:
+    """`expected` are names that help to find a file's header. "-" is standard input."""
+    if options:
+        options = _checked(options)
+    if isinstance(data, str | os.PathLike | io.IOBase):
+        return _open_file(data, options, expected, is_streamed)
+    table = open_memory(data, options.get("names"))
+    if isinstance(data, pa.Table) and _FILE_KEY in (marks := data.schema.metadata or {}):
+        table = replace(
+            table,
+            file=marks[_FILE_KEY].decode(),
+            has_names=bool(marks[b"has_names"]) or options.get("names") is not None,
+            is_text=bool(marks[b"is_text"]),
+            decimal=marks[b"decimal"].decode() or None,
+        )
+    return nullcontext(table)
+
+
+def _checked(options: ReadOptions) -> ReadOptions:
+    for key in options:
+        if key not in ReadOptions.__annotations__:
+            raise no_such("option", key, ReadOptions.__annotations__)
+    checked = options.copy()
+    if isinstance(names := options.get("names"), str):
+        checked["names"] = [name.strip() for name in names.split(",")]
+    elif names is not None:
+        checked["names"] = list(names)
+    if (separator := options.get("separator")) in ("\\t", "tab"):
+        checked["separator"] = "\t"
+    elif separator is not None and not (
+        isinstance(separator, str) and len(separator.encode()) == 1 and separator not in '"\r\n\0'
+    ):
+        raise TreecompError(f'the separator is one ASCII character or "tab", not {separator!r}')
+    if options.get("decimal") not in (None, ".", ","):
+        raise no_such("decimal mark", options["decimal"], ".,")
+    if options.get("header") not in (None, True, False):
+        raise TreecompError(f"header is True or False, not {options['header']!r}")
+    return checked
+
+
+@contextmanager
+def _open_file(
+    data: Any, options: ReadOptions, expected: Collection[str], is_streamed: bool
+) -> Iterator[Table]:
+    from treecomp.tables import delimited, formats
+
+    with ExitStack() as stack:
+        if isinstance(data, io.TextIOBase):
+            stream = Stream(io.BytesIO(data.read().encode()), "the file")
+        elif isinstance(data, io.IOBase):
+            stream = Stream(data if hasattr(data, "peek") else io.BytesIO(data.read()), "the file")
+        elif data == "-":
+            stream = Stream(sys.stdin.buffer, "standard input")
+        else:
+            with reading(name := os.fsdecode(data)):
+                stream = Stream(stack.enter_context(open(data, "rb")), name)
+        if stream.start.startswith(_WORKBOOK_MAGIC):
+            yield formats.open_workbook(stream, expected, options)
+            return
+        if stream.start.startswith(b"PAR1\x15") or _has_suffix(stream, ".parquet"):
+            table = formats.open_parquet(stream)
+        else:
+            pieces = stream.utf8(options.get("encoding"))
+            first = next(pieces, b"")
+            pieces = chain([first], pieces)
+            is_json = first[:256].lstrip().lstrip(b"[ \r\n").startswith((b'{"', b'{ "'))
+            if not is_json and not _has_suffix(stream, ".jsonl", ".ndjson", ".json"):
+                yield delimited.open_delimited(stream, pieces, expected, options)
+                return
+            table = formats.open_json_lines(stream, pieces, is_streamed, options.get("decimal"))
+        names = options.get("names")
+        yield replace(table, names=given_names(names, len(table.names))) if names else table
+
+
+def _has_suffix(stream: Stream, *suffixes: str) -> bool:
+    return stream.name.lower().removesuffix(".gz").endswith(suffixes)
+
+
+def whole(table: Table, positions: Sequence[int], threads: int = 1) -> Batch:
+    """All the rows as one batch."""
+    parts = list(stream_threads(lambda pending: pending(), table.batches(positions), threads))
+    if len(parts) == 1:
+        return parts[0]
+    firsts = [0, *accumulate(part.n_rows for part in parts)]
+
+    def column(position: int) -> pa.ChunkedArray:
+        columns = [part.column(position) for part in parts]
+        return pa.chunked_array(
+            [chunk for each in columns for chunk in getattr(each, "chunks", [each])]
+        )
+
+    def place(row: int) -> str:
+        index = bisect_right(firsts, row) - 1
+        return parts[index].place(row - firsts[index])
+
+    return Batch(firsts[-1], column, place)
+
+
+def read_table(data: Any, **options: Unpack[ReadOptions]) -> pa.Table:
+    """The cells as they stand. Those of a file are still read as a file's when they come back."""
+    with open_table(data, options) as table:
+        positions = range(len(table.names))
+        rows = whole(table, positions)
+    columns = [arrow_column(rows.column(position)) for position in positions]
+    marks = table.file and {
+        _FILE_KEY: table.file.encode(errors="replace"),
+        b"has_names": b"1" * table.has_names,
+        b"is_text": b"1" * table.is_text,
+        b"decimal": table.decimal or "",
+    }
+    return pa.Table.from_arrays(columns, list(table.names), metadata=marks)
+
+
+def arrow_column(cells: Any) -> pa.Array | pa.ChunkedArray:
+    """Any column as Arrow holds it. One that mixes types becomes text."""
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return cells
+    if hasattr(cells, "__arrow_c_stream__"):
+        return pa.chunked_array(cells)
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        values, indices = distinct(as_column(cells))
+        words = [None if is_missing(value) else str(value) for value in values]
+        return pa.array(words, pa.string()).take(indices)

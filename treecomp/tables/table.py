@@ -1,0 +1,125 @@
+"""The one shape that every file, frame, array and list is given before its cells are read."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from numpy.typing import NDArray
+
+from treecomp.errors import TreecompError, no_such
+from treecomp.tables.spelling import folded
+
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 10_000
+MAX_CATEGORY_LENGTH = 1_000_000
+MAX_ROW_BYTES = 32 << 20
+
+
+def numbered_place(row: int) -> str:
+    return f"row {row + 1:,}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some consecutive rows. A column is whatever holds its cells: Arrow, NumPy or a list."""
+
+    n_rows: int
+    column: Callable[[int], Any]  # by position in the table
+    place: Callable[[int], str] = numbered_place  # where a row stands, for messages
+    progress: float | None = None  # the share of the table that is read with this batch
+
+
+Pending = Callable[[], Batch]  # parses when called, so that any thread can do it
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An open table. Its rows can be read once."""
+
+    names: Sequence[str]
+    # Takes the positions of the columns that are wanted, and gives at least one batch.
+    batches: Callable[[Sequence[int]], Iterable[Pending]]
+    has_names: bool = True  # if not, `names` are made up, and columns are bound by position
+    file: str | None = None  # its name; the cells of a file are tidied, those in memory are not
+    is_text: bool = False  # whether the format leaves it to the reader to tell numbers from words
+    decimal: str | None = None  # the decimal mark, if it is known for the whole table
+    matrix: NDArray[Any] | None = None  # the table itself, if it is a 2-D array
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_width(len(self.names))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _folded_positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names if self.file else ()):
+            positions.setdefault(folded(name), []).append(position)
+        return positions
+
+    @cached_property
+    def _repeated(self) -> set[str]:
+        if len(self._positions) == len(self.names):
+            return set()
+        return {name for name, count in Counter(self.names).items() if count > 1}
+
+    def find(self, name: Any) -> int | None:
+        """A column's position. A file's header may spell the name in another letter case."""
+        position = self._positions.get(str(name))
+        if position is None:
+            if isinstance(name, Integral) and -len(self.names) <= int(name) < len(self.names):
+                return int(name) % len(self.names)
+            alike = self._folded_positions.get(folded(str(name)), [])
+            if len({self.names[each] for each in alike}) != 1:
+                return None
+            position = alike[0]
+        if self.names[position] in self._repeated:
+            raise self.refusal(f'the column name "{name}" is repeated; give each its own name')
+        return position
+
+    def position(self, name: Any) -> int:
+        position = self.find(name)
+        if position is None:
+            advice = "" if self.has_names else "; the table has no header, so give it names"
+            raise self.refusal(f"{no_such('column', name, self.names)}{advice}")
+        return position
+
+    def refusal(self, fault: str, place: str | None = None) -> TreecompError:
+        where = ", ".join(filter(None, (self.file, place)))
+        return TreecompError(f"{where}: {fault}" if where else fault)
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise TreecompError(f"the table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def made_up_name(position: int) -> str:
+    return f"x{position}"
+
+
+def given_names(names: Sequence[str], width: int) -> list[str]:
+    """The user's names. As in the textbook, the labels' column at the end may go unnamed."""
+    given = [str(name) for name in names]
+    if len(given) == width - 1:
+        given.append("label" if "class" in given else "class")
+    if len(given) != width:
+        raise TreecompError(f"names has {len(given)} entries, but the table has {width} columns")
+    return given
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(cell: object) -> str:
+    """A cell as a message shows it: short, and with no control characters."""
+    text = str(cell)
+    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:60])
+    return f'"{shown}{"…" if len(text) > 60 else ""}"'
