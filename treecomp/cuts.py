@@ -5,6 +5,7 @@ import numpy as np
 from treecomp.tree import Floats
 
 _EXACT_POWERS = 22  # 10**22 is the largest power of ten that a float holds exactly
+_POWERS = np.array([float(10 ** max(n, 0)) for n in range(-_EXACT_POWERS, _EXACT_POWERS + 1)])
 
 
 def short_cuts(low: Floats, high: Floats) -> Floats:
@@ -16,13 +17,15 @@ def short_cuts(low: Floats, high: Floats) -> Floats:
         beside = np.where(np.isfinite(high), np.floor(high - np.abs(high) / 2 - 1), 0.0)
         cuts = np.where(np.isneginf(low), beside, cuts)
         pending = np.flatnonzero(np.isfinite(slack) & (slack > 0))
-        places = -np.floor(np.log10(slack[pending])) - 2
-        for extra in range(4):
-            digits = np.clip(places + extra, -_EXACT_POWERS, _EXACT_POWERS)
-            up, down = 10.0 ** np.maximum(digits, 0), 10.0 ** np.maximum(-digits, 0)
+        # A step of 10**-places is too wide to be sure of, and the next one always fits.
+        places = -np.floor(np.log10(slack[pending])).astype(np.intp) - 1
+        for _ in range(2):
+            digits = np.clip(places, -_EXACT_POWERS, _EXACT_POWERS)
+            up, down = _POWERS[_EXACT_POWERS + digits], _POWERS[_EXACT_POWERS - digits]
             rounded = np.rint(middle[pending] * up / down) * down / up
             fits = np.abs(rounded - middle[pending]) <= slack[pending]
             fits &= (low[pending] <= rounded) & (rounded < high[pending])
-            cuts[pending[fits]] = rounded[fits]
-            pending, places = pending[~fits], places[~fits]
+            cuts[pending] = np.where(fits, rounded, cuts[pending])
+            missed = np.flatnonzero(~fits)
+            pending, places = pending[missed], places[missed] + 1
     return cuts + 0.0  # never -0.0

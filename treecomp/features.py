@@ -3,7 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Number
 from typing import Any, Literal
+
+import numpy as np
 
 from treecomp.errors import TreecompError
 
@@ -95,6 +98,8 @@ class Feature:
             if not self.is_numbered:
                 return self.codes.get(value, self.unseen_code)
             value = spelled_number(value)
+        elif not isinstance(value, Number | np.bool_):  # a date, say, which trains as its text
+            return self.codes.get(str(value), self.unseen_code)
         return self.number_codes.get(value, self.unseen_code)
 
     def number(self, value: Any) -> float:
