@@ -70,7 +70,7 @@ def rule_of(model, record):
 
 
 def regrown(model, seed, spoil=False):
-    """A full grid of tests in another order, with the model's answers; or with one of them wrong."""
+    """A full grid of tests in another order, with the model's answers, or with one spoilt."""
     rng = random.Random(seed)
     forest = model.forest
     features = rng.sample(forest.features, len(forest.features))

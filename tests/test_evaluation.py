@@ -28,7 +28,9 @@ def test_class_metrics_are_scikit_learns():
     found, answers = model.evaluate(new_x, new_y), model.predict(new_x)
     assert found.accuracy == metrics.accuracy_score(new_y, answers)
     assert found.confusion == metrics.confusion_matrix(new_y, answers).tolist()
-    expected = metrics.precision_recall_fscore_support(new_y, answers, zero_division=np.nan)
+    expected = metrics.precision_recall_fscore_support(
+        new_y, answers, average=None, zero_division=np.nan
+    )
     for name, values in zip(("precision", "recall", None, "rows"), expected, strict=True):
         if name:
             ours = np.array([getattr(each, name) for each in found.classes], float)
@@ -156,7 +158,7 @@ def test_neighbours_are_scikit_learns_on_the_dating_table_but_for_ties(scale):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_nearest_row_is_that_of_a_plain_search(seed):
     rng = np.random.default_rng(seed)
-    n = [2, 31, 32, 33, 64, 100, 200, 300][seed]
+    n = [3, 31, 32, 33, 64, 100, 200, 300][seed]
     frame = pd.DataFrame({"a": rng.random(n + 40), "kind": rng.choice(list("pqrs"), n + 40)})
     frame.loc[n + 1, "a"] = np.nan
     training, queries = frame[:n], frame[n:]

@@ -20,6 +20,7 @@ from tests.support import (
 )
 from treecomp.checking import check_forest
 from treecomp.inspection.pictures import picture
+from treecomp.inspection.plots import plane
 
 PENGUINS = EXAMPLES / "penguins.csv"
 AWKWARD = ["</text>", "a&b", "\\N", "$x$", "纹理", "{{x}}"]
@@ -105,6 +106,10 @@ def test_plotted_regions_hold_the_models_answers(tmp_path, kind):
         model = treecomp.train(frame, target, task=kind, algorithm="id3", max_depth=4)
     model.save(path)
     flags = ["--target", "species"] if kind == "forest" else []
+    others = {"island": "Dream", "bill_depth_mm": 17, "body_mass_g": 4000, "sex": "", "year": 2008}
+    for name, value in (others | {"species": "Adelie"}).items():
+        flags += ["--hold", f"{name}={value}"] * (name in model.features)
+    flags += ["-x", "bill_length_mm", "-y", "flipper_length_mm"]
     result = run("plot", path, PENGUINS, *flags, "-o", tmp_path / "plot.svg", "--json")
     found = json.loads(result.stdout)
     assert ElementTree.parse(tmp_path / "plot.svg").getroot().tag.endswith("svg")
@@ -115,6 +120,13 @@ def test_plotted_regions_hold_the_models_answers(tmp_path, kind):
         row = found["answers"][np.searchsorted(found["y_edges"], y) - 1]
         answer = model.predict_one(found["held"] | {found["x"]: x, found["y"]: y})
         assert row[np.searchsorted(found["x_edges"], x) - 1] == answer
+
+
+def test_tests_of_other_columns_go_the_way_of_most_rows():
+    kinds = {"x": [1, 1, 1, 5, 5, 5], "y": [2, 3, 2, 3, 2, 3], "kind": list("ppqqqp")}
+    model = treecomp.train(kinds, list("aabccd"))
+    found = plane(model.forest, kinds, "x", "y", target=list("aabccd")).to_dict()
+    assert (found["answers"], found["is_exact"]) == ([["a", "c"]], False)
 
 
 def test_a_plot_has_a_dot_for_each_row_and_refuses_other_columns():

@@ -16,7 +16,8 @@ QUIET = [
     "--disable-sync",
 ]
 # One round trip for a whole record: it types each value, as a user's edit would.
-FILL = """(values) => document.querySelectorAll("#record input, #record select").forEach((field, n) => {
+FILL = """(values) =>
+  document.querySelectorAll("#record input, #record select").forEach((field, n) => {
     field.value = values[n];
     field.dispatchEvent(new Event("input", { bubbles: true }));
 })"""

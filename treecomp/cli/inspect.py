@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from treecomp.cli.reading import reading_options
-from treecomp.errors import TreecompError, no_such
+from treecomp.cli.records import typed_record, typed_values
+from treecomp.errors import TreecompError
 
 if TYPE_CHECKING:
     from treecomp.model import Model
@@ -177,7 +178,7 @@ def explain_command(
     loaded = load_model(model, tree)
     loaded.forest.tree  # noqa: B018 (a forest is refused before its record is asked for)
     if data is None:
-        values = _typed_record(loaded, record)
+        values = typed_record(loaded.forest, record)
     else:
         from treecomp.inspection.placing import record_at
 
@@ -235,6 +236,7 @@ def diff_command(
 @click.argument("data")
 @click.option("-x", "--x", metavar="COL", help="Across.  [default: the most important number]")
 @click.option("-y", "--y", metavar="COL", help="Upwards.  [default: the next]")
+@click.option("--hold", multiple=True, metavar="COL=VALUE", help="Fix another column; repeatable.")
 @_target_option
 @reading_options
 @tree_option
@@ -245,6 +247,7 @@ def plot_command(
     data: str,
     x: str | None,
     y: str | None,
+    hold: tuple[str, ...],
     tree: int | None,
     output: Path | None,
     as_json: bool,
@@ -252,7 +255,8 @@ def plot_command(
 ) -> None:
     """Scatter two numeric columns over the model's decision regions.
 
-    Other columns are held at their median or commonest value. --json prints the regions as a grid.
+    A test of any other column goes the way of most training rows, unless --hold gives its value.
+    --json prints the regions as a grid.
 
     \b
       treecomp plot penguins.json data/penguins.csv -o penguins.png
@@ -264,7 +268,10 @@ def plot_command(
 
     from treecomp.inspection.plots import plane
 
-    regions = plane(load_model(model, tree).forest, data, x, y, **given(options))
+    loaded = load_model(model, tree)
+    regions = plane(
+        loaded.forest, data, x, y, hold=typed_values(loaded.forest, hold), **given(options)
+    )
     if output:
         from treecomp.inspection.canvas import image
         from treecomp.inspection.scatter import draw
@@ -348,31 +355,3 @@ def _share(text: str) -> float:
         return float(text[:-1] + "e-2") if text.endswith("%") else float(text)
     except ValueError:
         raise TreecompError(f'--fail-over is a share such as 0.01 or 1%, not "{text}"') from None
-
-
-def _typed_record(model: Model, arguments: tuple[str, ...]) -> dict[str, Any]:
-    if len(arguments) == 1 and arguments[0].lstrip().startswith("{"):
-        try:
-            record: dict[str, Any] = json.loads(arguments[0])
-        except (ValueError, RecursionError) as error:
-            raise TreecompError(f"the record is not valid JSON: {error}") from None
-        for name, value in record.items():
-            if isinstance(value, list | dict):
-                raise TreecompError(f'column "{name}" must hold one value, not {json.dumps(value)}')
-    else:
-        record = {}
-        known = [*model.features, model.forest.target]
-        for argument in arguments:
-            # Names may hold "=" too, so the longest one that fits is meant.
-            name = max((n for n in known if argument.startswith(f"{n}=")), key=len, default=None)
-            if name is None and "=" not in argument:
-                raise TreecompError(f'"{argument}" is not COLUMN=VALUE; for a table, use --data')
-            if name is None:
-                raise no_such("column", argument.partition("=")[0], model.features)
-            if name in record:
-                raise TreecompError(f'column "{name}" is given twice')
-            record[name] = argument[len(name) + 1 :]
-    needed = (model.features[index] for index in model.forest.used)
-    if absent := [f'"{name}"' for name in needed if name not in record]:
-        raise TreecompError(f"the record also needs {', '.join(absent)}; an empty value is missing")
-    return record

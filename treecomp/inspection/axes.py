@@ -84,7 +84,7 @@ class Axis:
         fewest = next((digits for digits in range(6) if round(near, digits) == near), 0)
         for digits in range(fewest, 18):
             step = 10.0**-digits * (-1 if downwards else 1)
-            for number in (round(edge, digits), round(edge + step, digits)):
+            for number in (round(edge, digits), round(round(edge, digits) + step, digits)):
                 if first <= self.place(number) < stop:
                     return int(number) if digits == 0 and abs(number) < 2**53 else number + 0.0
         return high if math.isfinite(high) or low is None else math.nextafter(low, high)

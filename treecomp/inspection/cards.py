@@ -17,7 +17,6 @@ _MOST_BRANCHES = 30  # of one split, where the whole tree does not fit
 @dataclass(frozen=True)
 class Card:
     parent: int  # its place among the cards; -1 for the root
-    depth: int
     caption: list[str]  # the lines on the branch that leads here
     gaps: str  # such as "or missing"
     title: str
@@ -42,10 +41,9 @@ class Cards:
         stack: list[tuple[int | None, int, int, dict[str, int]]] = [(0, -1, -1, {})]
         while stack:
             node, split, parent, box = stack.pop()
-            depth = cards[parent].depth + 1 if cards else 0
             if node is None:
                 rest = f"{len(router.children(split)) - len(opened[split]):,} more branches"
-                cards.append(Card(parent, depth, [], "", "…", rest, "#ffffff", [], True))
+                cards.append(Card(parent, [], "", "…", rest, "#ffffff", [], True))
                 continue
             caption: tuple[list[str], str] = ([], "")
             if node:
@@ -59,9 +57,7 @@ class Cards:
             title, remark = self._words(node, bool(shown))
             is_folded = not shown and not digest.rule[node]
             fill = self.fill(node) if digest.rule[node] else "#ffffff"
-            cards.append(
-                Card(parent, depth, *caption, title, remark, fill, self.shares(node), is_folded)
-            )
+            cards.append(Card(parent, *caption, title, remark, fill, self.shares(node), is_folded))
         return cards
 
     @property

@@ -54,7 +54,7 @@ class Condition:
         elif self.ranges:
             values = " or ".join(_caption(*each) for each in self.ranges)
         else:
-            values = "not " * self.negated + self.named(most)
+            values = "all but " * self.negated + self.named(most)
         if not values:
             return self.gaps or "never", ""
         return values, self.gaps and f"or {self.gaps}"

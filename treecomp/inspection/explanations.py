@@ -150,7 +150,7 @@ def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) ->
     """Leaves with another answer that need the fewest columns changed, and those columns' boxes.
 
     A record reaches a leaf once each column lies in the leaf's box, so the columns outside it are
-    exactly those that must change. Their number only grows on the way down, which bounds the search.
+    exactly those that must change. They only grow on the way down, which bounds the search.
     """
     router, answers = digest.router, digest.answers
     fewest = len(places)

@@ -53,17 +53,19 @@ class Drawing:
 
 def lay_out(deck: Cards) -> Drawing:
     drawing, cards = Drawing(), deck.cards
-    lefts, widths = _columns(cards)
-    top = _draw_heading(drawing, deck, max(lefts[-1] + widths[-1], 480))
-    middles = [top + _ROW * (row + 0.5) for row in _rows(cards)]
-    for card, y in zip(cards, middles, strict=True):
-        _draw_card(drawing, card, lefts[card.depth], y, widths[card.depth])
-        if card.depth:
-            start, parent_y = lefts[card.depth - 1] + widths[card.depth - 1], middles[card.parent]
+    children: list[list[int]] = [[] for _ in cards]
+    for place, card in enumerate(cards[1:], 1):
+        children[card.parent].append(place)
+    spans = _spans(cards, children)
+    right = max(end for _, end in spans)
+    top = _draw_heading(drawing, deck, max(right, 480))
+    middles = [top + _ROW * (row + 0.5) for row in _rows(children)]
+    for card, (left, end), y in zip(cards, spans, middles, strict=True):
+        _draw_card(drawing, card, left, y, end - left)
+        if card.parent >= 0:
+            start, parent_y = spans[card.parent][1], middles[card.parent]
             turn = start + _ELBOW
-            drawing.lines.append(
-                [(start, parent_y), (turn, parent_y), (turn, y), (lefts[card.depth], y)]
-            )
+            drawing.lines.append([(start, parent_y), (turn, parent_y), (turn, y), (left, y)])
             for rise, line in enumerate(reversed(card.caption)):
                 drawing.texts.append(Text(turn + 6, y - 5 - rise * _LEADING, line, _CAPTION))
             if card.gaps:
@@ -72,37 +74,33 @@ def lay_out(deck: Cards) -> Drawing:
     for note in deck.notes:
         bottom += 1.5 * _LEADING
         drawing.texts.append(Text(_MARGIN, bottom, note, _CAPTION, FAINT))
-    drawing.width = max(lefts[-1] + widths[-1], *(text.right for text in drawing.texts)) + _MARGIN
+    drawing.width = max(right, *(text.right for text in drawing.texts)) + _MARGIN
     drawing.height = bottom + _MARGIN
     return drawing
 
 
-def _columns(cards: list[Card]) -> tuple[list[float], list[float]]:
-    """Where the boxes at each depth start, and how wide they are."""
-    n_columns = max(card.depth for card in cards) + 1
-    boxes, captions = [56.0] * n_columns, [0.0] * n_columns
-    for card in cards:
-        words = max(_width(card.title, _TITLE, bold=True), _width(card.remark, _REMARK))
-        boxes[card.depth] = max(boxes[card.depth], round(words) + 2 * _PADDING)
-        lines = (_width(line, _CAPTION) for line in card.caption)
-        captions[card.depth] = max(captions[card.depth], _width(card.gaps, _REMARK), *lines)
-    lefts = [_MARGIN]
-    for depth in range(1, n_columns):
-        lefts.append(lefts[-1] + boxes[depth - 1] + _ELBOW + round(captions[depth]) + 12)
-    return lefts, boxes
+def _spans(cards: list[Card], children: list[list[int]]) -> list[tuple[float, float]]:
+    """Where each box starts and ends. Siblings start together, after their longest caption."""
+    lefts, spans = {0: _MARGIN}, []
+    for place, card in enumerate(cards):
+        words = max(_width(card.title, _TITLE, bold=True), _width(card.remark, _REMARK), 40)
+        end = lefts[place] + round(words) + 2 * _PADDING
+        spans.append((lefts[place], end))
+        below = [cards[child] for child in children[place]]
+        captions = [_width(line, _CAPTION) for each in below for line in each.caption]
+        captions += [_width(each.gaps, _REMARK) for each in below]
+        lefts |= dict.fromkeys(children[place], end + _ELBOW + round(max(captions, default=0)) + 12)
+    return spans
 
 
-def _rows(cards: list[Card]) -> list[float]:
+def _rows(children: list[list[int]]) -> list[float]:
     """Leaves take the rows in turn, and a split lies midway between its outermost children."""
-    children: list[list[int]] = [[] for _ in cards]
-    for place, card in enumerate(cards[1:], 1):
-        children[card.parent].append(place)
     leaves = (place for place, below in enumerate(children) if not below)
     rows = {place: float(row) for row, place in enumerate(leaves)}
-    for place in reversed(range(len(cards))):
+    for place in reversed(range(len(children))):
         if below := children[place]:
             rows[place] = (rows[below[0]] + rows[below[-1]]) / 2
-    return [rows[place] for place in range(len(cards))]
+    return [rows[place] for place in range(len(children))]
 
 
 def _draw_heading(drawing: Drawing, deck: Cards, right: float) -> float:

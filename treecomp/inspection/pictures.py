@@ -12,10 +12,9 @@ from treecomp.inspection.options import whole_number
 from treecomp.inspection.pages import render
 from treecomp.tree import Forest
 
-SUFFIXES = (".dot", ".svg", ".png")
-
-# As much as a reader can take in: levels, and leaves.
-_IN_A_FILE, _IN_A_NOTEBOOK = (14, 100), (6, 32)
+# As much as a reader can take in, as levels and leaves. An SVG file scrolls; an image is shrunk.
+_LIMITS = {".dot": (None, None), ".svg": (20, 120), ".png": (8, 32)}
+SUFFIXES = tuple(_LIMITS)
 _MOST_PIXELS, _LONGEST_SIDE = 30e6, 32000
 
 
@@ -23,10 +22,8 @@ def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | byte
     """With no `depth`, DOT has the whole tree, and an image as much as can be read."""
     require_lone(forest, suffix)
     digest = Digest(forest)
-    if depth is not None:
-        deck = Cards(digest, whole_number("depth", depth, 0), None)
-    else:
-        deck = Cards(digest, None, None) if suffix == ".dot" else Cards(digest, *_IN_A_FILE)
+    limits = _LIMITS[suffix] if depth is None else (whole_number("depth", depth, 0), None)
+    deck = Cards(digest, *limits)
     if suffix == ".dot":
         return render("picture.dot.j2", deck=deck, colours=colours)
     return _svg(deck) if suffix == ".svg" else _png(lay_out(deck))
@@ -34,7 +31,7 @@ def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | byte
 
 def notebook_svg(forest: Forest) -> str | None:
     """None for a forest, which a notebook then shows as text."""
-    return None if forest.combine else _svg(Cards(Digest(forest), *_IN_A_NOTEBOOK))
+    return None if forest.combine else _svg(Cards(Digest(forest), *_LIMITS[".png"]))
 
 
 def _svg(deck: Cards) -> str:

@@ -1,34 +1,38 @@
 """A scatter of two numeric columns, over the answers that the model gives there."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.building import arrange
 from treecomp.errors import TreecompError, no_such
-from treecomp.features import Category
+from treecomp.features import Category, Feature
 from treecomp.inspection.importances import importances
 from treecomp.inspection.options import split_options
-from treecomp.inspection.placing import coded_answers
 from treecomp.inspection.results import jsonable
 from treecomp.inspection.wording import quoted
+from treecomp.scoring.predictor import Predictor
 from treecomp.tables.binding import read_labelled
+from treecomp.tables.categories import code_type
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
-from treecomp.tree import Floats, Forest
+from treecomp.threads import thread_count
+from treecomp.tree import LEAF, Floats, Forest, Tree
 
 _MOST_CELLS = 400  # along each side; a model with fewer cuts there is drawn exactly
-_CELLS_PER_BATCH = 4_000_000  # of the table that is scored, which is as wide as the model
 
 
 class PlotOptions(ReadOptions, total=False):
     target: Any  # the data's column of true answers, or the answers themselves
+    hold: Mapping[str, Any] | None  # values for other columns
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """The model's answers over two columns, with every other one held at a typical value."""
+    """The model's answers over two columns."""
 
     dataset: Dataset
     x: int
@@ -37,6 +41,7 @@ class Plane:
     y_edges: Floats
     answers: NDArray[Any]  # [y cell, x cell]: class indices or numbers
     held: dict[str, Category | None]
+    is_exact: bool  # if not, splits on the other columns went the way of most training rows
 
     def to_dict(self) -> dict[str, Any]:
         classes, features = self.dataset.classes, self.dataset.features
@@ -45,6 +50,7 @@ class Plane:
             "x": features[self.x].name,
             "y": features[self.y].name,
             "held": jsonable(self.held),
+            "is_exact": self.is_exact,
             "x_edges": self.x_edges.tolist(),
             "y_edges": self.y_edges.tolist(),
             "answers": jsonable(answers.tolist()),
@@ -64,40 +70,79 @@ def plane(
 ) -> Plane:
     reading = split_options(options, PlotOptions, data)
     across, up = _choose_columns(forest, x, y)
-    features = sorted({*forest.used, across, up})
-    dataset = read_labelled(forest, data, options.get("target"), features, **reading)
-    x_edges, y_edges = (_edges(forest, dataset, index) for index in (across, up))
-    typical = {index: _typical(dataset, index) for index in features if index not in (across, up)}
+    held, cells = _held(forest, options.get("hold") or {}, (across, up))
+    dataset = read_labelled(forest, data, options.get("target"), (across, up), **reading)
+    known = {across, up, *cells}
+    flat = replace(forest, trees=tuple(_testing_only(tree, known) for tree in forest.trees))
+    x_edges, y_edges = (_edges(flat, dataset, index) for index in (across, up))
 
     # A cell's upper edge is inside it, since a split sends `x <= cut` one way.
-    xs, ys = (each.ravel() for each in np.meshgrid(x_edges[1:], y_edges[1:]))
-    answers, step = [], max(_CELLS_PER_BATCH // len(features), 1)
-    for first in range(0, len(xs), step):
-        columns = {across: xs[first : first + step], up: ys[first : first + step]}
-        size = len(columns[across])
-        columns |= {index: np.repeat(cell, size) for index, cell in typical.items()}
-        grid = replace(dataset, columns=columns, labels=np.zeros(size, dataset.labels.dtype))
-        answers.append(coded_answers(forest, grid, None))
+    xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
+    columns = {index: np.repeat(cell, xs.size) for index, cell in cells.items()}
+    columns |= {across: xs.ravel(), up: ys.ravel()}
+    answers = Predictor(flat).answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
+    return Plane(dataset, across, up, x_edges, y_edges, answers, held, known >= {*forest.used})
 
+
+def _held(
+    forest: Forest, hold: Mapping[str, Any], axes: tuple[int, int]
+) -> tuple[dict[str, Category | None], dict[int, Any]]:
+    """The held values by name, and as cells by feature index."""
+    if not isinstance(hold, Mapping):
+        raise TreecompError(f"hold maps columns to values, but is {hold!r}")
     held: dict[str, Category | None] = {}
-    for index, cell in typical.items():
+    cells: dict[int, Any] = {}
+    for name, value in hold.items():
+        index = _index(forest, name)
         feature = forest.features[index]
+        if index in axes:
+            raise TreecompError(f"column {quoted(name)} is plotted, so it cannot be held")
         if feature.is_categorical:
-            held[feature.name] = (*feature.categories, None, "(unseen)")[int(cell)]
+            if (code := feature.code(value)) == feature.unseen_code:
+                raise no_such(f"category of {quoted(name)} called", value, feature.categories)
+            held[name] = (*feature.categories, None)[code]
+            cells[index] = code_type(len(feature.categories)).type(code)
         else:
-            held[feature.name] = None if np.isnan(cell) else float(cell)
-    grid_shape = (len(y_edges) - 1, len(x_edges) - 1)
-    cells = np.concatenate(answers).reshape(grid_shape)
-    return Plane(dataset, across, up, x_edges, y_edges, cells, held)
+            cells[index] = number = Feature(name).number(value)
+            held[name] = None if np.isnan(number) else number
+    return held, cells
+
+
+def _testing_only(tree: Tree, features: Collection[int]) -> Tree:
+    """Each split on another column gives way to its child with the most rows."""
+    is_dropped = ~np.isin(tree.feature, [LEAF, *features])
+    heaviest_first = np.lexsort((-tree.rows, tree.parent))  # siblings keep their range of places
+    stand_in = np.arange(tree.n_nodes)
+    for level in reversed(tree.levels):
+        dropped = level.start + np.flatnonzero(is_dropped[level])
+        stand_in[dropped] = stand_in[heaviest_first[tree.child_start[dropped]]]
+    return arrange(
+        feature=tree.feature[stand_in],
+        cut=tree.cut[stand_in],
+        otherwise=tree.otherwise[stand_in],
+        child_ranges=(tree.child_start[stand_in], np.diff(tree.child_start)[stand_in]),
+        children=np.arange(tree.n_nodes),
+        member_ranges=(tree.member_start, np.diff(tree.member_start)),
+        members=tree.members,
+        rows=tree.rows[stand_in],
+        label=tree.label[stand_in],
+        value_ranges=(tree.value_start[stand_in], np.diff(tree.value_start)[stand_in]),
+        outputs=tree.outputs,
+        values=tree.values,
+    )[0]
+
+
+def _index(forest: Forest, name: str) -> int:
+    names = [feature.name for feature in forest.features]
+    if name not in names:
+        raise no_such("column", name, names)
+    return names.index(name)
 
 
 def _choose_columns(forest: Forest, x: str | None, y: str | None) -> tuple[int, int]:
     """Those that are not named are the most important numeric ones."""
-    places = {feature.name: index for index, feature in enumerate(forest.features)}
     for name in (x, y):
-        if name is not None and name not in places:
-            raise no_such("column", name, places)
-        if name is not None and (kind := forest.features[places[name]].kind) != "numeric":
+        if name is not None and (kind := forest.features[_index(forest, name)].kind) != "numeric":
             raise TreecompError(f"a plot needs numeric columns, but {quoted(name)} is {kind}")
     if x is not None and x == y:
         raise TreecompError(f"a plot needs two columns, but x and y are both {quoted(x)}")
@@ -105,7 +150,8 @@ def _choose_columns(forest: Forest, x: str | None, y: str | None) -> tuple[int, 
     if len(numeric) < 2:
         raise TreecompError(f"a plot needs two numeric columns, but the model has {len(numeric)}")
     spare = (name for name in importances(forest) if name in numeric and name not in (x, y))
-    return places[next(spare) if x is None else x], places[next(spare) if y is None else y]
+    across, up = (_index(forest, next(spare) if name is None else name) for name in (x, y))
+    return across, up
 
 
 def _edges(forest: Forest, dataset: Dataset, index: int) -> Floats:
@@ -126,14 +172,3 @@ def _edges(forest: Forest, dataset: Dataset, index: int) -> Floats:
     band = forest.features[index].missing_range
     ends = np.clip([np.nextafter(band[0], -np.inf), band[1]], low, high) if band else []
     return np.unique(np.concatenate(([low, high], cuts, ends)))
-
-
-def _typical(dataset: Dataset, index: int) -> Any:
-    """The commonest category or the median number, as a cell of the column's own type."""
-    column = dataset.columns[index]
-    if dataset.features[index].is_categorical:
-        return column.dtype.type(np.bincount(column).argmax())
-    present = column[~np.isnan(column)]
-    return (
-        np.partition(present, len(present) // 2)[len(present) // 2] if len(present) else column[0]
-    )

@@ -36,7 +36,7 @@ def draw(plane: "Plane") -> Figure:
     figure = Figure(figsize=(8, 5.6), dpi=130, layout="constrained")
     axes = figure.add_subplot()
     mesh = (plane.x_edges, plane.y_edges, plane.answers)
-    size = float(np.clip(12_000 / max(len(rows), 1), 4, 30))
+    size = float(np.clip(30_000 / max(len(rows), 1), 6, 30))
     dots = {"s": size, "edgecolors": "white", "linewidths": size / 60, "rasterized": size < 30}
     if classes:
         colours = [class_colour(index) for index in range(len(classes))]
@@ -49,10 +49,12 @@ def draw(plane: "Plane") -> Figure:
         for text, name in zip([legend.get_title(), *legend.texts], [target, *names], strict=True):
             text.set(text=name, **letters)
     else:
-        scale = Normalize(dataset.labels.min(), dataset.labels.max())
+        scale = Normalize(
+            *np.quantile(dataset.labels, (0.02, 0.98))
+        )  # outliers would dull the rest
         axes.pcolormesh(*mesh, cmap="viridis", norm=scale, alpha=0.45, rasterized=True)
         points = axes.scatter(xs[rows], ys[rows], c=labels, cmap="viridis", norm=scale, **dots)  # type: ignore[arg-type]
-        figure.colorbar(points).set_label(target, **letters)
+        figure.colorbar(points, extend="both").set_label(target, **letters)
     axes.set(xlim=plane.x_edges[[0, -1]], ylim=plane.y_edges[[0, -1]])
     axes.set_xlabel(x_name, **letters)
     axes.set_ylabel(y_name, **letters)
@@ -68,4 +70,5 @@ def _caption(plane: "Plane", n_points: int) -> str:
         for name, value in list(plane.held.items())[:MOST_NAMED]
     ]
     where = f" where {listing(held, len(plane.held))}" if held else ""
-    return textwrap.fill(f"Dots are {rows}. Shading is the model's answer{where}.", 90)
+    rest = "" if plane.is_exact else " Tests of other columns go the way of most training rows."
+    return textwrap.fill(f"Dots are {rows}. Shading is the model's answer{where}.{rest}", 90)
