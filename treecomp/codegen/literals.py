@@ -48,7 +48,8 @@ def rows_of(entries: Iterable[object], separator: str = ", ", margin: int = 8) -
 def python_literal(value: Category | None) -> str:
     if isinstance(value, str):
         return repr(value) if '"' in value else f'"{repr(value)[1:-1]}"'
-    return f'float("{value}")' if isinstance(value, float) and math.isinf(value) else repr(value)
+    has_no_literal = isinstance(value, float) and not math.isfinite(value)
+    return f'float("{value}")' if has_no_literal else repr(value)
 
 
 def javascript_literal(value: Category | None) -> str:

@@ -17,11 +17,11 @@ CHOICES = {
 # The options that only some languages heed.
 _LANGUAGES = {
     "layout": ("python", "c", "javascript"),
-    "prefix": ("c",),
+    "prefix": ("c", "template"),
     "float32": ("c",),
     "dialect": ("sql",),
-    "table": ("sql",),
-    "keep": ("sql",),
+    "table": ("sql", "template"),
+    "keep": ("sql", "template"),
 }
 
 
@@ -43,22 +43,21 @@ class Options:
         return {field.name: value for field, value in pairs if value != field.default}
 
 
-def heeds(language: str, option: str) -> bool:
-    """Whether an option bears on a language. A user's template is handed them all."""
-    return language == "template" or language in _LANGUAGES.get(option, (language,))
+def _heeds(language: str, option: str) -> bool:
+    return language in _LANGUAGES.get(option, (language,))
 
 
 def settle(forest: Forest, language: str, given: Mapping[str, Any], stem: str = "") -> Options:
     """`stem`, the file's name, is the default prefix."""
     kept: dict[str, Any] = {}
-    if heeds(language, "prefix"):
+    if _heeds(language, "prefix"):
         kept["prefix"] = identifier(stem, "model")
     for name, value in given.items():
         if name not in Options.__dataclass_fields__:
             raise no_such("option", name, [*Options.__dataclass_fields__, "template"])
         if value is not None:
             value = _checked(name, value)
-            if heeds(language, name):
+            if _heeds(language, name):
                 kept[name] = value
     options = Options(**kept)
     if options.proba and forest.classes is None:

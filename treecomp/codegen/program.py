@@ -48,6 +48,10 @@ class Program:
             # avr-gcc may turn a switch into an array, which would take RAM.
             self.target = replace(self.target, switch_members=_LONGEST_CHAIN)
 
+    def finished(self, text: str) -> str:
+        """A last change to the rendered text, which few languages need."""
+        return text
+
     @cached_property
     def lone(self) -> LoneTree:
         return LoneTree(self.forest)
@@ -137,7 +141,9 @@ class Program:
 
     @cached_property
     def tables(self) -> Tables:
-        return pack(self.forest.trees if self.forest.combine else [self._finest.tree], self.spelling)
+        return pack(
+            self.forest.trees if self.forest.combine else [self._finest.tree], self.spelling
+        )
 
     @property
     def leaf_answers(self) -> list[Step]:
@@ -159,9 +165,14 @@ class Program:
             outputs = np.concatenate([tree.outputs for tree in trees]).tolist()
             amounts = np.concatenate([tree.values for tree in trees]).tolist()
         else:
-            shares, spell = [self.lone.shares.answers[n] for n in self._leaves], self.spelling.number
+            shares, spell = (
+                [self.lone.shares.answers[n] for n in self._leaves],
+                self.spelling.number,
+            )
             sizes = np.array([len(each) for each in shares])
-            outputs, amounts = map(list, zip(*(pair for each in shares for pair in each), strict=True))
+            outputs, amounts = map(
+                list, zip(*(pair for each in shares for pair in each), strict=True)
+            )
         return AmountTable([0, *np.cumsum(sizes).tolist()], outputs, [*map(spell, amounts)])
 
     @property

@@ -18,7 +18,7 @@ from treecomp.errors import TreecompError, no_such
 from treecomp.features import FLAG_WORDS, MISSING_NUMBER_WORDS
 from treecomp.tree import Forest
 
-SETTINGS: dict[str, Any] = {
+_SETTINGS: dict[str, Any] = {
     "undefined": jinja2.StrictUndefined,
     "trim_blocks": True,
     "lstrip_blocks": True,
@@ -35,12 +35,16 @@ _COMPANIONS = {
 @cache
 def environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(templates.__file__).parent)
-    found = jinja2.Environment(loader=loader, auto_reload=False, **SETTINGS)
+    found = jinja2.Environment(
+        loader=loader, auto_reload=False, extensions=["jinja2.ext.do"], **_SETTINGS
+    )
     found.filters.update(
         quoted=literals.quoted,
         rows=literals.rows_of,
         c_string=literals.c_string,
         camel_case=camel_case,
+        # Jinja's own `indent` would also break lines at the other separators that text may hold.
+        nested=lambda text, width=2: text.replace("\n", "\n" + " " * width),
         spelled=lambda values, spell: map(spell, values),
         narrowest=narrowest,
         spellings=spellings,
@@ -52,14 +56,19 @@ def environment() -> jinja2.Environment:
 
 def render(template: str, program: Program, **more: Any) -> str:
     forest = program.forest
-    return environment().get_template(template).render(
-        program=program,
-        options=program.options,
-        combine=forest.combine,
-        classes=program.spelling.classes,
-        literal=program.target.literal,
-        **more,
+    text = (
+        environment()
+        .get_template(template)
+        .render(
+            program=program,
+            options=program.options,
+            combine=forest.combine,
+            classes=program.spelling.classes,
+            literal=program.target.literal,
+            **more,
+        )
     )
+    return program.finished(text)
 
 
 def render_text(forest: Forest, language: str, given: Mapping[str, Any], stem: str = "") -> str:
@@ -67,15 +76,10 @@ def render_text(forest: Forest, language: str, given: Mapping[str, Any], stem: s
     if template := options.pop("template", None):
         from treecomp.codegen.sandbox import render_own
 
-        return render_own(template, _program(forest, "template", options, stem))
+        return render_own(template, program_for(forest, "template", options, stem), _SETTINGS)
     if language not in SUFFIXES.values():
         raise no_such("language", language, dict.fromkeys(SUFFIXES.values()))
-    program = _program(forest, language, options, stem)
-    if language == "sql":
-        from treecomp.codegen.sql import Query
-
-        query = Query(program.forest, program.options)
-        return render("sql/query.j2", query)
+    program = program_for(forest, language, options, stem)
     return render(f"{language}/module.j2", program, header_name=None)
 
 
@@ -84,24 +88,33 @@ def render_with_companion(forest: Forest, path: Path, given: Mapping[str, Any]) 
     if given.get("template"):
         return {path: render_text(forest, "template", given, path.stem)}
     if suffix not in SUFFIXES:
-        raise TreecompError(f"cannot tell what to write to {path}; end it with {', '.join(SUFFIXES)}")
+        raise TreecompError(
+            f"cannot tell what to write to {path}; end it with {', '.join(SUFFIXES)}"
+        )
     language = SUFFIXES[suffix]
     if suffix not in _COMPANIONS:
         return {path: render_text(forest, language, given, path.stem)}
     companion, template = path.with_suffix(_COMPANIONS[suffix][0]), _COMPANIONS[suffix][1]
     if language == "c" and literals.quoted(companion.name) != f'"{companion.name}"':
-        raise TreecompError(f"C cannot include a header named {companion.name!r}; choose another name")
+        raise TreecompError(
+            f"C cannot include a header named {companion.name!r}; choose another name"
+        )
     _protect_companion(companion, path)
     options = {name: value for name, value in given.items() if name != "template"}
-    program = _program(forest, language, options, path.stem)
+    program = program_for(forest, language, options, path.stem)
     return {
         path: render(f"{language}/module.j2", program, header_name=companion.name),
         companion: render(template, program, header_name=companion.name),
     }
 
 
-def _program(forest: Forest, language: str, given: Mapping[str, Any], stem: str) -> Program:
-    return Program(forest, language, settle(forest, language, given, stem))
+def program_for(forest: Forest, language: str, given: Mapping[str, Any], stem: str = "") -> Program:
+    options = settle(forest, language, given, stem)
+    if language == "sql":
+        from treecomp.codegen.sql import Query
+
+        return Query(forest, options)
+    return Program(forest, language, options)
 
 
 def _protect_companion(companion: Path, path: Path) -> None:

@@ -71,7 +71,9 @@ def in_c(spelling: Spelling, options: Options) -> Spelling:
         return replace(column, literals=constants(start, column.feature.categories) + others)
 
     def double(number: float) -> str:
-        return f"{'-' * (number < 0)}{prefix}_INFINITY" if math.isinf(number) else repr(number + 0.0)
+        return (
+            f"{'-' * (number < 0)}{prefix}_INFINITY" if math.isinf(number) else repr(number + 0.0)
+        )
 
     def single(number: float) -> str:
         number = nearest_float32(number)

@@ -74,6 +74,6 @@ TARGETS = {
         table_nodes=200_000,
         switch_members=2,
     ),
-    "sql": Target(reserved=("refused", "best", "total", "true", "false", "prediction", "rule")),
+    "sql": Target(reserved=("true", "false")),  # SQLite lets a column hide these
     "template": Target(),
 }

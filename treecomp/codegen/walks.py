@@ -38,7 +38,9 @@ class LoneTree:
 
     @cached_property
     def rule(self) -> Walk:
-        return replace(self.prediction, name="rule", gives="rule", answers=self._rules.rule.tolist())
+        return replace(
+            self.prediction, name="rule", gives="rule", answers=self._rules.rule.tolist()
+        )
 
     @cached_property
     def shares(self) -> Walk:
@@ -53,7 +55,9 @@ class LoneTree:
     def finest(self, proba: bool) -> tuple[Walk, list[int]]:
         """The prediction and the rule numbers, on the tree of `shares` if it is wanted too."""
         merged = self._by_shares[0] if proba else self._rules
-        return self.labelled(merged), self._rules.original_rule[_leaf_of(self._tree, merged)].tolist()
+        return self.labelled(merged), self._rules.original_rule[
+            _leaf_of(self._tree, merged)
+        ].tolist()
 
     def labelled(self, merged: Merged) -> Walk:
         leaves = _leaf_of(self._tree, merged)

@@ -1,0 +1,108 @@
+"""How each SQL engine wants names, text and numbers spelled."""
+
+import csv
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from treecomp.codegen.literals import quoted
+from treecomp.errors import TreecompError
+from treecomp.features import Category
+
+LINE_BREAK = "\0"  # stands for one within a name until the query is indented; no SQL holds a NUL
+_CONTROL = re.compile(r"([\x01-\x1f])")  # kept out of literals, where a change of line ends bites
+
+
+@dataclass(frozen=True)
+class Dialect:
+    title: str
+    string: Callable[[str], str]
+    double: Callable[[float], str]
+    quote: str = '"'
+    folds_case: bool = True  # whether "a" and "A" name one column
+
+    def name(self, name: str) -> str:
+        if not name or "\0" in name or (self.quote == "`" and "${" in name):
+            raise TreecompError(f"{self.title} cannot name a column {quoted(name)}; rename it")
+        name = name.replace(self.quote, self.quote * 2).replace("\n", LINE_BREAK)
+        return self.quote + name + self.quote
+
+    def table(self, table: str) -> str:
+        """Dots part a schema from a table, unless they are within double quotes."""
+        parts = next(csv.reader([table], delimiter=".")) if table.isprintable() else [""]
+        if not all(parts):
+            raise TreecompError(f"{quoted(table)} is not the name of a table")
+        return ".".join(map(self.name, parts))
+
+    def literal(self, value: Category) -> str:
+        if isinstance(value, str):
+            if "\0" in value:
+                raise TreecompError(f"SQL text cannot hold the NUL character in {quoted(value)}")
+            return self.string(value)
+        return self.double(value) if isinstance(value, float) else str(value).upper()
+
+    def category(self, value: Category | None) -> str:
+        """The query reads every category as text, whatever the column's type, and missing as ''."""
+        if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+            value = int(value)
+        return self.literal("" if value is None else str(value))
+
+
+def _standard_string(character_function: str) -> Callable[[str], str]:
+    def string(text: str) -> str:
+        pieces = _CONTROL.split(text.replace("'", "''"))
+        pieces[::2] = [f"'{piece}'" for piece in pieces[::2]]
+        pieces[1::2] = [f"{character_function}({ord(piece)})" for piece in pieces[1::2]]
+        return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
+
+    return string
+
+
+def _escaped(text: str) -> str:
+    text = text.replace("\\", "\\\\")
+    return _CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
+def _postgres_string(text: str) -> str:
+    # An E'' string means the same whatever standard_conforming_strings is set to.
+    escaped = _escaped(text).replace("'", "''")
+    return f"E'{escaped}'" if "\\" in escaped else f"'{escaped}'"
+
+
+def _spark_string(text: str) -> str:
+    # Spark puts a variable's value in place of ${name}, even within a string.
+    return "'" + _escaped(text).replace("'", "\\'").replace("${", "\\u0024{") + "'"
+
+
+def _exponent_double(number: float) -> str:
+    """Without an exponent, DuckDB and Spark would read a decimal, and round it otherwise."""
+    if math.isinf(number):
+        return f"CAST('{'-' * (number < 0)}Infinity' AS DOUBLE)"
+    return repr(number) if "e" in repr(number) else f"{repr(number).removesuffix('.0')}e0"
+
+
+def _postgres_double(number: float) -> str:
+    return (
+        f"'{'-' * (number < 0)}Infinity'::float8" if math.isinf(number) else f"{number!r}::float8"
+    )
+
+
+def _sqlite_double(number: float) -> str:
+    """SQLite's parser can miss by one float where the digits lie near halfway between two."""
+    if math.isinf(number):
+        return f"{'-' * (number < 0)}9e999"
+    if 0 < abs(number) < 1e-280:  # where it scales in steps, and loses more
+        return f"({math.ldexp(number, 400):.18e} * {math.ldexp(1, -400):.18e})"
+    gap = math.ulp(math.nextafter(number, 0))
+    is_safe = not number or abs(Decimal(repr(number)) - Decimal(number)) < 0.47 * gap
+    return repr(number) if is_safe else f"{number:.18e}"
+
+
+DIALECTS = {
+    "sqlite": Dialect("SQLite", _standard_string("CHAR"), _sqlite_double),
+    "duckdb": Dialect("DuckDB", _standard_string("CHR"), _exponent_double),
+    "postgres": Dialect("PostgreSQL", _postgres_string, _postgres_double, folds_case=False),
+    "spark": Dialect("Spark", _spark_string, _exponent_double, quote="`"),
+}

@@ -1,0 +1,80 @@
+"""Renders a user's own template in Jinja's sandbox, over the context in docs/templates.md."""
+
+import traceback
+from dataclasses import asdict
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from treecomp.codegen.literals import quoted
+from treecomp.codegen.program import Program
+from treecomp.codegen.spelling import Input
+from treecomp.codegen.steps import Step
+from treecomp.errors import TreecompError
+from treecomp.files import StrPath, read_text
+
+
+def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str:
+    source, context = read_text(path), _context(program)
+    sandbox = ImmutableSandboxedEnvironment(**settings)
+    sandbox.filters["quoted"] = quoted
+    try:
+        return sandbox.from_string(source).render(context)
+    except jinja2.TemplateSyntaxError as error:
+        raise TreecompError(f"{path}, line {error.lineno}: {error.message}") from None
+    except Exception as error:  # a template's expressions can fail in any way that Python's can
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
+        raise TreecompError(f"{path}{f', line {lines[-1]}' if lines else ''}: {error}") from None
+
+
+def _context(program: Program) -> dict[str, Any]:
+    """Plain data only. The sandbox would let a template call any method, such as an array's."""
+    forest = program.forest
+    inputs = {
+        column: {
+            **asdict(column.feature),
+            "id": column.id,
+            "numbered": column.feature.is_numbered,
+        }
+        for column in program.inputs
+    }
+    walks = [
+        {
+            "name": name,
+            "gives": code.gives,
+            "output": code.output,
+            "functions": [
+                {
+                    "name": function.name,
+                    "inputs": [inputs[column] for column in function.inputs],
+                    "steps": [_step(step, inputs) for step in function.steps],
+                }
+                for function in code.functions
+            ],
+        }
+        for name, code in program.code.items()
+    ]
+    return {
+        "target": forest.target,
+        "classes": list(forest.classes or ()),
+        "inputs": list(inputs.values()),
+        "walks": walks,
+        "combine": forest.combine and asdict(forest.combine),
+        "options": asdict(program.options),
+        "fingerprint": program.fingerprint,
+        "header": [program.summary, "", program.provenance, "", *program.details],
+    }
+
+
+def _step(step: Step, inputs: dict[Input, dict[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"kind": step.kind, "depth": step.depth}
+    if step.input:
+        fields |= {"input": inputs[step.input], "operator": step.operator}
+        fields |= {"members": step.members} if step.members else {"cut": step.cut}
+    elif step.function:
+        fields["function"] = step.function.name
+    elif step.kind == "answer":
+        fields |= {"value": step.value, "note": step.note}
+    return fields

@@ -1,0 +1,143 @@
+"""The sets of records that reach a node, and a simple record from each."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from treecomp.codegen.literals import floor_float32, next_float32
+from treecomp.features import Feature
+from treecomp.tree import Tree
+
+# By feature index. For a number: (least, greatest, whether it may be missing). For a category: a
+# bit for each code allowed. A feature that is absent may hold anything.
+Region = dict[int, Any]
+Record = dict[int, float]  # numbers and codes by feature index; an absent one is missing
+
+_NO_NUMBER = (math.inf, -math.inf)
+
+
+class Domain:
+    """The values that a file can be given, and the floats that it compares."""
+
+    def __init__(self, features: tuple[Feature, ...], float32: bool, refuses_unseen: bool) -> None:
+        self.features = features
+        self.floor = floor_float32 if float32 else float
+        self.next = next_float32 if float32 else math.nextafter
+        self._refuses_unseen = refuses_unseen
+
+    @cached_property
+    def whole(self) -> list[Any]:
+        """For each feature, all that it can bring to a split."""
+        return [
+            (1 << each.unseen_code + (not self._refuses_unseen)) - 1
+            if each.is_categorical
+            else (-math.inf, math.inf, self._raw_missing(each) is not None)
+            for each in self.features
+        ]
+
+    def holds_number(self, index: int, least: float, greatest: float) -> bool:
+        void = self.features[index].missing_range
+        return least <= greatest and not (void and void[0] <= least and greatest <= void[1])
+
+    def range_ends(self, index: int) -> list[float]:
+        """The floats at each end of a feature's missing range, inside and outside it."""
+        void = self.features[index].missing_range
+        if not void:
+            return []
+        low, high = -self.floor(-void[0]), self.floor(void[1])
+        return [low, high, self.next(low, -math.inf), self.next(high, math.inf)]
+
+    def simplest(self, region: Region) -> Record:
+        """A record with as many cells missing as the region allows, and whole numbers if it can."""
+        record: Record = {}
+        for index, allowed in region.items():
+            feature = self.features[index]
+            if feature.is_categorical:
+                if not allowed >> feature.missing_code & 1:
+                    record[index] = (allowed & -allowed).bit_length() - 1
+            elif not allowed[2]:
+                record[index] = self._plain_number(index, allowed[0], allowed[1])
+            elif feature.fill is not None:
+                record[index] = self.range_ends(index)[0]
+        return record
+
+    def _plain_number(self, index: int, least: float, greatest: float) -> float:
+        nearest = min(max(0.0, least), greatest)
+        if not math.isinf(nearest):
+            whole = float(math.ceil(nearest) if nearest > 0 else math.floor(nearest))
+            nearest = whole if least <= whole <= greatest else nearest
+        return next(
+            each for each in (nearest, least, greatest) if self.holds_number(index, each, each)
+        )
+
+    def _raw_missing(self, feature: Feature) -> float | None:
+        """A cell that reads as missing. With a fill, only one in the missing range does."""
+        if feature.fill is None or not feature.missing_range:
+            return math.nan
+        inside = self.floor(feature.missing_range[1])
+        return inside if inside >= feature.missing_range[0] else None
+
+
+class Regions:
+    """Narrows regions along one tree's branches."""
+
+    def __init__(self, tree: Tree, domain: Domain) -> None:
+        self.tree, self.domain = tree, domain
+        self.feature: list[int] = tree.feature.tolist()
+        self.first: list[int] = tree.child_start.tolist()
+        self.last: list[int] = (tree.child_start[:-1] + tree.otherwise).tolist()
+        self._cut: list[float] = tree.cut.tolist()
+        self._sides: dict[int, tuple[float, float]] = {}
+        self._masks: dict[int, int] = {}
+
+    def children(self, split: int) -> range:
+        return range(self.first[split], self.first[split + 1])
+
+    def sides(self, split: int) -> tuple[float, float]:
+        """The greatest float that goes low at a numeric split, and the next one up."""
+        if split not in self._sides:
+            low = self.domain.floor(self._cut[split])
+            self._sides[split] = low, self.domain.next(low, math.inf)
+        return self._sides[split]
+
+    def narrowed(self, region: Region, split: int, child: int) -> Region | None:
+        """The part of a region that takes a branch, or None if no record can."""
+        index = self.feature[split]
+        allowed = region.get(index) or self.domain.whole[index]
+        if isinstance(allowed, int):
+            allowed &= self._mask(split, child)
+            return {**region, index: allowed} if allowed else None
+        least, greatest, may_be_missing = allowed
+        low, high = self.sides(split)
+        if child == self.first[split]:
+            greatest = min(greatest, low)
+        else:
+            least, greatest = (max(least, high), greatest) if low < high else _NO_NUMBER
+        may_be_missing = may_be_missing and child == self.last[split]
+        if may_be_missing or self.domain.holds_number(index, least, greatest):
+            return {**region, index: (least, greatest, may_be_missing)}
+        return None
+
+    def branches(self, region: Region, split: int) -> Iterator[tuple[int, Region]]:
+        for child in self.children(split):
+            if (narrowed := self.narrowed(region, split, child)) is not None:
+                yield child, narrowed
+
+    def reachable(self) -> Iterator[tuple[int, Region]]:
+        """Each node that some record reaches, with all the records that do."""
+        pending: list[Iterator[tuple[int, Region]]] = [iter([(0, {})])]
+        while pending:
+            if (found := next(pending[-1], None)) is None:
+                pending.pop()
+            else:
+                yield found
+                pending.append(self.branches(found[1], found[0]))
+
+    def _mask(self, split: int, child: int) -> int:
+        if child != self.last[split]:
+            return sum(1 << code for code in self.tree.members_of(child))
+        if split not in self._masks:
+            cases = (each for each in self.children(split) if each != child)
+            self._masks[split] = ~sum(self._mask(split, each) for each in cases)
+        return self._masks[split]
