@@ -1,5 +1,6 @@
 """Makes a pruned draft into a `Tree`, with its leaves counted from the rows as they were given."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -29,16 +30,22 @@ def finish(prepared: Prepared, draft: Draft) -> Tree:
     )
     leaves = np.flatnonzero(tree.feature == LEAF)
     leaves = leaves[np.argsort(draft.start[order[leaves]])]
-    owners = np.repeat(leaves, tree.rows[leaves].astype(np.intp))
-    rows = draft.rows & prepared.row_mask
-    labels = dataset.labels[rows]
-    weights = None if dataset.weights is None else dataset.weights[rows]
+    firsts, sizes = draft.start[order[leaves]], tree.rows[leaves].astype(np.intp)
+    owners, rows = np.repeat(leaves, sizes), draft.rows & prepared.row_mask
+    labels, weights = dataset.labels[rows], dataset.weights
     if weights is not None:
+        weights = weights[rows]
         tree = replace(tree, rows=_summed_upwards(tree, _sums(owners, weights, tree.n_nodes)))
 
     if dataset.classes is None:
-        value_owners = np.sort(leaves)
-        outputs, values = np.zeros(len(leaves)), _means(tree, owners, labels, weights)[value_owners]
+        scale = math.frexp(np.abs(labels).max())[1]  # so that no sum overflows
+        amounts = np.ldexp(labels, -scale) * (1.0 if weights is None else weights)
+        means = np.ldexp(_sums(owners, amounts, tree.n_nodes) / tree.rows, scale)
+        # Equal targets give exactly their value, with no rounding.
+        varied = np.bincount(owners, labels != np.repeat(labels[firsts], sizes), tree.n_nodes)
+        means[leaves] = np.where(varied[leaves], means[leaves], labels[firsts] + 0.0)
+        value_owners = np.flatnonzero(tree.feature == LEAF)
+        outputs, values = np.zeros(len(leaves)), means[value_owners]
     else:
         pairs = owners * len(dataset.classes) + labels
         if weights is None:
@@ -55,30 +62,18 @@ def finish(prepared: Prepared, draft: Draft) -> Tree:
     )
 
 
-def _means(tree: Tree, owners: Array, targets: Array, weights: Array | None) -> Array:
-    lowest, highest = np.full(tree.n_nodes, np.inf), np.full(tree.n_nodes, -np.inf)
-    np.minimum.at(lowest, owners, targets)
-    np.maximum.at(highest, owners, targets)
-    scale = np.frexp(np.maximum(-lowest, highest))[1]  # so that no sum overflows
-    scaled = np.ldexp(targets, -scale[owners]) * (1.0 if weights is None else weights)
-    means = np.ldexp(_sums(owners, scaled, tree.n_nodes) / tree.rows, scale)
-    return np.minimum(np.maximum(means, lowest), highest)  # equal targets give exactly their value
-
-
 def _sums(groups: Array, terms: Array, n_groups: int) -> Array:
-    """Sums that do not depend on the order of the terms.
+    """Sums that do not depend on the order of the terms, nor on rounding along the way.
 
-    Each term is split into two whole numbers on its group's own scale, and those add up exactly.
+    Each round takes the terms' leading bits as whole numbers, and those add up exactly.
     """
-    largest = np.zeros(n_groups)
-    np.maximum.at(largest, groups, np.abs(terms))
-    bits = 52 - len(terms).bit_length()
-    scale = np.frexp(largest)[1] - bits
-    scaled = np.ldexp(terms, -scale[groups])
-    high = np.rint(scaled)
-    low = np.rint((scaled - high) * 2.0**bits)
-    total = np.bincount(groups, high, n_groups) + np.bincount(groups, low, n_groups) / 2.0**bits
-    return np.ldexp(total, scale)  # type: ignore[no-any-return]
+    bits, totals = 52 - len(terms).bit_length(), np.zeros(n_groups)
+    while (largest := max(terms.max(), -terms.min())) > 0:
+        step = max(math.ldexp(1, math.frexp(largest)[1] - bits), math.ulp(0))
+        leading = np.rint(terms / step) * step
+        totals += np.bincount(groups, leading, n_groups)
+        terms = terms - leading
+    return totals
 
 
 def _summed_upwards(tree: Tree, amounts: Array) -> Array:

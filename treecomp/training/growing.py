@@ -12,7 +12,9 @@ from treecomp.cuts import short_cuts
 from treecomp.training.kernels.growing import grow_nodes
 from treecomp.training.kernels.layout import (
     ANY_DEPTH,
+    BLOCK,
     MEMBER,
+    N_LANES,
     NODE,
     PROGRESS,
     SPLIT,
@@ -30,6 +32,7 @@ Advance = Callable[[int], None]
 
 _CELLS_PER_CALL = 4_000_000  # about 10 ms
 _RECORDS_PER_CALL = 1 << 14
+_MOST_BLOCKS = 96
 _CELLS_WORTH_SHARING = 20_000
 
 
@@ -133,6 +136,9 @@ def _new_work(table: Table) -> Work:
         total=np.zeros(n_classes, np.int64),
         left=np.empty(n_classes, np.int64),
         term=np.empty(n_classes),
+        lanes=np.empty((n_classes, N_LANES), np.int64),
+        blocks=np.empty(_MOST_BLOCKS, BLOCK),
+        block_counts=np.empty((_MOST_BLOCKS + 1, n_classes), np.int64),
         histograms=np.empty((n_rows.bit_length() + 1, n_classes + 1, len(table.bin_row)), np.int64),
         wide=np.empty((n_classes + 1, most_wide), np.int64),
         groups=np.empty(int(n_groups.sum()), np.uint32),

@@ -16,7 +16,7 @@ from treecomp.training.kernels.layout import COLUMN, Array, Table
 
 MAX_CATEGORIES_BY_CLASSES = 2**27
 _MAX_BINS = 256
-_MAX_BINS_BY_CLASSES = 1024  # beyond this, going through a histogram costs more than sorted rows
+_MAX_BINS_BY_CLASSES = 2048  # beyond this, going through a histogram costs more than sorted rows
 _THREADED_CELLS = 200_000
 
 
@@ -100,7 +100,7 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
         weight=weight,
         target=target,
         amount=amount,
-        xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) if unit == 1 else 0),
+        xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) + 1 if unit == 1 else 0),
     )
     return Prepared(dataset, np.array(features, np.intp), table, target_shift)
 

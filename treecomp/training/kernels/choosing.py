@@ -40,13 +40,17 @@ def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: A
         split.gain = -math.inf
         if split.constant_from < task.depth:
             continue
+        split.constant_from = ANY_DEPTH
+        if floor >= node.impurity and not rules.by_ratio:
+            continue  # no column can beat a perfect split
         # A ratio needs every column's gain. Otherwise only a better one is of interest.
         bar = -math.inf if rules.by_ratio else floor
         varies, before = _search_column(
             table, rules, work, node, task, column,
             least if column.is_categorical else least_beside_cut, bar, split,
         )  # fmt: skip
-        split.constant_from = ANY_DEPTH if varies else task.depth
+        if not varies:
+            split.constant_from = task.depth
         if rules.by_ratio and before > 0:
             sizes = xlogx(before, table.xlogx) + xlogx(node.weight - before, table.xlogx)
             split.spread = xlogx(node.weight, table.xlogx) - sizes
@@ -101,7 +105,7 @@ def _search_column(
     span = whole(groups[n_groups - 1]) - groups[0]
     has_missing = not column.is_categorical and groups[n_groups - 1] == first_bin + column.missing
     gain, n_cuts, before = _best_grouped_cut(
-        table, work, node, counts, groups, has_missing, least, split
+        table, work, node, counts, groups, has_missing, least, floor, split
     )
     if before > 0:
         bits = 0.0
@@ -119,10 +123,10 @@ def _search_column(
 @inlined
 def _best_grouped_cut(
     table: Table, work: Work, node: Summary, counts: Array, groups: Array,
-    has_missing: bool, least: int, split: Any,
+    has_missing: bool, least: int, floor: float, split: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Tries missing numbers on each side. Gives the gain, number of cuts and weight before."""
-    best, n_cuts, best_weight = -math.inf, 1, 0
+    best, n_cuts, best_weight = floor - node.tie, 1, 0
     for missing_first in range(1 + has_missing):
         if missing_first:
             rotate(groups)

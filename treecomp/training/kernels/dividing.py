@@ -3,11 +3,11 @@
 from typing import Any
 
 from treecomp.jit import inlined
-from treecomp.training.kernels.layout import Array, Table, Work, at, whole
+from treecomp.training.kernels.layout import Array, Rules, Table, Work, at, whole
 
 
 @inlined
-def divide(table: Table, work: Work, task: Any, record: Any) -> None:
+def divide(table: Table, rules: Rules, work: Work, task: Any, record: Any) -> None:
     column, split = table.columns[record.column], work.splits[record.column]
     n_branches = 2 if split.position else split.n_groups
     record.n_children = n_branches
@@ -19,6 +19,8 @@ def divide(table: Table, work: Work, task: Any, record: Any) -> None:
     bounds, row_mask = work.bounds, (1 << table.row_bits) - 1
     for slot in range(len(table.words)):
         words = table.words[slot][task.start : task.stop]
+        if slot == 1 and n_branches == 2 and _ends_here(table, rules, task, bounds[1]):
+            break
         if slot > 0 and (words[0] ^ words[len(words) - 1]) >> table.rank_shift == 0:
             continue  # a constant column is never read again below here
         if n_branches == 2:
@@ -43,6 +45,20 @@ def divide(table: Table, work: Work, task: Any, record: Any) -> None:
             heaviest, most_weight = branch, weight
     record.otherwise = heaviest if split.missing_branch < 0 else split.missing_branch
     _queue_children(table, work, task, record, whole(largest))
+
+
+@inlined
+def _ends_here(table: Table, rules: Rules, task: Any, n_first: int) -> bool:
+    """Whether both children are sure to be leaves, whose columns need no sorting out."""
+    if task.depth + 1 >= rules.max_depth or table.n_classes == 0:
+        return task.depth + 1 >= rules.max_depth or task.stop - task.start == 2  # type: ignore[no-any-return]
+    for position in range(task.start + 1, task.stop):
+        differs = (
+            table.words[0, at(position - 1)] ^ table.words[0, at(position)]
+        ) >> table.row_bits
+        if differs and position != task.start + n_first:
+            return False
+    return True
 
 
 @inlined

@@ -13,8 +13,8 @@ _INVERSES, _LOGS = 1 / _MIDDLES, np.log2(_MIDDLES)
 _LOG2_E = math.log2(math.e)
 
 
-def tabulate(largest: int) -> Array:
-    counts = np.arange(largest + 1, dtype=np.float64)
+def tabulate(size: int) -> Array:
+    counts = np.arange(size, dtype=np.float64)
     counts[1:] *= np.log2(counts[1:])
     return counts
 
@@ -29,5 +29,5 @@ def xlogx(count: int, table: Array) -> float:
     step = at((bits >> (52 - _STEP_BITS)) & ((1 << _STEP_BITS) - 1))
     mantissa = np.int64((bits & ((1 << 52) - 1)) | (1023 << 52)).view(np.float64)
     rest = mantissa * _INVERSES[step] - 1.0
-    series = rest * (_LOG2_E + rest * (-_LOG2_E / 2 + rest * (_LOG2_E / 3)))
+    series = rest * _LOG2_E + rest * rest * (rest * (_LOG2_E / 3) - _LOG2_E / 2)
     return count * (((bits >> 52) - 1023) + _LOGS[step] + series)  # type: ignore[no-any-return]

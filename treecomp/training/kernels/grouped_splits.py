@@ -42,6 +42,7 @@ def sweep_groups(
     sums, left, logs = counts[-1], work.left, table.xlogx
     for place in range(node.n_present):
         left[place] = 0
+    most_terms = xlogx(node.weight, logs) - node.impurity
     best, best_position, best_weight, n_cuts, before = 0.0, 0, 0, 0, 0
     for position in range(len(groups) - 1):
         group = groups[position]
@@ -52,11 +53,17 @@ def sweep_groups(
             gain = variance_gain(node, before, left[0])
         else:
             gain = node.impurity - xlogx(before, logs) - xlogx(after, logs)
-            for place in range(node.n_present):
-                label = work.present[place]
-                count = left[place] + counts[label, group]
-                left[place] = count
-                gain += xlogx(count, logs) + xlogx(work.total[label] - count, logs)
+            # No cut gains more than the entropy of its sizes, which rules out lopsided ones.
+            if gain + most_terms > floor:
+                for place in range(node.n_present):
+                    label = work.present[place]
+                    count = left[place] + counts[label, group]
+                    left[place] = count
+                    gain += xlogx(count, logs) + xlogx(work.total[label] - count, logs)
+            else:
+                gain = -math.inf
+                for place in range(node.n_present):
+                    left[place] += counts[work.present[place], group]
         is_cut = (before >= least) & (after >= least)
         n_cuts += is_cut
         if is_cut & (gain > floor):

@@ -38,6 +38,6 @@ def grow_nodes(table: Table, rules: Rules, work: Work, budget: int) -> None:
             record.column = choose_column(table, rules, work, node, task)
         forget_classes(work, node)
         if record.column >= 0:
-            divide(table, work, task, record)
+            divide(table, rules, work, task, record)
         else:
             progress.rows_done += n_rows

@@ -102,6 +102,9 @@ SPLIT = np.dtype(
     ]
 )
 
+BLOCK = np.dtype([("stop", "i8"), ("most_gain", "f8")])  # a stretch of a sorted column
+N_LANES = 4
+
 PROGRESS = np.dtype([(name, "i8") for name in ("n_tasks", "n_nodes", "n_members", "rows_done")])
 
 
@@ -117,6 +120,9 @@ class Work(NamedTuple):
     total: Array  # by class: its weight at the node
     left: Array  # by class: its weight before the cut
     term: Array  # by class: its part of the entropy sum, or of a direction among the classes
+    lanes: Array  # [class, lane]: counters that add up to a weight
+    blocks: Array  # BLOCK records
+    block_counts: Array  # [block, class]: the weight before the block
     # [slot, class, bin]; the last class is their sum. Regression has one class, of amounts.
     histograms: Array
     wide: Array  # [class, code]: the same for one sorted column of categories
