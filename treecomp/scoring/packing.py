@@ -26,9 +26,9 @@ class Packed:
     feature: Array  # a leaf takes the root's, so that it reads a cell that is there
     sign: Array
     bound: Array
-    link: Array  # the first child or, if there are routes, where the node's start
+    link: Array  # how far ahead the first child is or, with routes, where the node's start
     last_route: Array  # codes past this take this route; negative for a search among so many
-    routes: Array | None  # the child for each outcome or code; None if no split needs a table
+    routes: Array | None  # how far ahead each outcome or code leads; None if no split needs it
     first_steps: int  # how many steps pass before it pays to look for finished rows
 
 
@@ -40,7 +40,7 @@ def pack(forest: Forest, flags_as_numbers: bool = False) -> Packed:
     cut, is_flipped = tree.cut, tree.otherwise == 1
     is_swapped = is_flipped & ~on_codes
     if flags_as_numbers:
-        to_zero, to_one = _flag_children(forest, on_codes)
+        to_zero, _ = _flag_children(forest, on_codes)
         cut = np.where(on_codes, 0.5, cut)
         is_swapped = is_flipped
         is_flipped = np.where(on_codes, to_zero != first + tree.otherwise, is_flipped)
@@ -51,10 +51,10 @@ def pack(forest: Forest, flags_as_numbers: bool = False) -> Packed:
 
     above = np.where(cut == np.inf, np.nan, np.nextafter(cut, np.inf))
     bound = np.where(is_leaf | on_codes, np.nan, np.where(is_flipped, -cut, above))
-    link = np.where(is_leaf, node, first)
+    link = np.where(is_leaf, 0, first - node)
     last_route, routes = np.zeros(tree.n_nodes, np.int64), None
     if on_codes.any():
-        link, last_route, routes = _routes(forest, on_codes, link)
+        link, last_route, routes = _routes(forest, on_codes, node, link)
     return Packed(
         node=node,
         feature=np.where(is_leaf, tree.feature[0], tree.feature)[node],
@@ -67,7 +67,9 @@ def pack(forest: Forest, flags_as_numbers: bool = False) -> Packed:
     )
 
 
-def _routes(forest: Forest, on_codes: Array, link: Array) -> tuple[Array, Array, Array]:
+def _routes(
+    forest: Forest, on_codes: Array, node: Array, link: Array
+) -> tuple[Array, Array, Array]:
     """A table of children for each split or, where that would be mostly empty, a sorted list.
 
     A list is `[otherwise, code, child, code, child, …]`.
@@ -78,6 +80,7 @@ def _routes(forest: Forest, on_codes: Array, link: Array) -> tuple[Array, Array,
     is_case = child != otherwise[tree.parent[child]]
     child, code = child[is_case], tree.members[is_case]
     split = tree.parent[child]
+    ahead = child - node[split]
     n_members = np.bincount(split, minlength=tree.n_nodes)
     size = np.full(tree.n_nodes, 2)
     np.maximum.at(size, split, code + 2)
@@ -85,12 +88,12 @@ def _routes(forest: Forest, on_codes: Array, link: Array) -> tuple[Array, Array,
     size[is_list] = 1 + 2 * n_members[is_list]
     start = np.cumsum(size) - size
 
-    routes = np.repeat(np.where(on_codes, otherwise, link), size).astype(np.uint32)
+    routes = np.repeat(np.where(on_codes, otherwise - node, link), size).astype(np.uint32)
     routes[start[~on_codes & (tree.feature != LEAF)] + 1] += 1
     listed = is_list[split]
-    routes[start[split[~listed]] + code[~listed]] = child[~listed]
+    routes[start[split[~listed]] + code[~listed]] = ahead[~listed]
     order = np.lexsort((code[listed], split[listed]))
-    pairs = np.column_stack((code[listed][order], child[listed][order]))
+    pairs = np.column_stack((code[listed][order], ahead[listed][order]))
     routes[spans(start[is_list] + 1, size[is_list] - 1)] = pairs.ravel()
     return start, np.where(is_list, -n_members, (size - 1) * on_codes), routes
 
@@ -113,18 +116,16 @@ def _first_steps(forest: Forest) -> int:
     return max(1, int(np.searchsorted(finished, finished[-1] / 3)))
 
 
-def node_records(packed: Packed, dtype: np.dtype[Any], offsets: Array) -> Array:
-    """One record for each node, for cells of a type that lie at `offsets` in a row."""
-    fields = [("bound", dtype), ("sign", dtype), ("offset", "u4"), ("link", "u4")]
-    if packed.routes is not None:
-        fields.append(("last_route", dtype))
-    records = np.empty(len(packed.node), np.dtype(fields, align=True))
+def node_links(packed: Packed, offsets: Array) -> Array:
+    """The walk's `links`, for a row that holds each feature's cell at one of these offsets."""
+    return (offsets[packed.feature] << 32 | packed.link).astype(np.uint64)  # type: ignore[no-any-return]
+
+
+def node_tests(packed: Packed, dtype: np.dtype[Any]) -> Array:
+    """The walk's `tests`, for cells of this type."""
     with np.errstate(over="ignore"):
         bound = packed.bound.astype(dtype)
         # Rounding up keeps the test exact for narrower cells.
-        records["bound"] = np.where(bound < packed.bound, np.nextafter(bound, np.inf), bound)
-    records["sign"], records["link"] = packed.sign, packed.link
-    records["offset"] = offsets[packed.feature]
-    if packed.routes is not None:
-        records["last_route"] = packed.last_route
-    return records
+        bound = np.where(bound < packed.bound, np.nextafter(bound, np.inf), bound)
+    fields = [bound, packed.sign] + ([] if packed.routes is None else [packed.last_route])
+    return np.column_stack(fields).astype(dtype).ravel()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from treecomp.scoring import kernels
-from treecomp.scoring.packing import Array, node_records, pack
+from treecomp.scoring.packing import Array, node_links, node_tests, pack
 from treecomp.threads import map_threads
 from treecomp.tree import Forest
 
@@ -106,7 +106,10 @@ class Walker:
             places = np.arange(len(self._forest.features))
             if only_used:
                 places = np.searchsorted(self._forest.used, places)
-            records = node_records(self._packed, dtype, places * column_stride)
+            records = (
+                node_links(self._packed, places * column_stride),
+                node_tests(self._packed, dtype),
+            )
             kept = self._records if len(self._records) < _MOST_LAYOUTS else {}
             self._records = {**kept, key: records}
         return records
@@ -116,6 +119,6 @@ class Walker:
         packed = self._packed
         at, rows = np.empty(kernels.BLOCK, np.uint64), np.empty(kernels.BLOCK, np.uint64)
         kernels.walk(
-            flat, row_stride, nodes, packed.routes, packed.first_steps, self._depth, answers, out,
+            flat, row_stride, *nodes, packed.routes, packed.first_steps, self._depth, answers, out,
             at, rows,
         )  # fmt: skip

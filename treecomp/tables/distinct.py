@@ -64,22 +64,25 @@ def looked_up(entries: Array, indices: Array) -> Array:
 
 def describe_text(chunk: pa.Array) -> Array:
     """Where the kernels find the cells of an Arrow array, which must outlive their call."""
-    validity, index, *data = chunk.buffers()
+    validity, index, *buffers = chunk.buffers()
     layout, first = _LAYOUTS.get(chunk.type.id, kernels.VIEWS), chunk.offset
-    addresses = [0 if buffer is None else buffer.address for buffer in data] or [0]
-    end = _NO_END if layout == kernels.VIEWS else addresses[0] + len(data[0] or b"")
     cells = index.address + first * (4 << layout) if index else 0
+    addresses = [buffer.address if buffer else 0 for buffer in buffers] or [0]
+    if layout == kernels.VIEWS:  # short cells lie in their views, which have room after them
+        start, end = cells, _NO_END
+    else:
+        start, end = addresses[0], addresses[0] + (buffers[0].size if buffers[0] else 0)
     nulls = validity.address if chunk.null_count else 0
-    return np.array([layout, len(chunk), cells, addresses[0], end, nulls, first, 0, 0, *addresses])
+    return np.array([layout, len(chunk), cells, start, end, nulls, first, 0, 0, *addresses])
 
 
 def _describe_array(cells: Array) -> Array:
-    data, end = cells.ctypes.data, byte_bounds(cells)[1]
-    return np.array([kernels.FIXED, len(cells), 0, data, end, 0, 0, *cells.strides, cells.itemsize])
+    spacing = 0, 0, *cells.strides, cells.itemsize
+    return np.array([kernels.FIXED, len(cells), cells.ctypes.data, *byte_bounds(cells), *spacing])
 
 
 def block_scratch() -> tuple[Array, Array]:
-    return np.empty(kernels.BLOCK, np.int64), np.empty(kernels.BLOCK, np.int64)
+    return np.empty(kernels.BLOCK + 2, np.int64), np.empty(kernels.BLOCK, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +98,7 @@ class Lexicon:
     @classmethod
     def empty(cls, n_words: int = 128, n_bytes: int = 4096) -> Self:
         # A collision costs a mispredicted branch, so a table that fits the cache is kept sparse.
-        n_slots = 1 << max(2 * n_words, min(32 * n_words, 1 << 15)).bit_length()
+        n_slots = 1 << max(2 * n_words, min(64 * n_words, 1 << 15), 1).bit_length()
         return cls(
             np.zeros(n_slots, np.uint32),
             np.zeros(4 * (n_words + 1), np.uint64),
@@ -120,7 +123,8 @@ class Lexicon:
         for part, size in zip(parts, sizes, strict=True):
             row = 0
             while row < size:
-                arrays = lexicon.slots, lexicon.keys, lexicon.starts, lexicon.pool
+                shift = 65 - len(lexicon.slots).bit_length()
+                arrays = lexicon.slots, shift, lexicon.keys, lexicon.starts, lexicon.pool
                 row, n_words = kernels.index_words(
                     part, row, *arrays, lexicon.n_words, indices[first:], *scratch
                 )

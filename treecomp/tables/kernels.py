@@ -49,7 +49,11 @@ _load_8, _load_32, _load_64 = _loader(8), _loader(32), _loader(64)
 
 @subroutine
 def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Array) -> int:
-    """Finds a block of cells, and gives a bound on their lengths. A null is an empty cell."""
+    """Finds a block of cells, and gives a bound on their lengths. A null is an empty cell.
+
+    Eight bytes can be read at each address: the buffer's last ones are copied to the spare end of
+    `addresses`, and the cells among them are pointed there.
+    """
     layout, index, data = column[LAYOUT], column[INDEX], column[DATA]
     if layout == OFFSETS_32:
         for i in range(count):
@@ -71,25 +75,87 @@ def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Ar
     else:
         stride, width = column[STRIDE], column[WIDTH]
         for i in range(count):
-            addresses[i], lengths[i] = data + stride * (first + i), width
+            addresses[i], lengths[i] = index + stride * (first + i), width
     validity, first_bit = column[VALIDITY], column[FIRST_BIT] + first
     if validity:
         for i in range(count):
             valid = -(_load_8(validity + ((first_bit + i) >> 3)) >> ((first_bit + i) & 7) & 1)
-            addresses[i] = addresses[i] & valid | index & ~valid
+            addresses[i] = addresses[i] & valid | data & ~valid
             lengths[i] &= valid
-    bound = 0
+    bound, furthest = 0, 0
     for i in range(count):
         bound |= max(lengths[i] - 1, 0)
+        furthest = max(furthest, addresses[i])
+    last_word = column[DATA_END] - 8
+    if furthest > last_word:
+        addresses[BLOCK] = 0
+        for at in range(max(last_word, data) - last_word, 8):
+            addresses[BLOCK] |= _load_8(last_word + at) << 8 * at
+        for i in range(count):
+            if addresses[i] > last_word:
+                addresses[i] += int64(addresses.ctypes.data) + 8 * BLOCK - last_word
     return bound + 1
 
 
 @inlined
-def _few_bytes(address: int, length: int) -> int:
-    word = 0
-    for i in range(length):
-        word |= _load_8(address + i) << 8 * i
-    return word
+def _key(address: int, length: int) -> tuple[Any, Any, Any]:
+    mask, last = _MASKS[uint64(min(length, 8))], max(length - 8, 0)
+    return (
+        uint64(_load_64(address)) & mask,
+        uint64(_load_64(address + (last >> 1))) & mask,
+        uint64(_load_64(address + last)) & mask,
+    )
+
+
+@inlined
+def _hash(head: Any, middle: Any, tail: Any) -> Any:
+    return head * _MIX[0] + (middle ^ head) * _MIX[1] + (tail ^ head) * _MIX[2]
+
+
+@inlined
+def _differs(keys: Array, entry: Any, head: Any, middle: Any, tail: Any, length: int) -> Any:
+    key = entry * uint64(4)
+    return (
+        (keys[key] ^ head)
+        | (keys[key + uint64(1)] ^ middle)
+        | (keys[key + uint64(2)] ^ tail)
+        | (keys[key + uint64(3)] ^ uint64(length + 1))
+    )
+
+
+@subroutine
+def _look_up(
+    count: int,
+    longest: int,
+    addresses: Array,
+    lengths: Array,
+    slots: Array,
+    shift: Any,
+    keys: Array,
+    indices: Array,
+) -> bool:
+    """Tries each cell's first slot, with no branch. Writes -1, and says so, if that is not enough."""
+    missed = 0
+    if longest <= 8:
+        for i in range(count):
+            length = lengths[i]
+            head = uint64(_load_64(addresses[i])) & _MASKS[uint64(length)]
+            entry = uint64(slots[_hash(head, head, head) >> shift])
+            key = entry * uint64(4)
+            differs = (keys[key] ^ head) | (keys[key + uint64(3)] ^ uint64(length + 1))
+            index = (int64(entry) - 1) | -int64(differs != 0)
+            indices[i] = index
+            missed |= index
+    else:
+        for i in range(count):
+            length = lengths[i]
+            head, middle, tail = _key(addresses[i], length)
+            entry = uint64(slots[_hash(head, middle, tail) >> shift])
+            differs = _differs(keys, entry, head, middle, tail, length)
+            index = (int64(entry) - 1) | -int64(differs != 0) | (KEY_BYTES - length) >> 63
+            indices[i] = index
+            missed |= index
+    return missed < 0
 
 
 @kernel
@@ -97,6 +163,7 @@ def index_words(
     column: Array,
     row: int,
     slots: Array,
+    shift: int,
     keys: Array,
     starts: Array,
     pool: Array,
@@ -111,58 +178,56 @@ def index_words(
     `keys`. `slots` is a hash table of such rows; row 0 matches nothing. Stops at a new word for
     which there is no room. Gives the row reached and the number of words.
     """
-    n_rows, last_safe = column[N_ROWS], column[DATA_END] - 8
-    wrap = uint64(len(slots) - 1)
-    while row < n_rows:
-        count = min(BLOCK, n_rows - row)
-        all_short = _locate(column, row, count, addresses, lengths) <= 8
+    n_rows, wrap = column[N_ROWS], uint64(len(slots) - 1)
+    for first in range(row, n_rows, BLOCK):
+        count, found = min(BLOCK, n_rows - first), indices[first:]
+        longest = _locate(column, first, count, addresses, lengths)
+        if not _look_up(count, longest, addresses, lengths, slots, uint64(shift), keys, found):
+            continue
         for i in range(count):
+            if found[i] >= 0:
+                continue
             address, length = addresses[i], lengths[i]
-            mask = _MASKS[uint64(min(length, 8))]
-            if address > last_safe:  # eight bytes from here would pass the buffer's end
-                head = middle = tail = uint64(_few_bytes(address, length))
-            elif all_short:
-                head = middle = tail = uint64(_load_64(address)) & mask
-            else:
-                last = max(length - 8, 0)
-                head = uint64(_load_64(address)) & mask
-                middle = uint64(_load_64(address + (last >> 1))) & mask
-                tail = uint64(_load_64(address + last)) & mask
-            mixed = head * _MIX[0] + (middle ^ head) * _MIX[1] + (tail ^ head) * _MIX[2]
-            if length > KEY_BYTES:
-                for at in range(8, length - 8, 8):
-                    mixed = (mixed ^ mixed >> uint64(29) ^ uint64(_load_64(address + at))) * _MIX[1]
-            slot = ((mixed ^ mixed >> uint64(32)) + uint64(length)) * _MIX[2] >> uint64(32) & wrap
-            while True:
+            head, middle, tail = _key(address, length)
+            mixed, inside_end = _hash(head, middle, tail), (length - 8) * (length > KEY_BYTES)
+            for at in range(8, inside_end, 8):
+                mixed = (mixed ^ mixed >> uint64(29) ^ uint64(_load_64(address + at))) * _MIX[1]
+            slot = mixed >> uint64(shift)
+            while slots[slot]:
                 entry = uint64(slots[slot])
-                key = entry * uint64(4)
-                differs = (
-                    (keys[key] ^ head)
-                    | (keys[key + uint64(1)] ^ middle)
-                    | (keys[key + uint64(2)] ^ tail)
-                    | (keys[key + uint64(3)] ^ uint64(length + 1))
-                )
-                if length > KEY_BYTES and not differs:
-                    known = int64(pool.ctypes.data) + starts[entry - uint64(1)]
-                    for at in range(8, length - 8, 8):
-                        differs |= uint64(_load_64(address + at) ^ _load_64(known + at))
+                differs = _differs(keys, entry, head, middle, tail, length)
+                known = int64(pool.ctypes.data) + starts[entry - uint64(1)]
+                for at in range(8, 0 if differs else inside_end, 8):
+                    differs |= uint64(_load_64(address + at) ^ _load_64(known + at))
                 if not differs:
                     break
-                if entry:
-                    slot = (slot + uint64(1)) & wrap
-                    continue
+                slot = (slot + uint64(1)) & wrap
+            if not slots[slot]:
                 start = starts[n_words]
                 if n_words + 1 == len(starts) or start + length > len(pool):
-                    return row + i, n_words
+                    return first + i, n_words
                 for at in range(length):
                     pool[uint64(start + at)] = _load_8(address + at)
                 n_words += 1
                 starts[n_words], slots[slot] = start + length, n_words
                 keys[4 * n_words], keys[4 * n_words + 1] = head, middle
                 keys[4 * n_words + 2], keys[4 * n_words + 3] = tail, length + 1
-            indices[uint64(row + i)] = entry - uint64(1)
-        row += count
-    return row, n_words
+            found[i] = int64(slots[slot]) - 1
+    return n_rows, n_words
+
+
+@inlined
+def _short_whole(address: int, length: int) -> int:
+    """The value of up to eight digits with no leading zero, else -1, with no loop to mispredict."""
+    word = uint64(_load_64(address)) ^ uint64(0x3030303030303030)
+    is_padded = (word & uint64(0xFF) == 0) & (length > 1)
+    digits = word << (uint64(64 - 8 * length) & uint64(63))
+    strays = (digits | digits + uint64(0x0606060606060606)) & uint64(0xF0F0F0F0F0F0F0F0)
+    if strays | uint64(is_padded) | uint64(length - 1) >> uint64(3):
+        return -1
+    pairs = digits * uint64(10 << 8 | 1) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
+    fours = pairs * uint64(100 << 16 | 1) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
+    return int64(fours * uint64(10_000 << 32 | 1) >> uint64(32))
 
 
 @kernel
@@ -180,6 +245,10 @@ def parse_decimals(
         _locate(column, row, count, addresses, lengths)
         for i in range(count):
             at, end = addresses[i], addresses[i] + lengths[i]
+            whole = _short_whole(at, lengths[i])
+            if whole >= 0:
+                numbers[uint64(row + i)] = whole
+                continue
             while at < end and _load_8(at) == _SPACE:
                 at += 1
             while at < end and _load_8(end - 1) == _SPACE:
@@ -200,7 +269,9 @@ def parse_decimals(
                 at += 1
             number = np.nan
             if n_digits == 0:
-                word = _few_bytes(start, min(end - start, 4))
+                word = 0
+                for place in range(min(end - start, 4)):
+                    word |= _load_8(start + place) << 8 * place
                 lower = word | (word & 0x40404040) >> 1
                 is_word = (word == _UNKNOWN) | (lower == _NA) | (lower == _N_A) | (lower == _NAN)
                 if start < end and not (is_word and end - start < 4):
