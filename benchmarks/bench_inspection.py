@@ -109,7 +109,7 @@ def beside_scikit_learn():
 
         def their_evaluation():
             answers = peer.predict(rows)
-            metrics.precision_recall_fscore_support(labels, answers)
+            metrics.precision_recall_fscore_support(labels, answers, average=None)
             return metrics.confusion_matrix(labels, answers)
 
         compare(

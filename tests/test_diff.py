@@ -22,7 +22,7 @@ def check_against_search(old, new, records):
     """The regions are exactly the pairs of rules on which some record's answers differ."""
     difference = old.diff(new, limit=0)
     differing = [r for r in records if old.predict_one(r) != new.predict_one(r)]
-    assert difference.equivalent == difference.ok == (not differing)
+    assert difference.equivalent == difference.ok == (not difference) == (not differing)
     numbers = [merge_answers(m.forest.tree).original_rule for m in (old, new)]
 
     def rules(record):

@@ -109,6 +109,7 @@ def test_the_command_gives_what_the_calls_give(tmp_path):
     for arguments, message in (
         ([path], "evaluate MODEL DATA"),
         ([path, PENGUINS, "--max-depth", 2], "--max-depth is for training"),
+        ([path, PENGUINS, "--folds", 3], "only for the baselines"),
         ([EXAMPLES / "fish.csv", "--folds", 6], "6 folds need"),
         ([EXAMPLES / "fish.csv", "--folds", 1], "from 2 up"),
     ):
@@ -126,12 +127,13 @@ def test_many_classes_print_as_their_commonest_mistakes():
     assert len(str(found).splitlines()) < 60
 
 
-@pytest.mark.filterwarnings("ignore::treecomp.UnseenWarning")
 def test_a_forest_is_evaluated_whole():
     model, records = random_model(2, n_trees=5), random_records(2, 60)
     labels = [model.predict_one(record) for record in records]
     labels[0] = next(label for label in model.classes if label != labels[0])
-    assert model.evaluate(records, labels).accuracy == 59 / 60
+    found, n_unseen = model.evaluate(records, labels), sum(r["doors"] == "unseen" for r in records)
+    assert found.accuracy == 59 / 60
+    assert f'Column "doors" has unseen categories in {n_unseen} rows.' in found.notes
 
 
 def test_the_textbooks_neighbours():
@@ -158,7 +160,7 @@ def test_neighbours_are_scikit_learns_on_the_dating_table_but_for_ties(scale):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_nearest_row_is_that_of_a_plain_search(seed):
     rng = np.random.default_rng(seed)
-    n = [3, 31, 32, 33, 64, 100, 200, 300][seed]
+    n = [3, 31, 127, 128, 129, 256, 700, 2000][seed]
     frame = pd.DataFrame({"a": rng.random(n + 40), "kind": rng.choice(list("pqrs"), n + 40)})
     frame.loc[n + 1, "a"] = np.nan
     training, queries = frame[:n], frame[n:]

@@ -135,6 +135,15 @@ def test_markup_in_names_stays_text(opened):
         assert (page.locator("img").count(), page.locator("script").count()) == (0, 3)
 
 
+@pytest.mark.parametrize("categories", [(False, True), (0.5, 2, 2**60 + 1), ("1", "01", "true")])
+def test_categories_of_every_type_reach_the_code(opened, categories):
+    model = treecomp.from_dict({"a": {each: f"is {each!r}" for each in categories}})
+    with opened(model) as page:
+        for value in (*categories, None, "other"):
+            enter(page, model, {"a": value})
+            assert page.text_content("#answer") == model.predict_one({"a": value})
+
+
 def test_a_chain_2000_deep(opened):
     model = oracles.chain(2000)
     with opened(model) as page:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import treecomp
 from tests import oracles
 from tests.support import EXAMPLES, FEATURES, random_model, random_records, run
+from treecomp.inspection.outline import outline_fields
 
 PENGUINS = EXAMPLES / "penguins.csv"
 
@@ -162,6 +163,14 @@ def test_show_as_json_routes_records_as_the_model_does(tmp_path):
             children = [each for each in nodes if each["parent"] == node["id"]]
             (node,) = [c for c in children if oracles.meets([c["condition"]], record, FEATURES)]
         assert node["answer"] == model.predict_one(record)
+
+
+@given(st.integers())
+def test_show_words_each_test_as_its_json_does(seed):
+    model = random_model(seed)
+    nodes = outline_fields(model.forest)["nodes"][1:]
+    for line, node in zip(str(model).splitlines()[1:], nodes, strict=bool(nodes)):
+        assert re.search(f"─ {re.escape(node['condition']['text'])}( →|  \\[)", line)
 
 
 def test_a_chain_2000_deep():

@@ -57,7 +57,7 @@ class Neighbors:
         self, data: Any, threads: int | None = None, **options: Unpack[ReadOptions]
     ) -> NDArray[Any]:
         """Each row's label."""
-        return np.array(self.classes)[self._votes(data, threads, **options)]
+        return np.array(self.classes).take(self._votes(data, threads, **options))
 
     def predict_one(self, record: Record) -> Category:
         return self.classes[self._votes([record], 1)[0]]  # type: ignore[no-any-return]

@@ -4,8 +4,8 @@ const byId = (id) => document.getElementById(id);
 const PAGE = 200; // rows built at a time
 const DEEPEST_INDENT = 24;
 
-const nodes = content.nodes.map(([parent, test, rule, answer, citation, fill, shares]) => (
-  { parent, test, rule, answer, citation, fill, shares, children: [], depth: 0, open: false }
+const nodes = content.nodes.map(([parent, test, rule, answer, citation, size, fill, shares]) => (
+  { parent, test, rule, answer, citation, size, fill, shares, children: [], depth: 0, open: false }
 ));
 const leaves = nodes.filter((node) => node.rule); // in the order of their rules
 for (const node of nodes) {
@@ -33,7 +33,7 @@ function reveal(pane, row) {
   if (!row) return;
   const top = row.offsetTop - pane.scrollTop;
   if (top < 0 || top + row.offsetHeight > pane.clientHeight) {
-    pane.scrollTop = row.offsetTop - pane.clientHeight / 2;
+    pane.scrollTop = row.offsetTop - 0.7 * pane.clientHeight; // what leads to it lies above
   }
 }
 
@@ -58,7 +58,7 @@ function nodeRow(node) {
   const row = element(
     "div", litPath.has(node) ? "node lit" : "node",
     indent, element("span", "arrow"), element("span", "test", depth + node.test, answerOf(node)),
-    element("span", "faint", node.citation), shares,
+    element("span", "faint", node.open ? node.size : node.citation), shares,
   );
   if (!node.rule) {
     Object.assign(row, { tabIndex: 0, role: "button", ariaExpanded: node.open });
@@ -117,7 +117,7 @@ function unfold(room) {
 function ruleRow(leaf) {
   const clauses = content.rules[leaf.rule - 1].map((text) => element("span", "clause", content.texts[text]));
   const premise = element("div", "");
-  clauses.forEach((clause) => premise.append(clause));
+  clauses.forEach((clause, place) => premise.append(element("b", "and", place ? " and " : "if "), clause));
   const className = leaf.rule === litRule ? "rule lit" : "rule";
   return element("div", className, answerOf(leaf), element("span", "faint", leaf.citation), premise);
 }

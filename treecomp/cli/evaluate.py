@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from treecomp.cli.inspect import echo_result, given, json_option, load_model, tree_option
+from treecomp.cli.inspecting import echo_result, given, json_option, load_model, tree_option
 from treecomp.cli.progress import progress_bar
 from treecomp.cli.train import training_options
 from treecomp.errors import TreecompError

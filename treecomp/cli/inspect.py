@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -10,6 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from treecomp.cli.inspecting import (
+    at_most_one,
+    echo,
+    echo_json,
+    echo_result,
+    given,
+    json_option,
+    json_text,
+    load_model,
+    output_option,
+    require_suffix,
+    tree_option,
+    write_output,
+)
 from treecomp.cli.reading import reading_options
 from treecomp.cli.records import typed_record, typed_values
 from treecomp.errors import TreecompError
@@ -19,18 +32,9 @@ if TYPE_CHECKING:
 
 _RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-tree_option = click.option(
-    "--tree", type=int, metavar="N", help="Take one tree of a forest, counting from 0."
-)
 _target_option = click.option(
     "--target", metavar="COL", help="The data's column of true answers.  [default: the model's]"
 )
-
-
-def _output_option(text: str, **settings: Any) -> Any:
-    path = click.Path(path_type=Path, dir_okay=False)
-    return click.option("-o", "--output", type=path, metavar="FILE", help=text, **settings)
 
 
 @click.command("show")
@@ -43,7 +47,7 @@ def _output_option(text: str, **settings: Any) -> Any:
     help="Print the generated python, c, sql or javascript instead.",
 )
 @click.option("--importances", is_flag=True, help="Print each column's importance instead.")
-@_output_option("Write a picture (.dot, .svg, .png) or a report (.html) instead.")
+@output_option("Write a picture (.dot, .svg, .png) or a report (.html) instead.")
 @json_option
 def show_command(
     model: str,
@@ -61,13 +65,13 @@ def show_command(
       treecomp show lenses.json --code python
       treecomp show lenses.json -o report.html
     """
-    _at_most_one(code=code, importances=importances, output=output)
-    _at_most_one(code=code, importances=importances, depth=depth)
-    _at_most_one(output=output, json=as_json)
+    at_most_one(code=code, importances=importances, output=output)
+    at_most_one(code=code, importances=importances, depth=depth)
+    at_most_one(output=output, json=as_json)
     loaded = load_model(model, tree)
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     if output:
-        _write(output, _drawn(loaded, output, depth), [model])
+        write_output(output, _drawn(loaded, output, depth), [model])
     elif code is not None:
         source = loaded.emit(code)
         if as_json:
@@ -84,7 +88,7 @@ def show_command(
 
         echo_json(outline_fields(loaded.forest, depth=depth))
     else:
-        _echo(loaded.show(depth=depth, color=color))
+        echo(loaded.show(depth=depth, color=color))
 
 
 @click.command("rules")
@@ -101,7 +105,7 @@ def show_command(
     type=click.Choice(list(_RULE_FORMATS.values())),
     help="[default: as the output's suffix says, or text]",
 )
-@_output_option("Write to a .txt, .md, .csv or .json file.")
+@output_option("Write to a .txt, .md, .csv or .json file.")
 @json_option
 def rules_command(
     model: str,
@@ -121,23 +125,23 @@ def rules_command(
       treecomp rules lenses.json --class soft
       treecomp rules lenses.json --data new.csv -o rules.md
     """
-    _at_most_one(format=style, json=as_json)
+    at_most_one(format=style, json=as_json)
     style = "json" if as_json else style
     if output and not style:
-        _require_suffix(output, list(_RULE_FORMATS))
+        require_suffix(output, list(_RULE_FORMATS))
         style = _RULE_FORMATS[output.suffix.lower()]
     rules = load_model(model, tree).rules(data, **given(options))
     if style == "json":
-        text = _dumps(rules.to_dict()) + "\n"
+        text = json_text(rules.to_dict()) + "\n"
     elif style == "csv":
         # Without a byte-order mark, Excel reads "≤" in the local code page.
         text = "\ufeff" * bool(output) + rules.to_csv()
     else:
         text = rules.to_markdown() if style == "markdown" else f"{rules}\n"
     if output:
-        _write(output, text, [model, data])
+        write_output(output, text, [model, data])
     else:
-        _echo(text, end="")
+        echo(text, end="")
 
 
 @click.command("explain")
@@ -240,7 +244,7 @@ def diff_command(
 @_target_option
 @reading_options
 @tree_option
-@_output_option("The .png, .svg or .pdf file to write.")
+@output_option("The .png, .svg or .pdf file to write.")
 @json_option
 def plot_command(
     model: str,
@@ -264,7 +268,7 @@ def plot_command(
     if not output and not as_json:
         raise click.UsageError("give -o FILE for the picture, or --json")
     if output:
-        _require_suffix(output, [".png", ".svg", ".pdf"])
+        require_suffix(output, [".png", ".svg", ".pdf"])
 
     from treecomp.inspection.plots import plane
 
@@ -276,62 +280,15 @@ def plot_command(
         from treecomp.inspection.canvas import image
         from treecomp.inspection.scatter import draw
 
-        _write(output, image(draw(regions), output.suffix.lower()[1:]), [model, data])
+        write_output(output, image(draw(regions), output.suffix.lower()[1:]), [model, data])
     if as_json:
         echo_json(regions.to_dict())
-
-
-def load_model(path: str, tree: int | None) -> Model:
-    from treecomp.model import load
-
-    return load(path) if tree is None else load(path).tree(tree)
-
-
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def echo_json(content: Any) -> None:
-    _echo(_dumps(content))
-
-
-def echo_result(result: Any, as_json: bool) -> None:
-    _echo(_dumps(result.to_dict()) if as_json else str(result))
-
-
-def _echo(text: str, end: str = "\n") -> None:
-    click.echo(text + end, nl=False, color=True)  # click would search it all for colour codes
-
-
-def _dumps(content: Any) -> str:
-    return json.dumps(content, ensure_ascii=False, allow_nan=False)
-
-
-def _at_most_one(**flags: Any) -> None:
-    used = [
-        f"--{name}" for name, value in flags.items() if value is not None and value is not False
-    ]
-    if len(used) > 1:
-        raise click.UsageError(f"{used[0]} and {used[1]} do not go together")
-
-
-def _require_suffix(path: Path, known: list[str]) -> None:
-    if path.suffix.lower() not in known:
-        raise TreecompError(f"cannot tell what to write to {path}; end it with {', '.join(known)}")
-
-
-def _write(path: Path, content: str | bytes, inputs: list[str | None]) -> None:
-    from treecomp.files import protect_inputs, write_files
-
-    protect_inputs([path], inputs)
-    write_files({path: content})
-    click.echo(f"Wrote {path}.", err=True)
 
 
 def _drawn(model: Model, path: Path, depth: int | None) -> str | bytes:
     from treecomp.inspection.pictures import SUFFIXES, picture
 
-    _require_suffix(path, [*SUFFIXES, ".html"])
+    require_suffix(path, [*SUFFIXES, ".html"])
     if path.suffix.lower() != ".html":
         return picture(model.forest, path.suffix.lower(), depth)
     if depth is not None:

@@ -30,7 +30,8 @@ class Axis:
         self.values = _single_values(readers, self.highs)
         self.everything = (1 << len(self.highs) + len(self.values)) - 1
         self.numbers = (1 << len(self.highs)) - 1
-        self.missing = 1 << len(self.highs) + self.values.index(None)
+        self.missing_place = len(self.highs) + self.values.index(None)
+        self.missing = 1 << self.missing_place
         self.unseen = self.everything & self.missing << 1
         self._categories = self.missing - 1 & ~self.numbers
 
@@ -45,7 +46,7 @@ class Axis:
         place = bisect_left(self.highs, number)
         low = self.lows[place]
         is_held = not math.isnan(number) and (low is None or low < number)
-        return place if is_held else lowest(self.missing)
+        return place if is_held else self.missing_place
 
     def condition(self, places: int) -> Condition:
         missing, unseen = bool(places & self.missing), bool(places & self.unseen)
@@ -58,7 +59,8 @@ class Axis:
         )
         if not self._categories and not unseen:
             return Condition(self.name, ranges, (), False, missing)
-        inside, outside = places & self._categories, ~places & self._categories
+        inside = places & self._categories
+        outside = self._categories ^ inside if unseen else 0
         negated = unseen and (not outside or outside.bit_count() + 1 < inside.bit_count())
         categories = tuple(
             value
@@ -78,9 +80,12 @@ class Axis:
     def _number(self, first: int, stop: int, near: float) -> float:
         low, high = self.lows[first], self.highs[stop - 1]
         downwards = low is None or near > high
-        edge = high if downwards or low is None else low
-        if math.isinf(edge):
-            edge = high if math.isfinite(high) else 0.0
+        if math.isnan(near):  # the middle cut is the best guess at an ordinary number
+            edge = self.highs[min((first + stop - 1) // 2, max(len(self.highs) - 2, 0))]
+            downwards = low is None or edge > low
+        else:
+            edge = high if downwards or low is None else low
+        edge = edge if math.isfinite(edge) else high if math.isfinite(high) else 0.0
         fewest = next((digits for digits in range(6) if round(near, digits) == near), 0)
         for digits in range(fewest, 18):
             step = 10.0**-digits * (-1 if downwards else 1)
@@ -106,16 +111,16 @@ def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
 
 
 def lowest(places: int) -> int:
-    return (places & -places).bit_length() - 1
+    return (places ^ places - 1).bit_length() - 1
 
 
 def runs(places: int) -> Iterator[tuple[int, int]]:
     """The start and stop of each run of adjacent places."""
-    while places:
-        first = places & -places
-        carried = places + first
-        yield first.bit_length() - 1, (carried & -carried).bit_length() - 1
-        places &= carried
+    edges, found = places ^ places << 1, []
+    while edges:  # from the top, which an int finds at once
+        found.append(edges.bit_length() - 1)
+        edges ^= 1 << found[-1]
+    return zip(found[::-2], found[-2::-2], strict=True)
 
 
 def _read(reader: Feature, value: Category | None) -> Cell:

@@ -4,6 +4,7 @@ import heapq
 import textwrap
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from treecomp.inspection.colours import class_colour, tint
 from treecomp.inspection.conditions import MOST_NAMED, Condition
@@ -14,8 +15,7 @@ _LINE_LENGTH = 32
 _MOST_BRANCHES = 30  # of one split, where the whole tree does not fit
 
 
-@dataclass(frozen=True)
-class Card:
+class Card(NamedTuple):
     parent: int  # its place among the cards; -1 for the root
     caption: list[str]  # the lines on the branch that leads here
     gaps: str  # such as "or missing"
@@ -47,9 +47,8 @@ class Cards:
                 continue
             caption: tuple[list[str], str] = ([], "")
             if node:
-                name = router.axis(split).name
-                box = box | {name: box.get(name, -1) & router.admitted(node)}
-                caption = _caption(digest.branch(node, box[name]))
+                box = router.narrowed(box, node)
+                caption = _caption(digest.branch(node, box[router.axis(split).name]))
             shown = opened.get(node, [])
             if shown and len(shown) < len(router.children(node)):
                 stack.append((None, node, len(cards), box))
@@ -88,7 +87,7 @@ class Cards:
     def shares(self, node: int) -> list[tuple[str, float]]:
         """Classes too rare to see are left out."""
         counts = self.digest.counts(node)
-        total = sum(rows for _, rows in counts)
+        total = sum([rows for _, rows in counts])
         return [(class_colour(k), rows / total) for k, rows in counts if rows > total / 200]
 
     @cached_property
@@ -129,6 +128,8 @@ def _caption(condition: Condition) -> tuple[list[str], str]:
     """As many of the branch's values as fit on two lines."""
     for most in range(MOST_NAMED, 0, -1):
         values, gaps = condition.caption(most)
+        if len(values) <= _LINE_LENGTH:
+            return [values], gaps
         lines = textwrap.wrap(values, _LINE_LENGTH, break_on_hyphens=False)
         if len(lines) <= 2:
             return lines, gaps

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from treecomp.features import Category
@@ -36,7 +36,7 @@ class Condition:
         name = printable(self.column)
         if self.ranges == ((None, None),) or (self.negated and not self.categories):
             return f"{name} is anything" if self.missing else f"{name} is not missing"
-        tests = [_range_text(name, *each) for each in self.ranges]
+        tests = [range_text(name, *each) for each in self.ranges]
         if len(self.categories) == 1:
             tests.append(f"{name} {'≠' if self.negated else '='} {word(self.categories[0])}")
         elif self.categories:
@@ -79,7 +79,7 @@ class Condition:
         return fields | {"missing": self.missing, "unseen": self.unseen}
 
 
-def _range_text(name: str, low: float | None, high: float | None) -> str:
+def range_text(name: str, low: float | None, high: float | None) -> str:
     if high is None:
         assert low is not None
         bound, moved = _shorter(low)
@@ -95,9 +95,10 @@ def _range_text(name: str, low: float | None, high: float | None) -> str:
 
 
 def _caption(low: float | None, high: float | None) -> str:
-    return _range_text("…", low, high).removeprefix("… ")
+    return range_text("…", low, high).removeprefix("… ")
 
 
+@lru_cache(1024)  # both branches of a split, and many rules under it, name its cut
 def _shorter(cut: float) -> tuple[str, bool]:
     """`x ≤ 0.9999999999999999` is `x < 1`. Also says whether the next float was the one to use."""
     text = exact(cut)

@@ -84,6 +84,10 @@ class Difference(Result):
     flips: tuple[Flip, ...]  # every group, whatever the limit
     notes: tuple[str, ...]
 
+    def __bool__(self) -> bool:
+        """Whether there is any difference."""
+        return not self.equivalent
+
     def __str__(self) -> str:
         if self.equivalent:
             verdict = "The models are equivalent: they agree on every record."
@@ -162,10 +166,7 @@ class _Trees:
         return abs(float(old) - float(new)) > self.tolerance if self.tolerance else old != new
 
     def overlap(self, pair: Pair) -> Box:
-        box = self.old.router.box(pair[0])
-        for name, places in self.new.router.box(pair[1]).items():
-            box[name] = box.get(name, places) & places
-        return box
+        return self.new.router.box(pair[1], within=self.old.router.box(pair[0]))
 
     def disagreements(self) -> Iterator[tuple[Pair, Box]]:
         """Each pair of leaves with different answers that some record reaches, and their overlap.
@@ -173,27 +174,27 @@ class _Trees:
         Both trees cut up the input together, so trees that are alike cost no more than one. The
         piece likeliest to hold a training row goes next, so the broadest regions come first.
         """
-        old, new = self.old, self.new
-        ties = count()
-        pieces: list[tuple[float, int, int, int, Box]] = [(-1.0, 0, 0, 0, {})]
+        trees, ties = (self.old, self.new), count()
+        # A piece waits as its parent's box, and the tree that cut it: a wide split's own boxes
+        # would fill memory.
+        pieces: list[tuple[float, int, Pair, Box, int | None]] = [(-1.0, 0, (0, 0), {}, None)]
         while pieces:
-            share, _, old_node, new_node, box = heapq.heappop(pieces)
-            old_node, old_parts = old.router.descend(old_node, box)
-            new_node, new_parts = new.router.descend(new_node, box)
+            share, _, pair, box, side = heapq.heappop(pieces)
+            if side is not None:
+                box = trees[side].router.narrowed(box, pair[side])
+            old, old_parts = self.old.router.descend(pair[0], box)
+            new, new_parts = self.new.router.descend(pair[1], box)
             if not old_parts and not new_parts:
-                if self.differ((old_node, new_node)):
-                    yield (old_node, new_node), box
+                if self.differ((old, new)):
+                    yield (old, new), box
                 continue
-            old_cuts = not new_parts or (old_parts and old.rows[old_node] >= new.rows[new_node])
-            cutter, split, parts = (
-                (old, old_node, old_parts) if old_cuts else (new, new_node, new_parts)
-            )
-            name = cutter.router.axis(split).name
-            total = sum([cutter.rows[child] or 1.0 for child, _ in parts])
-            for child, places in parts:
-                pair = (child, new_node) if old_cuts else (old_node, child)
-                narrowed = share * (cutter.rows[child] or 1.0) / total
-                heapq.heappush(pieces, (narrowed, -next(ties), *pair, box | {name: places}))
+            is_heavier = self.new.rows[new] > self.old.rows[old]
+            side = 1 if new_parts and (is_heavier or not old_parts) else 0
+            weights = {part: trees[side].rows[part] or 1.0 for part in (old_parts, new_parts)[side]}
+            scale = share / sum(weights.values())
+            for part, weight in weights.items():
+                pair = (old, part) if side else (part, new)
+                heapq.heappush(pieces, (scale * weight, -next(ties), pair, box, side))
 
     def flips(self, data: Any, reading: ReadOptions) -> tuple[int, dict[Pair, int]]:
         """The number of rows, and of those in each pair of leaves that differ, most first."""

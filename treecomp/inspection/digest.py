@@ -1,14 +1,15 @@
 """A lone tree made ready to be read: each node's answer, evidence, rule and test."""
 
+import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, shared_axes
-from treecomp.inspection.conditions import MOST_NAMED, Condition
+from treecomp.inspection.conditions import MOST_NAMED, Condition, range_text
 from treecomp.inspection.results import jsonable
 from treecomp.inspection.routing import Router
 from treecomp.inspection.totals import Totals, add_up, gather, leaf_values, node_weights
@@ -88,25 +89,20 @@ class Digest:
 
     def answer_text(self, node: int) -> str:
         answer = self.answers[node]
-        return word(answer) if self.forest.classes else rounded(float(answer))
+        return self._class_words[answer] if self.forest.classes else rounded(float(answer))
+
+    @cached_property
+    def _class_words(self) -> dict[Category, str]:
+        return {label: word(label) for label in self.forest.classes or ()}
 
     def size_text(self, node: int) -> str:
         """Such as "12 rows". Empty if the model does not say."""
-        rows = self.rows[node]
-        if not rows:
-            return ""
-        if self.forest.weighted:
-            return f"weight {amount(rows)}"
-        return "1 row" if rows == 1 else f"{amount(rows)} rows"
+        return _evidence(None, self.rows[node], self.forest.weighted)
 
     def evidence(self, node: int) -> str:
         """Such as "11 of 12 rows": the training rows that bear the answer out."""
-        if not self.forest.classes or not self.rows[node]:
-            return self.size_text(node)
-        agreeing = amount(self.agreeing[node])
-        if self.forest.weighted:
-            return f"weight {agreeing} of {amount(self.rows[node])}"
-        return f"{agreeing} of {self.size_text(node)}"
+        agreeing = self.agreeing[node] if self.forest.classes else None
+        return _evidence(agreeing, self.rows[node], self.forest.weighted)
 
     def spread(self, node: int) -> str:
         """Such as "soft (5), hard (4)": the rows of each class, most first."""
@@ -121,8 +117,11 @@ class Digest:
 
     def citation(self, node: int) -> str:
         """Such as "rule 3: 11 of 12 rows", or "rules 3–7: …" for a folded split."""
-        first, last = (self.rule[node],) * 2 if self.rule[node] else self.rule_spans[node]
-        rules = f"rule {first}" if first == last else f"rules {first}–{last}"
+        if self.rule[node]:
+            rules = f"rule {self.rule[node]}"
+        else:
+            first, last = self.rule_spans[node]
+            rules = f"rule {first}" if first == last else f"rules {first}–{last}"
         evidence = self.evidence(node)
         return f"{rules}: {evidence}" if evidence else rules
 
@@ -133,6 +132,26 @@ class Digest:
         if places & axis.numbers:
             places |= self.router.admitted(child) & axis.numbers
         return axis.condition(places)
+
+    def branch_text(self, child: int, places: int) -> str:
+        """`branch` in words. Most branches are one side of a cut, and need no sums of places."""
+        router = self.router
+        split = router.parent[child]
+        name, cut = self._plain_numbers.get(router.feature[split]), router.cut[split]
+        axis = router.axes[router.feature[split]]
+        if name is None or not places & axis.numbers or cut == math.inf:
+            return self.branch(child, places).text(MOST_NAMED)
+        is_low = child == router.starts[split]
+        test = range_text(name, None, cut) if is_low else range_text(name, cut, None)
+        return f"{test} (or missing)" if places & axis.missing else test
+
+    @cached_property
+    def _plain_numbers(self) -> dict[int, str]:
+        return {
+            index: printable(feature.name)
+            for index, feature in enumerate(self.forest.features)
+            if not feature.is_categorical and not feature.missing_range
+        }
 
     def node_fields(self, node: int) -> dict[str, Any]:
         """What JSON says of any node."""
@@ -154,3 +173,11 @@ class Digest:
                 span = low if low == high else f"from {low} to {high}"
                 notes.append(f"{printable(feature.name)} {span} counts as missing.")
         return notes
+
+
+@lru_cache(4096)  # the leaves of a large tree have few distinct counts
+def _evidence(agreeing: float | None, rows: float, is_weight: bool) -> str:
+    if not rows:
+        return ""
+    size = amount(rows) if agreeing is None else f"{amount(agreeing)} of {amount(rows)}"
+    return f"weight {size}" if is_weight else f"{size} {'row' if rows == 1 else 'rows'}"

@@ -1,20 +1,32 @@
 """How well a model does on labelled rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.errors import TreecompError
 from treecomp.features import Category
 from treecomp.inspection.baselines import baselines
+from treecomp.inspection.conditions import MOST_NAMED
 from treecomp.inspection.folds import draw_folds
 from treecomp.inspection.importances import importance_lines, importances
 from treecomp.inspection.metrics import ClassScore, Score, class_scores, score
 from treecomp.inspection.options import split_options
 from treecomp.inspection.placing import coded_answers
 from treecomp.inspection.results import Result
-from treecomp.inspection.wording import counted, percent, printable, rounded, table, word
+from treecomp.inspection.wording import (
+    counted,
+    listing,
+    percent,
+    printable,
+    quoted,
+    rounded,
+    table,
+    word,
+)
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
@@ -115,6 +127,11 @@ def evaluate(
 ) -> Evaluation:
     reading = split_options(options, EvaluateOptions, data)
     threads, seed = thread_count(options.get("threads")), options.get("seed", 0)
+    if options.get("folds") is not None and not options.get("baselines"):
+        raise TreecompError(
+            "a given model is tested on all the rows, so folds is only for the baselines; "
+            "to cross-validate, leave out MODEL, or call treecomp.cross_validate"
+        )
     # The neighbours may use columns that the tree has no need of.
     inputs = [index for index, each in enumerate(forest.features) if each.kind != "ignored"]
     features = inputs if options.get("baselines") else None
@@ -133,7 +150,7 @@ def evaluate(
         leaves=sum(tree.n_leaves for tree in forest.trees),
         shares=importances(forest),
         others=others,
-        notes=notes + _notes_on_classes(forest, dataset),
+        notes=[*notes, *_strangers(forest, dataset)],
     )
 
 
@@ -173,9 +190,13 @@ def assess(
     )
 
 
-def _notes_on_classes(forest: Forest, dataset: Dataset) -> list[str]:
-    new = (dataset.classes or ())[len(forest.classes or ()) :]
-    if not new:
-        return []
-    named = ", ".join(map(word, new[:5])) + (", …" if new[5:] else "")
-    return [f"The rows have classes that the model does not know, and so gets wrong: {named}."]
+def _strangers(forest: Forest, dataset: Dataset) -> Iterator[str]:
+    """Notes on the classes and categories that were not in the training rows."""
+    if new := (dataset.classes or ())[len(forest.classes or ()) :]:
+        named = listing([word(each) for each in new[:MOST_NAMED]], len(new))
+        yield f"The rows have classes that the model does not know, and so gets wrong: {named}."
+    for index in forest.used:
+        feature, column = forest.features[index], dataset.columns[index]
+        if feature.is_categorical and (rows := np.count_nonzero(column == feature.unseen_code)):
+            where = counted(int(rows), "row")
+            yield f"Column {quoted(feature.name)} has unseen categories in {where}."

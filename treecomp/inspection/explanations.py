@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from treecomp.features import Category, Feature
-from treecomp.inspection.axes import Axis, runs
+from treecomp.inspection.axes import Axis, lowest, runs
 from treecomp.inspection.conditions import MOST_NAMED, Condition
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.results import Result
@@ -102,10 +102,11 @@ def explain(forest: Forest, record: Mapping[str, Any]) -> Explanation:
         feature, axis = forest.features[index], digest.router.axes[index]
         values[axis.name], places[axis.name] = _located(axis, feature, cell, record[axis.name])
 
-    steps, box = [], {}
+    steps: list[Step] = []
+    box: Box = {}
     for split, child in pairwise(path):
         index, name = digest.router.feature[split], digest.router.axis(split).name
-        box[name] = box.get(name, -1) & digest.router.admitted(child)
+        box = digest.router.narrowed(box, child)
         fallback = _fallback(digest, child, forest.features[index], cells[index])
         steps.append(Step(name, values[name], digest.branch(child, box[name]), fallback))
 
@@ -154,39 +155,34 @@ def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) ->
     """
     router, answers = digest.router, digest.answers
     fewest = len(places)
-    found: list[tuple[int, Box]] = []
-    stack: list[tuple[int, Box, int]] = [(0, {}, 0)]
+    # The least effort found for each set of columns.
+    best: dict[frozenset[str], tuple[tuple[float, float], int, Box]] = {}
+    stack: list[tuple[int, Box, frozenset[str]]] = [(0, {}, frozenset())]
     while stack:
-        node, box, n_changes = stack.pop()
-        if n_changes > fewest:
+        node, box, changed = stack.pop()
+        if node:
+            box, name = router.narrowed(box, node), router.axis(router.parent[node]).name
+            changed = changed if box[name] >> places[name] & 1 else changed | {name}
+        if len(changed) > fewest:
             continue
-        if digest.rule[node]:
-            if answers[node] != answers[own_leaf]:
-                if n_changes < fewest:
-                    fewest, found = n_changes, []
-                outside = {name: held for name, held in box.items() if not held >> places[name] & 1}
-                found.append((node, outside))
-            continue
-        axis = router.axis(node)
-        held, own = box.get(axis.name, axis.everything), 1 << places[axis.name]
-        for child, part in sorted(router.divide(node, held), key=lambda each: each[1] & own):
-            leaves_record = bool(held & own) and not part & own
-            stack.append((child, box | {axis.name: part}, n_changes + leaves_record))
-
-    def effort(entry: tuple[int, Box]) -> tuple[float, float]:
-        leaf, box = entry
-        moves = (_distance(digest.axes[name], places[name], held) for name, held in box.items())
-        return sum(moves), -digest.rows[leaf]
-
-    best: dict[frozenset[str], tuple[int, Box]] = {}
-    for entry in sorted(found, key=effort):
-        best.setdefault(frozenset(entry[1]), entry)
-    return dict(list(best.values())[:_MOST_ALTERNATIVES])
+        if not digest.rule[node]:
+            # The record's own branch goes first, so that the bound falls early.
+            children, own = router.reached(node, box), places[router.axis(node).name]
+            children.sort(key=lambda child: router.admitted(child) >> own & 1)
+            stack += [(child, box, changed) for child in children]
+        elif answers[node] != answers[own_leaf]:
+            if len(changed) < fewest:
+                fewest, best = len(changed), {}
+            moves = {name: held for name, held in box.items() if name in changed}
+            distance = sum(_distance(digest.axes[n], places[n], held) for n, held in moves.items())
+            found = ((distance, -digest.rows[node]), node, moves)
+            best[changed] = min(best.get(changed, found), found)
+    return {leaf: moves for _, leaf, moves in sorted(best.values())[:_MOST_ALTERNATIVES]}
 
 
 def _distance(axis: Axis, place: int, held: int) -> float:
     """Breaks ties: a small move of a number is best, and wiping out a value is the last resort."""
-    if not held & ~(axis.missing | axis.unseen):
+    if lowest(held) >= axis.missing_place:
         return 1000.0
     if place >= len(axis.highs):
         return 1.0

@@ -10,9 +10,11 @@ from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Tree
 def importances(forest: Forest) -> dict[str, float]:
     """Shares that add up to 1, largest first; all 0 where no split gains anything."""
     gains = np.zeros(len(forest.features))
+    # Squares of the numbers themselves could overflow.
+    unit = max(float(np.abs(tree.values).max(initial=0)) for tree in forest.trees) or 1.0
     for tree in forest.trees:
         splits = np.flatnonzero(tree.feature != LEAF)
-        cost = _entropies(tree) if tree.label[0] != NO_LABEL else _squared_errors(tree)
+        cost = _entropies(tree) if tree.label[0] != NO_LABEL else _squared_errors(tree, unit)
         gained = cost - np.bincount(tree.parent[1:], cost[1:], tree.n_nodes)
         gains += np.bincount(tree.feature[splits], np.maximum(gained[splits], 0), len(gains))
     shares = gains / (gains.sum() or 1.0)
@@ -41,14 +43,14 @@ def _entropies(tree: Tree) -> Floats:
     return np.bincount(nodes, terms, tree.n_nodes).astype(np.float64)
 
 
-def _squared_errors(tree: Tree) -> Floats:
+def _squared_errors(tree: Tree, unit: float) -> Floats:
     """Each node's squared error about its mean, but for a sum that cancels against its children's.
 
     Where the leaves hold class shares, as in a random forest, this is the Gini impurity.
     """
-    rows, values = node_weights(tree), tree.values
+    rows, values = node_weights(tree), tree.values / unit
     if len(values) == tree.n_leaves and np.ptp(tree.outputs) == 0:
         values = values - values[0]  # a large mean would drown the differences
     totals = add_up(tree, values * rows[value_owners(tree)])
-    squares = np.bincount(totals.nodes, totals.sums**2, tree.n_nodes)
-    return -squares / np.where(rows > 0, rows, 1.0)
+    means = totals.sums / np.where(rows > 0, rows, 1.0)[totals.nodes]
+    return -np.bincount(totals.nodes, means * totals.sums, tree.n_nodes).astype(np.float64)

@@ -11,7 +11,7 @@ from treecomp.inspection.cards import Card, Cards
 from treecomp.inspection.colours import FAINT, INK, LINE
 
 _MARGIN, _PADDING, _ELBOW = 16.0, 9.0, 14.0
-_ROW, _BOX_HEIGHT, _BAR_HEIGHT, _LEADING = 54.0, 44.0, 5.0, 13.0
+_ROW, _BOX_HEIGHT, _BAR_HEIGHT, _LEADING = 56.0, 44.0, 5.0, 13.0
 _TITLE, _CAPTION, _REMARK = 13.0, 12.0, 10.5  # font sizes
 
 

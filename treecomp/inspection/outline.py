@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypedDict, Unpack
 
-from treecomp.inspection.conditions import MOST_NAMED
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.options import check_names, whole_number
 from treecomp.inspection.wording import printable
@@ -34,16 +33,15 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
     lines = [_heading(digest)]
     if digest.rule[0] or max_depth == 0:
         lines.append(f"└─ always{ending(0, 0)}")
-    indents = [""]
+    indents = [""] * (_DEEPEST_INDENT + 1)
     for node, depth, places in router.walk(max_depth):
         is_last = router.fallback[router.parent[node]] == node
         if depth > _DEEPEST_INDENT:
             stem = f"{indents[_DEEPEST_INDENT]}(depth {depth}) "
         else:
             stem = indents[depth - 1] + ("└─ " if is_last else "├─ ")
-            indents[depth:] = [indents[depth - 1] + ("   " if is_last else "│  ")]
-        test = digest.branch(node, places).text(MOST_NAMED)
-        lines.append(faint(stem) + test + ending(node, depth))
+            indents[depth] = indents[depth - 1] + ("   " if is_last else "│  ")
+        lines.append(f"{faint(stem)}{digest.branch_text(node, places)}{ending(node, depth)}")
     return "\n".join(lines + digest.notes)
 
 

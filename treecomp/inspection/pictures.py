@@ -25,7 +25,9 @@ def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | byte
     limits = _LIMITS[suffix] if depth is None else (whole_number("depth", depth, 0), None)
     deck = Cards(digest, *limits)
     if suffix == ".dot":
-        return render("picture.dot.j2", deck=deck, colours=colours)
+        return render(
+            "picture.dot.j2", deck=deck, numbered_cards=enumerate(deck.cards), colours=colours
+        )
     return _svg(deck) if suffix == ".svg" else _png(lay_out(deck))
 
 

@@ -170,5 +170,5 @@ def _edges(forest: Forest, dataset: Dataset, index: int) -> Floats:
         return np.linspace(low, high, _MOST_CELLS + 1)
     # Numbers that stand for a missing one are a band of their own, so no edge may fall among them.
     band = forest.features[index].missing_range
-    ends = np.clip([np.nextafter(band[0], -np.inf), band[1]], low, high) if band else []
+    ends = np.clip([np.nextafter(band[0], -np.inf), band[1]], low, high) if band else np.empty(0)
     return np.unique(np.concatenate(([low, high], cuts, ends)))

@@ -6,7 +6,6 @@ from typing import Any
 from treecomp.codegen import emit
 from treecomp.features import Feature
 from treecomp.inspection.cards import Cards
-from treecomp.inspection.conditions import MOST_NAMED
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.importances import importances
 from treecomp.inspection.members import require_lone
@@ -59,19 +58,20 @@ def report(forest: Forest) -> str:
 
 
 def _nodes(deck: Cards) -> list[list[Any]]:
-    """Depth first: the parent's place, test, rule, answer, remark, fill, and class shares."""
+    """Depth first, each with the fields in the order that report.js unpacks them."""
     digest = deck.digest
 
     def fields(node: int, parent: int, test: str) -> list[Any]:
         rule = digest.rule[node]
         shares = [(colour, round(100 * share, 1)) for colour, share in deck.shares(node)]
-        fill = deck.fill(node) if rule else ""
-        return [parent, test, rule, digest.verdict(node), digest.citation(node), fill, shares]
+        fill, size = (deck.fill(node), "") if rule else ("", digest.size_text(node))
+        words = (digest.verdict(node), digest.citation(node), size)
+        return [parent, test, rule, *words, fill, shares]
 
     nodes, above = [fields(0, -1, "all records")], [0]
     for node, depth, places in digest.router.walk():
         above[depth:] = [len(nodes)]
-        nodes.append(fields(node, above[depth - 1], digest.branch(node, places).text(MOST_NAMED)))
+        nodes.append(fields(node, above[depth - 1], digest.branch_text(node, places)))
     return nodes
 
 
@@ -82,15 +82,13 @@ def _columns(digest: Digest) -> list[dict[str, Any]]:
 
     def fields(feature: Feature) -> dict[str, Any]:
         axis = digest.axes[feature.name]
+        start = axis.example(box.get(feature.name) or axis.everything)
         if feature.is_categorical:
-            start = feature.code(axis.example(box.get(feature.name) or axis.everything))
             # JavaScript has no exact whole numbers past 2**53, and the generated code reads text.
             values = [str(each) if isinstance(each, int) else each for each in axis.values]
             labels = [*map(word, feature.categories), "(missing)", "(unseen)"]
-            return {"values": jsonable(values), "labels": labels, "start": start}
-        middle = axis.highs[(len(axis.highs) - 1) // 2]
-        number = axis.example(box.get(feature.name) or axis.everything, near=middle)
-        return {"start": "" if number is None else exact(float(number)).replace("inf", "Infinity")}
+            return {"values": jsonable(values), "labels": labels, "start": feature.code(start)}
+        return {"start": "" if start is None else exact(float(start)).replace("inf", "Infinity")}
 
     features = (digest.forest.features[index] for index in digest.forest.used)
     return [{"name": each.name, "label": printable(each.name), **fields(each)} for each in features]

@@ -17,7 +17,7 @@ class Result:
 
 def jsonable(value: Any) -> Any:
     if isinstance(value, float):
-        return repr(value) if math.isinf(value) else value  # as the model file spells infinities
+        return value if math.isfinite(value) else repr(value)  # "inf", as in the model file
     if isinstance(value, str | int | None):
         return value
     if isinstance(value, dict):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 from treecomp.inspection.axes import Axis, lowest
 from treecomp.tree import LEAF, Forest, Tree
@@ -19,7 +19,7 @@ class Router:
         self.parent: list[int] = tree.parent.tolist()
         self.starts: list[int] = tree.child_start.tolist()
         self.fallback: list[int] = (tree.child_start[:-1] + tree.otherwise).tolist()
-        self._cut: list[float] = tree.cut.tolist()
+        self.cut: list[float] = (tree.cut + 0.0).tolist()
         used = {index: forest.features[index] for index in forest.used}
         self.axes = {index: axes[feature.name] for index, feature in used.items()}
         self._cells = {index: self.axes[index].cells(feature) for index, feature in used.items()}
@@ -60,63 +60,74 @@ class Router:
         left = self._left(split)
         return left if child == self.starts[split] else self.axis(split).everything ^ left
 
-    def divide(self, split: int, places: int) -> list[tuple[int, int]]:
-        """The children that these places lead to, each with its share of them."""
+    def narrowed(self, box: Box, child: int) -> Box:
+        """The part of a box at a split that goes on to one of its children."""
+        name = self.axis(self.parent[child]).name
+        return box | {name: box.get(name, -1) & self.admitted(child)}
+
+    def reached(self, split: int, box: Box) -> list[int]:
+        """The children that some part of the box goes on to."""
         index = self.feature[split]
+        axis = self.axes[index]
+        places = box.get(axis.name, axis.everything)
         if index not in self._by_code:
             left, first = places & self._left(split), self.starts[split]
-            return [part for part in ((first, left), (first + 1, places ^ left)) if part[1]]
-        parts, owners = [], self._owners(split)
+            return [first] if left == places else [first, first + 1] if left else [first + 1]
+        children, owners = [], self._owners(split)
         while places:  # by place, since a wide split may have few children that these can reach
-            child = owners.get(self._cells[index][lowest(places)], self.fallback[split])
-            parts.append((child, places & self._claimed(child)))
-            places ^= parts[-1][1]
-        return parts
+            children.append(owners.get(self._cells[index][lowest(places)], self.fallback[split]))
+            places ^= places & self._claimed(children[-1])
+        return children
 
-    def descend(self, node: int, box: Box) -> tuple[int, list[tuple[int, int]]]:
-        """Goes down until a split cuts the box, and gives it with its parts; or to a leaf."""
-        while (index := self.feature[node]) != LEAF:
-            axis = self.axes[index]
-            parts = self.divide(node, box.get(axis.name, axis.everything))
-            if len(parts) > 1:
-                return node, parts
-            node = parts[0][0]
+    def descend(self, node: int, box: Box) -> tuple[int, list[int]]:
+        """Goes down to a leaf, or to the first split that cuts the box and the children reached."""
+        while self.feature[node] != LEAF:
+            children = self.reached(node, box)
+            if len(children) > 1:
+                return node, children
+            node = children[0]
         return node, []
 
-    def box(self, node: int) -> Box:
+    def box(self, node: int, within: Box | None = None) -> Box:
         """All that the path to a node asks, with the columns in the order that it asks them."""
         path = []
         while node:
             path.append(node)
             node = self.parent[node]
-        box: Box = {}
-        for child in reversed(path):
-            name, places = self.axis(self.parent[child]).name, self.admitted(child)
-            box[name] = box.get(name, places) & places
-        return box
+        return reduce(self.narrowed, reversed(path), within or {})
 
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
         """Each node under the root, depth first: it, its depth, and what its path leaves of the
         column that its parent tests."""
-        feature, parent = self.feature, self.parent
-        left = {index: axis.everything for index, axis in self.axes.items()}
-        undo: list[tuple[int, int]] = []
-        stack = [(child, 1) for child in reversed(self.children(0)) if max_depth != 0]
-        while stack:
-            node, depth = stack.pop()
+        feature, starts, fallback = self.feature, self.starts, self.fallback
+        allowed = {index: axis.everything for index, axis in self.axes.items()}
+        undo: list[tuple[int, int]] = []  # for each depth on the path: a column, as it was before
+        stack: list[tuple[int, int, int, int | None]] = []
+        node, depth = 0, 0
+        while True:
+            if (index := feature[node]) != LEAF and depth != max_depth:
+                if index in self._by_code:  # worked out later, as a wide split's would fill memory
+                    stack += [(each, depth + 1, index, None) for each in self.children(node)[::-1]]
+                else:
+                    left, first = allowed[index] & self._left(node), starts[node]
+                    low = (first, depth + 1, index, left)
+                    high = (first + 1, depth + 1, index, allowed[index] ^ left)
+                    stack += (low, high) if fallback[node] == first else (high, low)
+            if not stack:
+                return
+            node, depth, index, places = stack.pop()
             while len(undo) >= depth:
-                index, places = undo.pop()
-                left[index] = places
-            index = feature[parent[node]]
-            places = left[index] & self.admitted(node)
+                column, before = undo.pop()
+                allowed[column] = before
+            if places is None:
+                places = allowed[index] & self._claimed(node)
+            if feature[node] != LEAF:
+                undo.append((index, allowed[index]))
+                allowed[index] = places
             yield node, depth, places
-            if feature[node] != LEAF and depth != max_depth:
-                undo.append((index, left[index]))
-                left[index] = places
-                stack.extend([(child, depth + 1) for child in reversed(self.children(node))])
 
     def _left(self, split: int) -> int:
-        index, cut = self.feature[split], self._cut[split]
+        index, cut = self.feature[split], self.cut[split]
         places = (1 << bisect_right(self.axes[index].highs, cut)) - 1
         for place, number in self._singles[index]:
             places |= (number <= cut) << place

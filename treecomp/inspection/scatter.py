@@ -26,8 +26,8 @@ def draw(plane: "Plane") -> Figure:
     drawable = np.flatnonzero(np.isfinite(xs) & np.isfinite(ys))
     rows = np.random.default_rng(0).permutation(drawable)[:_MOST_POINTS]  # no class stays on top
     labels = dataset.labels[rows]
-    commonest = np.argsort(-np.bincount(dataset.labels), kind="stable") if classes else []
-    listed = sorted({*commonest[:_MOST_IN_LEGEND]})
+    commonest = np.argsort(-np.bincount(dataset.labels), kind="stable").tolist() if classes else []
+    listed: list[int] = sorted(commonest[:_MOST_IN_LEGEND])
     names = [word(classes[index]) for index in listed] if classes else []
     x_name, y_name = (printable(dataset.features[index].name) for index in (plane.x, plane.y))
     target, caption = printable(dataset.target), _caption(plane, len(rows))
