@@ -17,17 +17,19 @@ from treecomp.building import Node, build
 from treecomp.checking import check_forest
 from treecomp.features import Feature
 from treecomp.scoring import forest as scoring
-from treecomp.scoring.forest_sweep import Sweep
+from treecomp.scoring import forest_sweep
 from treecomp.tree import Combine, Forest
 
 seeds = st.integers(0, 10**6)
-both_kernels = pytest.mark.parametrize("kernel", ["sweep", "walk"])
+each_way = pytest.mark.parametrize("kernel", ["sweep", "sweep, then walk", "walk"])
 
 
 def scorer_of(forest, kernel):
     with pytest.MonkeyPatch.context() as patch:
-        if kernel == "walk":
-            patch.setattr(scoring, "plan_sweep", lambda *_: None)
+        if n_places := {"sweep, then walk": 4, "walk": 1}.get(kernel):
+            patch.setattr(forest_sweep, "_PLACES", n_places)
+            patch.setattr(forest_sweep, "_PLACES_IN_LARGE_TREE", n_places)
+            patch.setattr(scoring, "plan_sums", lambda *_: None)
         return scoring.ForestScorer(forest)
 
 
@@ -37,7 +39,9 @@ def cells_of(forest, records):
     def cell(feature, value):
         return feature.code(value) if feature.is_categorical else Feature("").number(value)
 
-    return np.array([[cell(f, record[f.name]) for f in forest.features] for record in records], float)
+    return np.array(
+        [[cell(f, record[f.name]) for f in forest.features] for record in records], float
+    )
 
 
 def reference_scores(forest, record):
@@ -77,14 +81,14 @@ def chain(cuts, values):
     return [*nodes, Node(values=values(len(cuts)))]
 
 
-@both_kernels
+@each_way
 @given(seeds, st.booleans(), st.integers(1, 6), st.integers(0, 5))
 def test_random_forests_score_as_the_reference_walk(kernel, seed, regress, n_trees, depth):
     forest = random_model(seed, regress=regress, n_trees=n_trees, depth=depth).forest
     assert_agrees(forest, random_records(seed, 30), kernel)
 
 
-@both_kernels
+@each_way
 @pytest.mark.parametrize("fill", [None, 2.45])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_missing_range_and_a_fill_are_applied(kernel, fill, seed):
@@ -93,7 +97,7 @@ def test_a_missing_range_and_a_fill_are_applied(kernel, fill, seed):
     assert_agrees(forest, random_records(seed, 60, features), kernel)
 
 
-@both_kernels
+@each_way
 @pytest.mark.parametrize("spread", ["even", "skewed", "tiny", "vast"])
 def test_more_cuts_on_a_column_than_a_byte_counts(kernel, spread):
     uniform = np.random.default_rng(0).uniform(-1, 1, 800)
@@ -108,13 +112,17 @@ def test_more_cuts_on_a_column_than_a_byte_counts(kernel, spread):
     assert_agrees(forest, random_records(0, 40, FEATURES[:1], cuts.tolist()), kernel)
 
 
-@both_kernels
-@pytest.mark.parametrize("seed", range(4))
-def test_many_categories(kernel, seed):
-    features = (Feature("wide", "categorical", tuple(range(100, 400))), FEATURES[1], FEATURES[0])
+@each_way
+@pytest.mark.parametrize(("seed", "n_categories"), [(0, 300), (1, 300), (2, 5000)])
+def test_many_categories(kernel, seed, n_categories):
+    features = (
+        Feature("wide", "categorical", tuple(range(n_categories))),
+        FEATURES[1],
+        FEATURES[0],
+    )
     rng, trees = random.Random(seed), []
     for _ in range(20):
-        codes = rng.sample(range(301), rng.choice([3, 200]))
+        codes = rng.sample(range(n_categories + 1), rng.choice([3, n_categories // 2]))
         groups = [codes[first::3] for first in range(3)]
         leaves = [Node(members=group, values={0: rng.random()}) for group in groups]
         trees.append([Node(0, 0.0, rng.randrange(3), [1, 2, 3]), *leaves])
@@ -126,22 +134,22 @@ def test_the_last_leaf_of_a_long_chain_is_reached(n_leaves):
     forest = forest_of(FEATURES[:1], [chain(range(n_leaves - 1), lambda i: {0: float(i)})])
     records = [{"age": x} for x in (0, 127, 128, 129, 255, 256, n_leaves, None)]
     scorer = assert_agrees(forest, records)
-    assert isinstance(scorer._plan, Sweep) == (n_leaves <= 256)
+    assert (scorer._sums is None) == (n_leaves > 256)
 
 
-@both_kernels
+@each_way
 def test_leaves_of_whole_votes_shares_and_nothing(kernel):
     kinds = [{2: 1.0}, {}, {0: 1.0, 299: 1.0}, {1: 0.25, 2: 0.75}, {299: 1.0}, {1: 0.5}]
     trees = [chain(range(5), lambda i, k=k: kinds[(i + k) % 6]) for k in (0, 1, 1, 3)]
     assert_agrees(forest_of(FEATURES[:1], trees, 300), [{"age": x} for x in range(6)], kernel)
 
 
-@both_kernels
+@each_way
 def test_leaves_that_all_hold_nothing(kernel):
     assert_agrees(forest_of(FEATURES[:1], [chain([1], lambda _: {})]), [{"age": 1}], kernel)
 
 
-@both_kernels
+@each_way
 @pytest.mark.parametrize("n_rows", [0, 1, 129, 513, 70_001])
 def test_every_form_of_cells_and_any_thread_count(kernel, n_rows):
     cuts = (-2.5, 0.0, 0.5, 3.0)
@@ -163,7 +171,7 @@ def test_every_form_of_cells_and_any_thread_count(kernel, n_rows):
     assert np.array_equal(wide.scores(np.pad(cells, ((0, 0), (0, 30))), n_rows, 1), expected)
 
 
-@both_kernels
+@each_way
 def test_a_code_out_of_range_reads_no_other_memory(kernel):
     forest = random_model(1, n_trees=9, features=FEATURES[1:2]).forest
     cells = np.array([[FEATURES[1].unseen_code], [1e9], [math.inf], [math.nan]])
@@ -176,7 +184,7 @@ def test_cells_of_the_wrong_shape_are_refused():
         scoring.ForestScorer(random_model(1, n_trees=2).forest).scores(np.zeros((3, 2)), 3, 1)
 
 
-@both_kernels
+@each_way
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_many_threads_at_once_and_a_forked_child(kernel):
     forest = random_model(5, n_trees=30).forest

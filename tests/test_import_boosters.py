@@ -62,8 +62,9 @@ def test_xgboost_from_its_object_and_its_file(task, tmp_path):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_lightgbm_from_its_object_and_its_file(task, tmp_path):
-    x, y = table(task)
-    source = lgb(task).fit(x, penguins(task)[1])
+    x, y = penguins(task)
+    x = with_category_types(x)
+    source = lgb(task).fit(x, y)
     assert_same(source, x)
     source.booster_.save_model(tmp_path / "model.txt")
     for given in (source.booster_, tmp_path / "model.txt"):
@@ -152,6 +153,11 @@ def test_categories_given_as_codes():
         assert_same_answers(assert_same(source, x, tolerance), source, strange, tolerance)
 
 
+def test_xgboost_with_a_missing_number_that_is_also_a_code():
+    x, y = table("two classes")
+    assert_same(xgb(missing=0).fit(x, y), x, 1e-5, unseen=False)
+
+
 def test_categories_that_are_numbers():
     x = pd.DataFrame({"code": pd.Categorical([30, 10, 20, 40] * 20, [40, 10, 30, 20])})
     y = np.array([0, 1, 0, 1] * 20)
@@ -160,7 +166,10 @@ def test_categories_that_are_numbers():
 
 
 def test_categories_beyond_ascii():
-    x, y = pd.DataFrame({"纹理": pd.Categorical(["清晰", "éa", "z"] * 20)}), np.array([0, 1, 0] * 20)
+    x, y = (
+        pd.DataFrame({"纹理": pd.Categorical(["清晰", "éa", "z"] * 20)}),
+        np.array([0, 1, 0] * 20),
+    )
     assert_same(lgb().fit(x, y), x)
     source = xgb().fit(x, y)
     if json.loads(source.get_booster().save_raw("json"))["version"] >= [3, 4]:

@@ -1,5 +1,6 @@
 """Pipelines folded into their trees, against the pipelines themselves."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,7 @@ from tests.importing import (
     public_frame,
     text_columns,
 )
-from tests.support import need_module
+from tests.support import need_module, need_tool
 from treecomp import TreecompError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -133,6 +134,20 @@ def test_the_usual_pipeline_on_public_tables(sk, name, last):
     scaler = sk.StandardScaler(with_mean=False)
     source = sk.make_pipeline(columns, scaler, final(sk, last)).fit(x, label_codes(y))
     assert_same(source, x, 1e-5 if last == "xgboost" else 1e-9)
+
+
+@pytest.mark.parametrize("suffix", [".py", ".c", ".js", ".sql"])
+def test_generated_code_keeps_an_imputed_value_apart_from_a_sparse_zero(sk, suffix, tmp_path):
+    need_tool({".c": "cc", ".js": "node"}.get(suffix, sys.executable))
+    x, y = penguins("three classes")
+    for_text = [sk.OneHotEncoder(handle_unknown="ignore")]
+    columns = by_kind(sk, x, [sk.SimpleImputer()], for_text, sparse_threshold=1)
+    source = sk.make_pipeline(columns, final(sk, "xgboost")).fit(x, label_codes(y))
+    treecomp.convert(source).save(tmp_path / "model.json")
+    model = assert_same(source, x, 1e-5, treecomp.load(tmp_path / "model.json"))
+    assert any(feature.fill for feature in model.forest.features)
+    model.write(tmp_path / f"model{suffix}", proba=True)
+    assert treecomp.verify(model, tmp_path / f"model{suffix}", data=x).ok
 
 
 def test_a_one_hot_chain_becomes_one_split_with_a_set(sk):

@@ -18,7 +18,7 @@ from treecomp.importers import from_lightgbm, from_sklearn, from_xgboost
 from treecomp.importers.folding import fold
 from treecomp.importers.pipelines import Matrix, is_passthrough, sklearn_name, transform
 from treecomp.importers.source import Source, Splits, reading, unsupported
-from treecomp.importers.steps import Column
+from treecomp.importers.steps import Codes, Column
 from treecomp.importers.tidying import finished_trees
 from treecomp.model import Model
 from treecomp.tree import Forest
@@ -81,7 +81,10 @@ def convert(
         check_forest(forest)
     except TreecompError as error:
         raise unsupported(f"this {source.origin} model: {error}") from None
-    return Model(forest, _summary(forest, source.notes))
+    notes = source.notes
+    if not transformers and any(isinstance(each, Codes) for each in source.encodings.values()):
+        notes += ("The model knows categories only as whole numbers, so records must give those.",)
+    return Model(forest, _summary(forest, notes))
 
 
 def _unwrapped(model: Any) -> tuple[list[Any], Any]:

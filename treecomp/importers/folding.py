@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.building import spans
+from treecomp.building import groups_of, spans
 from treecomp.features import Category, Feature
-from treecomp.importers.source import Flags, Indices, Splits, groups_of, unsupported
+from treecomp.importers.source import Flags, Indices, Splits, unsupported
 from treecomp.importers.steps import UNSEEN, Codes, Column, Encode, Impute, Indicate, Scale
 from treecomp.tree import LEAF, Floats
 
@@ -70,8 +70,9 @@ def fold(
     missing_ranges: Mapping[int, tuple[float, float]],
 ) -> Folded:
     uses: dict[int, list[_Use]] = defaultdict(list)
-    for index, nodes in groups_of(splits.column):
-        column = columns[index]
+    every = np.flatnonzero(splits.column != LEAF)
+    for index, places in groups_of(splits.column[every].astype(np.int32)):
+        column, nodes = columns[index], every[places]
         if splits.on_set[nodes].any() != splits.on_set[nodes].all():
             raise _both_kinds(names[column.raw])
         uses[column.raw].append(_Use(splits, nodes, column, missing_ranges.get(index)))
@@ -168,7 +169,8 @@ def _as_bits(rows: Flags) -> NDArray[np.object_]:
 
 def _fold_numbers(name: str, uses: list[_Use], folded: Folded) -> Feature:
     """Moves each cut back through the scalers, and settles where missing values go."""
-    ranges, all_cuts = set(), []
+    ranges: set[tuple[float, float]] = set()
+    all_cuts = []
     for use in uses:
         ranges.update((float(marker), float(marker)) for marker in use.column.markers)
         if isinstance(use.column.reader, Indicate):  # it is the same for every number

@@ -75,7 +75,8 @@ def read_text(text: str, categorical: Sequence[str] | None) -> Source:
         raise ValueError("its trees do not make whole iterations")
     classes, combine = _outputs(header, n_outputs, len(blocks) // n_outputs)
 
-    trees, kinds = [], set()
+    trees = []
+    kinds: set[tuple[int, int]] = set()
     for index, block in enumerate(blocks):
         tree, kind = _splits(block, index % n_outputs)
         trees.append(tree)

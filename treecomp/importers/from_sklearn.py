@@ -34,7 +34,7 @@ _Parts = tuple[list[Splits], Combine | None]
 
 def read_estimator(estimator: Any) -> Source:
     name = type(estimator).__name__
-    family = (sklearn_name(estimator) or "").removesuffix("Classifier").removesuffix("Regressor")
+    family = sklearn_name(estimator).removesuffix("Classifier").removesuffix("Regressor")
     if family not in _FAMILIES:
         raise unsupported(
             name,

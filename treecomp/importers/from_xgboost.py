@@ -19,8 +19,8 @@ from treecomp.importers.source import (
 from treecomp.importers.steps import Codes, Encode
 from treecomp.tree import Combine, Floats, Link
 
-MAX_COLUMNS = 1_000_000
-MAX_CLASSES = 100_000
+MAX_COLUMNS = 100_000
+MAX_CLASSES = 10_000
 _LISTED_CODES = 1024  # the file does not say which codes training met, so assume the small ones
 _OBJECTIVES: dict[Link, tuple[str, ...]] = {
     "identity": (
@@ -89,8 +89,6 @@ def read_document(document: Any, missing: float | None, role: str | None = None)
     trees = [_splits(tree, int(output), float(weight)) for tree, output, weight in members]
 
     encodings = _encodings(model, trees, missing, document.get("version", []))
-    if any(isinstance(each, Codes) for each in encodings.values()):
-        notes.append("The model does not name its categories, so records must give their codes.")
     classes, combine = _outputs(learner, role, n_outputs)
     return Source(
         trees=trees,
@@ -194,7 +192,9 @@ def _casting_to(number: Any) -> tuple[float, float]:
     return math.nextafter(before, math.inf), last
 
 
-def _encodings(model: Any, trees: list[Splits], missing: Any, version: list[int]) -> dict[int, Encode | Codes]:
+def _encodings(
+    model: Any, trees: list[Splits], missing: Any, version: list[int]
+) -> dict[int, Encode | Codes]:
     """From version 3.1, a model fitted on a frame holds its categories."""
     encodings: dict[int, Encode | Codes] = {}
     for column, codes in listed_codes(trees).items():
@@ -204,8 +204,8 @@ def _encodings(model: Any, trees: list[Splits], missing: Any, version: list[int]
         if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
             # It counted letters where it meant bytes, so the names are cut up and the last lost.
             raise unsupported(
-                "a model with category names beyond ASCII, which XGBoost garbles before version 3.4",
-                "refit it with a later XGBoost, or on the categories' codes",
+                "category names beyond ASCII, which XGBoost garbles before version 3.4",
+                "refit with a later XGBoost, or on the categories' codes",
             )
         if categories := _categories(names):
             encodings[column] = Encode.of(categories)

@@ -11,6 +11,8 @@ from treecomp.features import is_missing
 from treecomp.importers.source import unsupported
 from treecomp.importers.steps import Column, Encode, Equals, Impute, Indicate, Scale
 
+_Operations = list[tuple[np.ufunc, NDArray[Any]]]  # each with an operand for every column
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -21,10 +23,10 @@ class Matrix:
     sparse: bool = False
 
 
-def sklearn_name(thing: object) -> str | None:
-    """The name of one of scikit-learn's own classes. A subclass might behave otherwise."""
+def sklearn_name(thing: object) -> str:
+    """The name of one of scikit-learn's own classes, else "". A subclass might act otherwise."""
     kind = type(thing)
-    return kind.__name__ if kind.__module__.startswith("sklearn.") else None
+    return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
 
 
 def transform(transformer: Any, matrix: Matrix) -> Matrix:
@@ -118,7 +120,7 @@ def _impute(imputer: Any, matrix: Matrix) -> Matrix:
 
 
 def _standard(scaler: Any, matrix: Matrix) -> Matrix:
-    operations = [(np.subtract, scaler.mean_)] if scaler.with_mean else []
+    operations: _Operations = [(np.subtract, scaler.mean_)] if scaler.with_mean else []
     if scaler.with_std:
         operations += [
             (np.multiply, 1 / scaler.scale_) if matrix.sparse else (np.divide, scaler.scale_)
@@ -127,14 +129,14 @@ def _standard(scaler: Any, matrix: Matrix) -> Matrix:
 
 
 def _min_max(scaler: Any, matrix: Matrix) -> Matrix:
-    operations = [(np.multiply, scaler.scale_), (np.add, scaler.min_)]
+    operations: _Operations = [(np.multiply, scaler.scale_), (np.add, scaler.min_)]
     if scaler.clip:
         low, high = (np.full(len(matrix.columns), end) for end in scaler.feature_range)
         operations += [(np.maximum, low), (np.minimum, high)]
     return _scaled(replace(matrix, float32=scaler.scale_.dtype == np.float32), operations)
 
 
-def _scaled(matrix: Matrix, operations: list[tuple[Any, Any]]) -> Matrix:
+def _scaled(matrix: Matrix, operations: _Operations) -> Matrix:
     dtype = np.float32 if matrix.float32 else np.float64
     columns = []
     for index, column in enumerate(matrix.columns):
@@ -155,7 +157,7 @@ def _by_column(splitter: Any, matrix: Matrix) -> Matrix:
     return Matrix(columns, all(part.float32 for part in parts), bool(splitter.sparse_output_))
 
 
-_TRANSFORMERS: dict[str | None, Callable[[Any, Matrix], Matrix]] = {
+_TRANSFORMERS: dict[str, Callable[[Any, Matrix], Matrix]] = {
     "ColumnTransformer": _by_column,
     "OneHotEncoder": _one_hot,
     "OrdinalEncoder": _ordinal,

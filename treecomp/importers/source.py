@@ -174,10 +174,3 @@ def reading(name: object) -> Iterator[None]:
         raise TreecompError(f"{name} is damaged: the field {error} is missing") from None
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError) as e:
         raise TreecompError(f"{name} is damaged: {e}") from None
-
-
-def groups_of(columns: Indices) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each column that occurs, in order, with the places where it does."""
-    order = np.argsort(columns, kind="stable")
-    starts = np.flatnonzero(np.diff(columns[order], prepend=LEAF))
-    return zip(columns[order[starts]].tolist(), np.split(order, starts)[1:], strict=True)

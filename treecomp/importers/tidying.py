@@ -110,7 +110,8 @@ def _distinct_sets(sets: NDArray[np.object_]) -> tuple[Indices, NDArray[Any], ND
 
 def _levels(folded: Folded, roots: Indices) -> tuple[list[Indices], Indices]:
     """The splits at each depth, and each node's parent."""
-    levels, parent, level = [], np.full(len(folded.feature), _NONE), roots
+    levels: list[Indices] = []
+    parent, level = np.full(len(folded.feature), _NONE), roots
     while len(level := level[folded.feature[level] != LEAF]):
         if len(levels) == MAX_DEPTH:
             raise unsupported(f"a tree more than {MAX_DEPTH:,} levels deep")

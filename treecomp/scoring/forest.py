@@ -7,18 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.errors import TreecompError
+from treecomp.scoring.forest_links import LINKS, apply_link, pick_classes
 from treecomp.scoring.forest_nodes import Nodes
-from treecomp.scoring.forest_ranks import make_ranker, rank_cells
-from treecomp.scoring.forest_sweep import plan_sweep
+from treecomp.scoring.forest_ranks import make_ranker
+from treecomp.scoring.forest_sums import plan_sums
+from treecomp.scoring.forest_sweep import plan_sweep, tops
 from treecomp.scoring.forest_walk import plan_walk
-from treecomp.threads import map_threads, thread_count
+from treecomp.threads import map_threads
 from treecomp.tree import Floats, Forest
 
 # A 2-D array with a column for each feature, or the used columns by feature index.
 Cells = NDArray[Any] | Mapping[int, NDArray[Any]]
 
-_MAX_CHUNK_CELLS = 1 << 21  # bounds each thread's memory when columns or classes are many
-_MIN_THREAD_WORK = 300_000  # rows times trees; less does not repay starting a thread
+_MAX_CHUNK_ROWS = 8192
+_CHUNK_BYTES = 1 << 22  # each thread's working memory, roughly
+_MIN_THREAD_WORK = 30_000_000  # in moves of one row; less does not repay starting a thread
 
 
 class ForestScorer:
@@ -32,52 +35,65 @@ class ForestScorer:
         assert forest.combine
         self._forest, self._combine = forest, forest.combine
         self._base = np.array(forest.combine.base)[:, None]
+        self._link = LINKS.index(forest.combine.link)
         self._used = np.array(forest.used, np.int32)
         self._places = np.arange(len(forest.used), dtype=np.int32)
         nodes = Nodes.of(forest)
-        self._ranker, cut_rank = make_ranker(nodes, [forest.features[i] for i in forest.used])
-        self._plan = plan_sweep(nodes, cut_rank) or plan_walk(nodes, cut_rank, len(self._base))
-        affordable = _MAX_CHUNK_CELLS // (len(self._used) + len(self._base))
-        self._chunk_rows = min(self._plan.chunk_rows, max(affordable, 128))
+        row_bytes = 12 * len(self._used) + 8 * len(self._base) + len(forest.trees)
+        self._chunk_rows = min(max(_CHUNK_BYTES // row_bytes // 256, 1) * 256, _MAX_CHUNK_ROWS)
+        # An odd number of cache lines to a row keeps the rows from evicting each other.
+        self._width = self._chunk_rows + 16
 
-    def scores(self, cells: Cells, n_rows: int, threads: int | None = None) -> Floats:
+        features, top = [forest.features[index] for index in forest.used], tops(nodes)
+        self._top_ranker, cut_rank = make_ranker(top, features)
+        self._sweep, exits = plan_sweep(top, cut_rank)
+        self._sums = plan_sums(nodes, exits)
+        if self._sums is None:
+            self._ranker, cut_rank = make_ranker(nodes, features)
+            self._walk = plan_walk(nodes, exits, cut_rank, len(self._base), self._width)
+        self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
+
+    def scores(self, cells: Cells, n_rows: int, threads: int) -> Floats:
         """Each row's scores before the link function."""
-        return self._fill(np.empty((n_rows, len(self._base))), cells, threads, np.transpose)
+        result = np.empty((n_rows, len(self._base)))
+        return self._fill(result, cells, threads, apply_link, LINKS.index("identity"))
 
-    def answers(self, cells: Cells, n_rows: int, threads: int | None = None) -> NDArray[Any]:
+    def answers(self, cells: Cells, n_rows: int, threads: int) -> NDArray[Any]:
         """Each row's class index, or its number for regression."""
         if self._forest.classes is None:
-            return self._fill(np.empty(n_rows), cells, threads, lambda s: self._link(s)[0])
-        return self._fill(np.empty(n_rows, np.int32), cells, threads, self._winners)
+            return self._fill(np.empty((n_rows, 1)), cells, threads, apply_link, self._link).ravel()
+        result, threshold = np.empty(n_rows, np.intp), float(self._combine.threshold)
+        return self._fill(result, cells, threads, pick_classes, self._link, threshold)
 
-    def probabilities(self, cells: Cells, n_rows: int, threads: int | None = None) -> Floats:
-        result = np.empty((n_rows, len(self._forest.classes or ())))
-        return self._fill(result, cells, threads, self._shares)
+    def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Floats:
+        assert self._forest.classes
+        result = np.empty((n_rows, len(self._forest.classes)))
+        return self._fill(result, cells, threads, apply_link, self._link)
 
     def _fill(
         self,
         result: NDArray[Any],
         cells: Cells,
-        threads: int | None,
-        finish: Callable[[Floats], NDArray[Any]],
+        threads: int,
+        finish: Callable[..., None],
+        *settings: float,
     ) -> NDArray[Any]:
-        """`finish` turns a chunk's scores, a row for each output, into its part of the result."""
+        """`finish` writes a chunk's part of the result from its sums."""
         n_rows = len(result)
         if isinstance(cells, np.ndarray) and cells.shape != (n_rows, len(self._forest.features)):
             raise TreecompError(f"cells of shape {cells.shape} do not fit the model")
-        work = n_rows * len(self._forest.trees)
-        threads = min(thread_count(threads), work // _MIN_THREAD_WORK + 1)
+        threads = min(threads, n_rows * self._row_work // _MIN_THREAD_WORK + 1)
         chunk = min(self._chunk_rows, n_rows // threads + 1)
 
         def score(first: int) -> None:
             rows = slice(first, min(first + chunk, n_rows))
-            with np.errstate(over="ignore", invalid="ignore"):
-                result[rows] = finish(self._chunk_scores(cells, rows))
+            finish(self._sums_of(cells, rows), self._combine.divisor, *settings, result[rows])
 
         map_threads(score, range(0, n_rows, chunk), threads)
         return result
 
-    def _chunk_scores(self, cells: Cells, rows: slice) -> Floats:
+    def _sums_of(self, cells: Cells, rows: slice) -> Floats:
+        """A row for each output, with a few columns to spare."""
         n_rows, columns = rows.stop - rows.start, self._places
         # A small copy gives the kernel one signature for every type and layout of input.
         if not isinstance(cells, np.ndarray):
@@ -88,30 +104,13 @@ class ForestScorer:
             numbers = cells[rows, self._used].astype(np.float64)
         else:
             numbers, columns = cells[rows].astype(np.float64), self._used
-        # An odd number of cache lines to a row keeps the rows from evicting each other.
-        width = ((n_rows + 15) // 16 | 1) * 16
-        ranks = np.empty((len(columns) + 1, width), np.uint32)
-        rank_cells(self._ranker, numbers, columns, ranks)
-        scores = self._base.repeat(width, axis=1)
-        self._plan.add(ranks, n_rows, scores)
-        return scores[:, :n_rows] / self._combine.divisor
-
-    def _winners(self, scores: Floats) -> NDArray[Any]:
-        if self._combine.link == "sigmoid":
-            return np.greater(scores[0], self._combine.threshold)
-        return np.asarray(scores.argmax(axis=0))
-
-    def _shares(self, scores: Floats) -> Floats:
-        linked = self._link(scores)
-        if self._combine.link == "sigmoid":
-            linked = np.concatenate((1.0 - linked, linked))
-        return linked.T
-
-    def _link(self, scores: Floats) -> Floats:
-        link = self._combine.link
-        if link == "softmax":
-            scores = np.exp(scores - scores.max(axis=0))
-            scores /= scores.sum(axis=0)
-        elif link == "sigmoid":
-            scores = 1.0 / (1.0 + np.exp(-scores))
-        return np.exp(scores) if link == "exp" else scores
+        ranks = np.empty((len(columns) + 1, self._width), np.uint32)
+        self._top_ranker.rank(numbers, columns, ranks)
+        places = self._sweep.places(ranks, n_rows)
+        sums = self._base.repeat(n_rows | 8, axis=1)
+        if self._sums is None:
+            self._ranker.rank(numbers, columns, ranks)
+            self._walk.add(ranks, places, n_rows, sums)
+        else:
+            self._sums.add(places, n_rows, sums)
+        return sums

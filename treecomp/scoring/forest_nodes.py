@@ -1,6 +1,5 @@
 """All the nodes of a forest in one set of arrays, so that packing needs no loop over trees."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ class Nodes:
     tree: Ints
     column: Ints  # a place in `Forest.used`, or LEAF
     cut: Floats
+    rows: Floats
     first_child: Ints
     n_children: Ints
     fallback: Ints  # the `otherwise` child
@@ -58,6 +58,7 @@ class Nodes:
             tree=tree,
             column=places[joined("feature")],
             cut=joined("cut"),
+            rows=joined("rows"),
             first_child=first_child,
             n_children=n_children,
             fallback=fallback,
@@ -75,8 +76,7 @@ class Nodes:
         return np.flatnonzero(np.append(self.n_codes == 0, False)[self.column])
 
 
-def groups_of(columns: Ints) -> Iterator[tuple[int, NDArray[np.intp]]]:
-    """Each column that occurs, in order, with the places where it does."""
-    order = np.argsort(columns, kind="stable")
-    starts = np.flatnonzero(np.diff(columns[order], prepend=LEAF))
-    return zip(columns[order[starts]].tolist(), np.split(order, starts)[1:], strict=True)
+def pair(high: NDArray[Any], low: NDArray[Any]) -> NDArray[np.int64]:
+    """One sortable key from two numbers."""
+    keys: NDArray[np.int64] = high.astype(np.int64) << 32 | low
+    return keys

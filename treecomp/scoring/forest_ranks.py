@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.building import starts_of
+from treecomp.building import groups_of, starts_of
 from treecomp.features import Feature
 from treecomp.jit import kernel
-from treecomp.scoring.forest_nodes import Nodes, groups_of
-from treecomp.tree import Floats, Ints
+from treecomp.scoring.forest_nodes import Nodes
+from treecomp.tree import LEAF, Floats, Ints
 
 MISSING = np.uint32(2**32 - 1)  # the rank of a missing number
 _TILE = 512  # rows ranked at a time, so that the passes over them stay in the nearest cache
@@ -34,15 +34,26 @@ class Ranker(NamedTuple):
     first_step: Ints  # the power of two that the search starts with
     missing: Floats  # by column: the ends of `Feature.missing_range`, and `Feature.fill`; or NaNs
 
+    def rank(self, numbers: Floats, columns: Ints, ranks: NDArray[np.uint32]) -> None:
+        """Fills a row of `ranks` from each of these columns of a contiguous 2-D array."""
+        flat, tile = numbers.ravel("K"), np.empty(_TILE)
+        row_step, column_step = numbers.strides[0] // 8, numbers.strides[1] // 8
+        _rank(*self, flat, len(numbers), row_step, column_step, columns, tile, ranks)
+
 
 def make_ranker(nodes: Nodes, features: Sequence[Feature]) -> tuple[Ranker, Ints]:
     """Also gives the rank of each numeric split's cut. `features` are the used ones."""
     cut_rank = np.zeros(len(nodes.cut), np.int32)
     all_cuts, all_buckets, searches = [], [], []
-    for (column, splits), feature in zip(groups_of(nodes.column), features, strict=True):
-        if feature.is_categorical:
+    every = np.flatnonzero(nodes.column != LEAF)
+    splits_on = {column: every[places] for column, places in groups_of(nodes.column[every])}
+    for column, feature in enumerate(features):
+        if column not in splits_on:
+            cuts = np.zeros(1)
+        elif feature.is_categorical:
             cuts = np.arange(nodes.n_codes[column] - 1.0)
         else:
+            splits = splits_on[column]
             cuts, cut_rank[splits] = np.unique(nodes.cut[splits], return_inverse=True)
         # A few outlying cuts would crowd the rest into one bucket, so try leaving them outside.
         origin, scale, counts = min(
@@ -57,9 +68,9 @@ def make_ranker(nodes: Nodes, features: Sequence[Feature]) -> tuple[Ranker, Ints
     missing = [(*(each.missing_range or (None, None)), each.fill) for each in features]
     ranker = Ranker(
         cuts=np.concatenate([[], *all_cuts]),
-        cut_start=starts_of([len(each) for each in all_cuts] or np.zeros(0, np.int32)),
+        cut_start=starts_of(np.fromiter(map(len, all_cuts), np.int32)),
         buckets=np.concatenate([[], *all_buckets]).astype(np.uint32),
-        bucket_start=starts_of([len(each) for each in all_buckets] or np.zeros(0, np.int32)),
+        bucket_start=starts_of(np.fromiter(map(len, all_buckets), np.int32)),
         origin=origins,
         scale=scales,
         first_step=first_steps.astype(np.int32),
@@ -80,16 +91,16 @@ def _spread(cuts: Floats, outliers: int) -> tuple[float, float, NDArray[np.intp]
     return origin, scale, np.bincount(bucket.astype(np.intp), minlength=last + 1)
 
 
-def rank_cells(ranker: Ranker, numbers: Floats, columns: Ints, ranks: NDArray[np.uint32]) -> None:
-    """Fills a row of `ranks` from each of these columns of a contiguous 2-D array."""
-    row_step, column_step = (stride // numbers.itemsize for stride in numbers.strides)
-    flat = numbers.ravel("K")
-    _rank(ranker, flat, len(numbers), row_step, column_step, columns, np.empty(_TILE), ranks)
-
-
 @kernel
 def _rank(
-    ranker: Any,
+    all_cuts: Any,
+    cut_start: Any,
+    all_buckets: Any,
+    bucket_start: Any,
+    origins: Any,
+    scales: Any,
+    first_step: Any,
+    missing: Any,
     numbers: Any,
     n_rows: int,
     row_step: int,
@@ -103,23 +114,23 @@ def _rank(
         n = min(_TILE, n_rows - first)
         for column in range(len(columns)):
             rank = ranks[column, first:]
-            cuts = ranker.cuts[ranker.cut_start[column] :]
-            buckets = ranker.buckets[ranker.bucket_start[column] : ranker.bucket_start[column + 1]]
+            cuts = all_cuts[cut_start[column] :]
+            buckets = all_buckets[bucket_start[column] : bucket_start[column + 1]]
             start = first * row_step + columns[column] * column_step
             for row in range(n):
                 tile[row] = numbers[np.uint64(start + row * row_step)]
-            low, high = ranker.missing[column, 0], ranker.missing[column, 1]
+            low, high = missing[column, 0], missing[column, 1]
             if low <= high:
-                fill = ranker.missing[column, 2]
+                fill = missing[column, 2]
                 for row in range(n):
                     x = tile[row]
                     tile[row] = fill if x != x else np.nan if (low <= x) & (x <= high) else x
-            origin, scale, last = ranker.origin[column], ranker.scale[column], len(buckets) - 1.0
+            origin, scale, last = origins[column], scales[column], len(buckets) - 1.0
             for row in range(n):
                 place = (tile[row] - origin) * scale
                 place = place if place > 0 else 0.0
                 rank[row] = np.int32(place if place < last else last)
-            step = np.uint32(ranker.first_step[column])
+            step = np.uint32(first_step[column])
             ahead = cuts[step - 1 :]
             for row in range(n):
                 below = buckets[rank[row]]

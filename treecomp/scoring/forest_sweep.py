@@ -1,30 +1,32 @@
-"""Scores small trees by testing every split on every row, 32 rows to an instruction.
+"""Finds where each row leaves the top of each tree, by testing every split on every row.
 
-A row's place in a tree is one byte. A split's first (or fallback) child keeps its parent's place
-and each other child has a new one, so a tree has as many places as leaves, and a branch is a move:
-"rows at this place that pass this test go to that place". Each test reads one byte from a lane,
-which holds a stretch of 255 ranks of a numeric column, or 7 sets of categories as bits.
+That top is the whole of a tree of up to 256 leaves. A row's place in it is one byte, so one
+instruction serves 32 rows. A split's first (or fallback) child keeps its parent's place and each
+other child has a new one, which makes a branch a move: "rows at this place that pass this test go
+to that place". Each test reads one byte from a lane, which holds a stretch of 255 ranks of a
+numeric column, or 7 sets of categories as bits.
 """
 
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.building import starts_of
+from treecomp.building import groups_of, starts_of
 from treecomp.jit import inlined, kernel
-from treecomp.scoring.forest_nodes import Nodes, groups_of
+from treecomp.scoring.forest_nodes import Nodes, pair
 from treecomp.scoring.forest_ranks import MISSING
-from treecomp.tree import LEAF, Floats, Ints
+from treecomp.tree import LEAF, Ints
 
+_VECTOR = 64  # bytes in a cache line, and rows in one turn of the unrolled vector loop
 _PLACES = 256
+_PLACES_IN_LARGE_TREE = 128  # below these, too few rows reach a split to repay sweeping it
 _RANKS_PER_LANE = 255
 _SETS_PER_LANE = 7  # the eighth bit would be the sign
 _LOOKUP_COST = 30  # filling a lane from a table takes as long as this many moves
-_MAX_LOOKUP_BYTES = 1 << 25
-_MAX_PADDING = 16  # table entries for each value that a leaf really holds
-_TILE = 512  # rows swept at a time, so that the lanes stay in the nearest cache
-_VECTOR = 128  # rows in one turn of the unrolled vector loop
+_MAX_CODES = 4096  # a wider column's lookups could outgrow the model, so its splits are walked
+_TILE = 1024  # rows swept at a time, so that the lanes stay in the cache
 
 
 class Sweep(NamedTuple):
@@ -33,78 +35,87 @@ class Sweep(NamedTuple):
     # A row for each further lane: its column, and its range of `lookups`, a byte for each code.
     category_lanes: Ints
     lookups: NDArray[np.int8]
-    move_start: Ints  # each tree's range of moves, parents first
+    move_start: Ints  # each tree's range of moves, parents first; an even number of them
     move_lane: NDArray[np.uint32]
     # A row for each move: from, to, mask and bound. The test is `byte & mask > bound`.
     moves: NDArray[np.int8]
-    term_start: Ints  # each tree's range of terms, one for each output that it adds to
-    term_output: Ints
-    amount_start: Ints  # each term's range of `amounts`, one for each place
-    amounts: Floats
 
-    @property
-    def chunk_rows(self) -> int:
-        return 4 * _TILE
-
-    def add(self, ranks: NDArray[np.uint32], n_rows: int, scores: Floats) -> None:
-        size = (len(self.number_lanes) + len(self.category_lanes) + 1) * _TILE
-        memory = np.empty(size + 64, np.int8)
-        skip = -memory.ctypes.data % 64  # a vector that straddles cache lines loads twice
-        _sweep(self, ranks, n_rows, memory[skip : skip + size].reshape(-1, _TILE), scores)
+    def places(self, ranks: NDArray[np.uint32], n_rows: int) -> NDArray[np.uint8]:
+        """A row for each tree."""
+        lanes = np.empty((len(self.number_lanes) + len(self.category_lanes) + 2) * _TILE, np.int8)
+        places = np.empty((len(self.move_start) - 1, n_rows | 64), np.uint8)
+        _sweep(*self, ranks, n_rows, lanes, places)
+        return places
 
 
-def plan_sweep(nodes: Nodes, cut_rank: Ints) -> Sweep | None:
-    """None where the trees are too large for a byte, or the tables would be out of proportion."""
-    leaves = np.flatnonzero(nodes.column == LEAF)
-    n_leaves = np.bincount(nodes.tree[leaves])
-    if n_leaves.max() > _PLACES:
-        return None
-    terms, term_of = np.unique(_pair(nodes.tree[nodes.leaf], nodes.output), return_inverse=True)
-    term_sizes = n_leaves[terms >> 32]
-    if term_sizes.sum() > _MAX_PADDING * len(leaves) + _MAX_PADDING * len(nodes.amount):
-        return None
+@dataclass(frozen=True, eq=False)
+class Exits:
+    """The nodes at which the sweep leaves rows."""
 
-    number_lanes, number_moves = _number_tests(nodes, cut_rank)
-    category_tests = _category_tests(nodes, len(number_lanes))
-    if category_tests is None:
-        return None
-    category_lanes, lookups, category_moves = category_tests
-    moves = np.concatenate((number_moves, category_moves))
-    child, lane, mask, bound = moves[np.argsort(moves[:, 0], kind="stable")].T
-    place = _places(nodes, child)
+    start: Ints  # each tree's range of `nodes`
+    nodes: Ints  # in the order of their places
+    place: NDArray[np.intp]  # by node
 
-    amount_start = starts_of(term_sizes)
-    amounts = np.zeros(amount_start[-1])
-    amounts[amount_start[term_of] + place[nodes.leaf]] = nodes.amount
-    return Sweep(
+
+def tops(nodes: Nodes) -> Nodes:
+    """The forest with only the splits to sweep: those that most rows reach, as many as fit."""
+    is_wide = np.append(nodes.n_codes > _MAX_CODES, False)[nodes.column]
+    n_leaves = np.bincount(nodes.tree, nodes.column == LEAF)
+    if n_leaves.max() <= _PLACES and not is_wide.any():
+        return nodes
+    # No node may weigh more than its parent, whatever its row count says.
+    weight = np.where(is_wide, -1.0, nodes.rows)
+    above = np.where(nodes.parent < 0, np.arange(len(weight)), nodes.parent)
+    while True:
+        weight = np.minimum(weight, weight[above])
+        if np.all(nodes.parent[above] < 0):
+            break
+        above = above[above]
+    splits = np.flatnonzero((nodes.column != LEAF) & (weight >= 0))
+    splits = splits[np.lexsort((-weight[splits], nodes.tree[splits]))]
+    tree, taken = nodes.tree[splits], starts_of(nodes.n_children[splits] - 1)
+    n_places = 1 + taken[1:] - taken[np.searchsorted(tree, tree)]
+    swept = splits[n_places <= np.where(n_leaves <= _PLACES, _PLACES, _PLACES_IN_LARGE_TREE)[tree]]
+    column = np.full_like(nodes.column, LEAF)
+    column[swept] = nodes.column[swept]
+    listed = column[nodes.parent[nodes.case]] != LEAF
+    return replace(nodes, column=column, case=nodes.case[listed], code=nodes.code[listed])
+
+
+def plan_sweep(top: Nodes, cut_rank: Ints) -> tuple[Sweep, Exits]:
+    number_lanes, number_moves = _number_tests(top, cut_rank)
+    category_lanes, lookups, category_moves = _category_tests(top, len(number_lanes))
+    tests = np.concatenate((number_moves, category_moves))
+    child, lane, mask, bound = tests[np.argsort(tests[:, 0], kind="stable")].T
+    exits = _exits(top, child)
+    moves = np.column_stack((exits.place[top.parent[child]], exits.place[child], mask, bound))
+    # A move with no mask moves nothing; it makes up a tree's even number.
+    starts = np.searchsorted(child, top.tree_start)
+    is_odd = np.diff(starts) % 2 == 1
+    sweep = Sweep(
         number_lanes=number_lanes,
         category_lanes=category_lanes,
         lookups=lookups,
-        move_start=np.searchsorted(child, nodes.tree_start).astype(np.int32),
-        move_lane=lane.astype(np.uint32),
-        moves=np.column_stack((place[nodes.parent[child]], place[child], mask, bound)).astype(
-            np.int8
-        ),
-        term_start=starts_of(np.bincount(terms >> 32, minlength=len(n_leaves))),
-        term_output=terms.astype(np.int32),
-        amount_start=amount_start,
-        amounts=amounts,
+        move_start=starts_of(np.diff(starts) + is_odd),
+        move_lane=np.insert(lane, starts[1:][is_odd], 0).astype(np.uint32),
+        moves=np.insert(moves, starts[1:][is_odd], 0, axis=0).astype(np.int8, order="C"),
     )
+    return sweep, exits
 
 
-def _pair(high: NDArray[Any], low: NDArray[Any]) -> NDArray[np.int64]:
-    """One sortable key from two numbers."""
-    return high.astype(np.int64) << 32 | low
-
-
-def _places(nodes: Nodes, moved_to: NDArray[Any]) -> NDArray[np.intp]:
-    is_new = nodes.parent < 0
+def _exits(top: Nodes, moved_to: NDArray[Any]) -> Exits:
+    is_root = top.parent < 0
+    is_new = is_root.copy()
     is_new[moved_to] = True
-    giver = np.where(is_new, np.arange(len(is_new)), nodes.parent)
-    while not is_new[giver].all():
-        giver = giver[giver]
-    count = np.cumsum(is_new, dtype=np.intp)
-    return count[giver] - count[nodes.tree_start[nodes.tree]]
+    nodes = np.flatnonzero(is_root | (top.column[top.parent] != LEAF))
+    giver = np.where(is_new, np.arange(len(is_new)), top.parent)
+    while not is_new[giver[nodes]].all():
+        giver[nodes] = giver[giver[nodes]]
+    number = np.cumsum(is_new, dtype=np.intp) - 1
+    start = np.append(number[top.tree_start[:-1]], number[-1] + 1).astype(np.int32)
+    ends = nodes[top.column[nodes] == LEAF]
+    in_order = ends[np.argsort(number[giver[ends]])].astype(np.int32)
+    return Exits(start, in_order, number[giver] - start[top.tree])
 
 
 def _number_tests(nodes: Nodes, cut_rank: Ints) -> tuple[Ints, NDArray[Any]]:
@@ -114,16 +125,14 @@ def _number_tests(nodes: Nodes, cut_rank: Ints) -> tuple[Ints, NDArray[Any]]:
     stretch, bound = np.divmod(cut_rank[splits], _RANKS_PER_LANE)
     missing_moves = nodes.fallback[splits] == second
     keys, lane = np.unique(
-        _pair(nodes.column[splits], 2 * stretch + missing_moves), return_inverse=True
+        pair(nodes.column[splits], 2 * stretch + missing_moves), return_inverse=True
     )
     lanes = (keys >> 32, keys.astype(np.int32) // 2 * _RANKS_PER_LANE, keys % 2 * 255 - 128)
     moves = (second, lane, np.full(len(splits), -1), bound - 128)
     return np.column_stack(lanes).astype(np.int32), np.column_stack(moves)
 
 
-def _category_tests(
-    nodes: Nodes, first_lane: int
-) -> tuple[Ints, NDArray[np.int8], NDArray[Any]] | None:
+def _category_tests(nodes: Nodes, first_lane: int) -> tuple[Ints, NDArray[np.int8], NDArray[Any]]:
     """The lanes, their lookups, and a row for each move: child, lane, mask, bound."""
     lanes: list[tuple[int, int, int]] = []
     lookups, moves, size = [np.zeros(0, np.int8)], [np.zeros((0, 4), np.int64)], 0
@@ -135,8 +144,6 @@ def _category_tests(
             key=lambda choice: choice[0].max() * _LOOKUP_COST + len(choice[2]),
         )
         n_lanes = int(lane.max()) + 1
-        if size + n_lanes * n_codes > _MAX_LOOKUP_BYTES:
-            return None
         lookup = np.zeros(n_lanes * n_codes, np.int8)
         np.bitwise_or.at(lookup, lane * n_codes + code, bit)
         mask = np.zeros(len(keys), np.int8)
@@ -153,48 +160,69 @@ def _category_tests(
 def _assign_bits(case: Ints, by: Ints) -> tuple[NDArray[Any], ...]:
     """Each entry's lane and bit; then the moves, as (case, lane) pairs, and each entry's move."""
     lane, position = np.divmod(np.unique(by, return_inverse=True)[1], _SETS_PER_LANE)
-    keys, move = np.unique(_pair(case, lane), return_inverse=True)
+    keys, move = np.unique(pair(case, lane), return_inverse=True)
     return lane, (1 << position).astype(np.int8), keys, move
 
 
 @inlined
-def _fill_lanes(plan: Any, ranks: Any, first: int, n: int, lanes: Any) -> None:
-    n_number_lanes = len(plan.number_lanes)
-    for index in range(n_number_lanes):
-        rank, lane = ranks[plan.number_lanes[index, 0], first:], lanes[index]
-        lowest, missing = plan.number_lanes[index, 1], np.int8(plan.number_lanes[index, 2])
-        for row in range(n):
-            above = np.int32(np.int32(rank[row]) - lowest)
-            byte = np.int8(min(max(above, np.int32(0)), np.int32(_RANKS_PER_LANE)) - 128)
-            lane[row] = missing if rank[row] == MISSING else byte
-    for index in range(len(plan.category_lanes)):
-        code, lane = ranks[plan.category_lanes[index, 0], first:], lanes[n_number_lanes + index]
-        lookup = plan.lookups[plan.category_lanes[index, 1] : plan.category_lanes[index, 2]]
-        unseen = np.uint32(len(lookup) - 1)
-        for row in range(n):
-            lane[row] = lookup[min(code[row], unseen)]
+def _moved(at: Any, byte: Any, move: Any) -> Any:
+    source, target, mask, bound = move
+    return target if (at == source) & (np.int8(byte & mask) > bound) else at
 
 
 @kernel
-def _sweep(plan: Any, ranks: Any, n_rows: int, lanes: Any, scores: Any) -> None:
-    at = lanes[-1]
+def _sweep(
+    number_lanes: Any,
+    category_lanes: Any,
+    lookups: Any,
+    move_start: Any,
+    move_lane: Any,
+    moves: Any,
+    ranks: Any,
+    n_rows: int,
+    lanes: Any,
+    places: Any,
+) -> None:
+    # A vector that straddles two cache lines takes two loads. The first lane holds the places.
+    lanes = lanes[np.int64(_VECTOR - lanes.ctypes.data % _VECTOR) :]
     for first in range(0, n_rows, _TILE):
         n = min(_TILE, n_rows - first)
-        _fill_lanes(plan, ranks, first, n, lanes)
+        for index in range(len(number_lanes)):
+            rank, lane = ranks[number_lanes[index, 0], first:], lanes[(index + 1) * _TILE :]
+            lowest, missing = number_lanes[index, 1], np.int8(number_lanes[index, 2])
+            for row in range(n):
+                above = np.int32(np.int32(rank[row]) - lowest)
+                byte = np.int8(min(max(above, np.int32(0)), np.int32(_RANKS_PER_LANE)) - 128)
+                lane[row] = missing if rank[row] == MISSING else byte
+        for index in range(len(category_lanes)):
+            code, lane = (
+                ranks[category_lanes[index, 0], first:],
+                lanes[(len(number_lanes) + index + 1) * _TILE :],
+            )
+            lookup = lookups[category_lanes[index, 1] : category_lanes[index, 2]]
+            unseen = np.uint32(len(lookup) - 1)
+            for row in range(n):
+                lane[row] = lookup[min(code[row], unseen)]
+
         # Sweeping a few rows of leftover bytes is harmless, and quicker than a scalar tail.
-        padded = (n + _VECTOR - 1) // _VECTOR * _VECTOR
-        for tree in range(len(plan.move_start) - 1):
+        padded = np.uint64((n + _VECTOR - 1) // _VECTOR * _VECTOR)
+        for tree in range(len(places)):
             for row in range(padded):
-                at[row] = 0
-            for move in range(np.uint64(plan.move_start[tree]), np.uint64(plan.move_start[tree + 1])):
-                lane = lanes[plan.move_lane[move]]
-                source, target = plan.moves[move, 0], plan.moves[move, 1]
-                mask, bound = plan.moves[move, 2], plan.moves[move, 3]
+                lanes[row] = 0
+            # Two moves to a pass halve the loads and stores of the places.
+            for a in range(
+                np.uint64(move_start[tree]), np.uint64(move_start[tree + 1]), np.uint64(2)
+            ):
+                b = a + np.uint64(1)
+                lane_a, lane_b = (
+                    np.uint64(move_lane[a]) * np.uint64(_TILE),
+                    np.uint64(move_lane[b]) * np.uint64(_TILE),
+                )
+                move_a = moves[a, 0], moves[a, 1], moves[a, 2], moves[a, 3]
+                move_b = moves[b, 0], moves[b, 1], moves[b, 2], moves[b, 3]
                 for row in range(padded):
-                    passes = (at[row] == source) & (np.int8(lane[row] & mask) > bound)
-                    at[row] = target if passes else at[row]
-            for term in range(plan.term_start[tree], plan.term_start[tree + 1]):
-                amounts = plan.amounts[plan.amount_start[term] :]
-                score = scores[plan.term_output[term], first:]
-                for row in range(n):
-                    score[row] += amounts[np.uint8(at[row])]
+                    at = _moved(lanes[row], lanes[np.uint64(_TILE) + lane_a + row], move_a)
+                    lanes[row] = _moved(at, lanes[np.uint64(_TILE) + lane_b + row], move_b)
+            place = places[tree, first:]
+            for index in range(n):
+                place[index] = lanes[index]

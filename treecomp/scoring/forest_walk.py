@@ -1,63 +1,67 @@
-"""Scores large trees by moving a tile of rows down each one together, so that loads overlap.
+"""Finishes trees that are too large to sweep whole, from where the sweep left each row.
 
-A node is one word. From the lowest bit up it holds: whether a missing number goes to the first
-child, the column, the first child, and the cut's rank. A leaf is its own first child, reads a
-column of zeros so that it never leaves, and holds its place among the amounts instead of a cut.
-A split on categories becomes a binary search over its runs of codes, so the kernel knows only cuts.
+A tile of rows moves down one level at a time, so that their loads overlap. A split on categories
+becomes a binary search over its runs of codes, which leaves the kernel only cuts to compare.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint32, uint64
 from numpy.typing import NDArray
 
-from treecomp.errors import TreecompError
 from treecomp.jit import inlined, kernel
 from treecomp.scoring.forest_nodes import Nodes
+from treecomp.scoring.forest_sweep import Exits
 from treecomp.tree import LEAF, Floats, Ints
 
-_TILE = 256
-_ONE = np.uint64(1)
+_TILE = 512
+_STEPS_BETWEEN_DROPS = 4
+_OFFSET, _CUT, _CHILD, _WRAP = range(4)
 
 
 class Walk(NamedTuple):
-    words: NDArray[np.uint64]
-    roots: Ints
-    child_shift: np.uint64
-    cut_shift: np.uint64
+    # A row for each node: where its column starts in the ranks, its cut's rank, its first child,
+    # and 1 if a missing number goes there. A leaf is its own child, and reads the last column,
+    # whose zeros are above no cut; so its cut is free to hold its place among the amounts.
+    records: NDArray[np.uint32]
+    exit_start: Ints
+    exits: Ints
     amounts: Floats
     outputs: NDArray[np.uint32]  # twice each amount's output, plus 1 if its leaf has another
 
-    @property
-    def chunk_rows(self) -> int:
-        return 32 * _TILE  # enough rows to repay bringing each tree into the cache
-
-    def add(self, ranks: NDArray[np.uint32], n_rows: int, scores: Floats) -> None:
+    def add(
+        self, ranks: NDArray[np.uint32], places: NDArray[np.uint8], n_rows: int, scores: Floats
+    ) -> None:
         ranks[-1, :n_rows] = 0
-        _walk(self, ranks, n_rows, np.empty((5, _TILE), np.uint64), scores)
+        scratch = np.empty((3, _TILE), np.uint32)
+        _walk(
+            self.records.ravel(),
+            *self[1:],
+            ranks.ravel(),
+            ranks[:-1].size,
+            places,
+            n_rows,
+            scratch,
+            scores,
+        )
 
 
-def plan_walk(nodes: Nodes, cut_rank: Ints, n_outputs: int) -> Walk:
-    leaves = np.flatnonzero(nodes.column == LEAF)
+def plan_walk(nodes: Nodes, exits: Exits, cut_rank: Ints, n_outputs: int, width: int) -> Walk:
+    """`width` is the length of a row of the ranks."""
+    leaves, splits = np.flatnonzero(nodes.column == LEAF), nodes.numeric_splits
     amounts, outputs, first_amount = _amounts(nodes, leaves, n_outputs)
-    searches, copies, n_words = _searches(nodes)
-    missing_first = np.zeros(n_words, np.bool_)
-    column, child, cut = np.zeros((3, n_words), np.uint32)
-
-    splits = nodes.numeric_splits
-    missing_first[splits] = nodes.fallback[splits] == nodes.first_child[splits]
-    column[splits], child[splits] = nodes.column[splits], nodes.first_child[splits]
-    cut[splits] = cut_rank[splits] + missing_first[splits]  # the kernel adds the flag to the rank
-    column[leaves], child[leaves], cut[leaves] = len(nodes.n_codes), leaves, first_amount
-    column[searches[0]], child[searches[0]], cut[searches[0]] = searches[1:]
-
-    child_shift = np.uint64(1 + len(nodes.n_codes).bit_length())
-    cut_shift = child_shift + np.uint64(n_words.bit_length())
-    if cut_shift + int(cut.max()).bit_length() > 64:
-        raise TreecompError("the forest has too many nodes, cuts and columns to score in a batch")
-    words = cut << cut_shift | child << child_shift | column << _ONE | missing_first
-    words[copies[0]] = words[copies[1]]
-    return Walk(words, nodes.tree_start[:-1], child_shift, cut_shift, amounts, outputs)
+    (place, *search), copies, n_records = _searches(nodes)
+    records = np.zeros((n_records, 4), np.uint32)
+    offset, cut, child, wrap = records.T
+    wrap[splits] = nodes.fallback[splits] == nodes.first_child[splits]
+    offset[splits], child[splits] = nodes.column[splits], nodes.first_child[splits]
+    cut[splits] = cut_rank[splits] + wrap[splits]
+    offset[leaves], child[leaves], cut[leaves] = len(nodes.n_codes), leaves, first_amount
+    offset[place], child[place], cut[place] = search
+    offset *= width
+    records[copies[0]] = records[copies[1]]
+    return Walk(records, exits.start, exits.nodes, amounts, outputs)
 
 
 def _amounts(
@@ -80,10 +84,10 @@ def _amounts(
 
 
 def _searches(nodes: Nodes) -> tuple[NDArray[Any], NDArray[Any], int]:
-    """Words for the splits on categories, in their own places and in new ones after the nodes.
+    """Records for the splits on categories, in their own places and in new ones after the nodes.
 
     Gives the rows (place, column, first child, cut) of the comparisons, the rows (place, node) of
-    the words that end a search as a copy of a child, and the number of words in all.
+    the records that end a search as a copy of a child, and the number of records.
     """
     split = nodes.parent[nodes.case].astype(np.int64)
     # A run starts at each listed code and, leading to the fallback, at 0 and after each such code.
@@ -96,56 +100,65 @@ def _searches(nodes: Nodes) -> tuple[NDArray[Any], NDArray[Any], int]:
     place, low = np.unique(starts >> 32, return_index=True)
     high = np.append(low[1:], len(starts))[: len(low)]
     searches, copies = [np.zeros((4, 0), np.int64)], [np.zeros((2, 0), np.int64)]
-    n_words = len(nodes.column)
+    n_records = len(nodes.column)
     while len(place):
         middle = (low + high) // 2
-        child = n_words + 2 * np.arange(len(place))
+        child = n_records + 2 * np.arange(len(place))
         column, cut = nodes.column[starts[low] >> 32], starts[middle].astype(np.int32) - 1
         searches.append(np.stack((place, column, child, cut)))
-        n_words += 2 * len(place)
+        n_records += 2 * len(place)
         place, low, high = np.r_[child, child + 1], np.r_[low, middle], np.r_[middle, high]
         ends = high - low == 1
         copies.append(np.stack((place[ends], target[low[ends]])))
         place, low, high = place[~ends], low[~ends], high[~ends]
-    return np.hstack(searches), np.hstack(copies), n_words
+    return np.hstack(searches), np.hstack(copies), n_records
 
 
 @inlined
-def _column(plan: Any, word: Any) -> Any:
-    return (word & ((_ONE << plan.child_shift) - _ONE)) >> _ONE
-
-
-@inlined
-def _step(plan: Any, ranks: Any, row: Any, word: Any) -> Any:
-    # Adding the flag wraps a missing number's rank round to zero.
-    rank = np.uint32(ranks[_column(plan, word), row] + (word & _ONE))
-    child = (word & ((_ONE << plan.cut_shift) - _ONE)) >> plan.child_shift
-    return plan.words[child + np.uint64(rank > word >> plan.cut_shift)]
+def _step(records: Any, ranks: Any, row: Any, node: Any) -> Any:
+    # Adding 1 wraps a missing number's rank round to zero.
+    start = uint64(node) * uint64(4)
+    rank = uint32(
+        ranks[uint64(row) + records[start + uint64(_OFFSET)]] + records[start + uint64(_WRAP)]
+    )
+    return records[start + uint64(_CHILD)] + uint32(rank > records[start + uint64(_CUT)])
 
 
 @kernel
-def _walk(plan: Any, ranks: Any, n_rows: int, scratch: Any, scores: Any) -> None:
-    reached, rows, next_rows = scratch[0], scratch[1], scratch[2]
-    leaf_column = np.uint64(len(ranks) - 1)
-    for root in plan.roots:
+def _walk(
+    records: Any,
+    exit_start: Any,
+    all_exits: Any,
+    amounts: Any,
+    outputs: Any,
+    ranks: Any,
+    leaf_offset: int,
+    places: Any,
+    n_rows: int,
+    scratch: Any,
+    scores: Any,
+) -> None:
+    reached, rows, at = scratch[0], scratch[1], scratch[2]
+    for tree in range(len(places)):
+        exits = all_exits[exit_start[tree] :]
         for first in range(0, n_rows, _TILE):
-            tile = ranks[:, first:]
-            n = min(_TILE, n_rows - first)
+            tile, place = ranks[first:], places[tree, first:]
+            n_live = n = min(_TILE, n_rows - first)
             for row in range(n):
-                rows[row], reached[row] = row, plan.words[root]
-            n_live = np.uint64(n)
+                rows[row], at[row] = row, exits[place[row]]
             while n_live:
-                n_kept = np.uint64(0)
-                for index in range(n_live):
-                    row = rows[index]
-                    word = _step(plan, tile, row, _step(plan, tile, row, reached[row]))
-                    reached[row] = word
-                    next_rows[n_kept] = row  # finished rows drop out with no branch
-                    n_kept += np.uint64(_column(plan, word) != leaf_column)
-                rows, next_rows, n_live = next_rows, rows, n_kept
+                n_kept = uint64(0)
+                for index in range(n_live):  # finished rows drop out, with no branch
+                    row, node = rows[index], at[index]
+                    reached[row], rows[n_kept], at[n_kept] = node, row, node
+                    n_kept += uint64(records[uint64(node) * uint64(4)] != leaf_offset)
+                n_live = int(n_kept)
+                for _ in range(_STEPS_BETWEEN_DROPS):
+                    for index in range(n_live):
+                        at[index] = _step(records, tile, rows[index], at[index])
             for row in range(n):
-                place, more = reached[row] >> plan.cut_shift, True
+                entry, more = uint64(records[uint64(reached[row]) * uint64(4) + uint64(_CUT)]), True
                 while more:
-                    output = plan.outputs[place]
-                    scores[output >> _ONE, np.uint64(first + row)] += plan.amounts[place]
-                    place, more = place + _ONE, output & _ONE != 0
+                    output = uint64(outputs[entry])
+                    scores[output >> uint64(1), uint64(first + row)] += amounts[entry]
+                    entry, more = entry + uint64(1), output & uint64(1) != 0

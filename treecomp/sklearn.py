@@ -1,0 +1,139 @@
+"""The trainer as scikit-learn estimators. They take frames with text and missing cells as is."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.errors import import_extra
+from treecomp.learning import train
+from treecomp.training import ClassWeights
+
+if not TYPE_CHECKING:
+    import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+Names = Iterable[str] | str
+
+
+class _Tree(BaseEstimator):  # type: ignore[misc]
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """scikit-learn expects an attribute for each parameter in the signature of `__init__`."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, task: str) -> Self:
+        self.model_ = train(
+            self._table(X, reset=True), y, task=task, weights=sample_weight, **self.get_params()
+        )
+        return self
+
+    def _table(self, X: Any, reset: bool) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        if not hasattr(X, "columns"):
+            # NumPy would make text of every cell in a list of rows that has some.
+            cells = np.array(X, object) if isinstance(X, list) else X
+            X = check_array(cells, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        is_named = hasattr(self, "feature_names_in_") and not hasattr(X, "dtype")
+        if reset or is_named or hasattr(X, "dtype"):
+            return X
+        return dict(zip(self.model_.features, (X[name] for name in X.columns), strict=True))
+
+    def _labels(self, y: Any) -> Any:
+        """Checked as scikit-learn does. A series stays one, so that it names the target."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        checked = check_array(y, dtype=None, ensure_2d=False, input_name="y", estimator=self)
+        return y if hasattr(y, "name") else column_or_1d(checked, warn=True)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each column's share of what the splits gain."""
+        check_is_fitted(self)
+        shares = self.model_.importances()
+        return np.array([shares.get(name, 0.0) for name in self.model_.features])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class TreeClassifier(ClassifierMixin, _Tree):  # type: ignore[misc]
+    """A classification tree. The parameters are `treecomp.train`'s, and `model_` is its model."""
+
+    def __init__(
+        self,
+        algorithm: str = "auto",
+        *,
+        max_depth: int | None = None,
+        min_leaf: int | None = None,
+        max_leaves: int | None = None,
+        confidence: float | None = None,
+        class_weights: ClassWeights | None = None,
+        categorical: Names = (),
+        numeric: Names = (),
+        ignore: Names = (),
+        threads: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = self._labels(y)
+        check_classification_targets(y)
+        self._fit(X, y, sample_weight, "classify")
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        table = self._table(X, reset=False)
+        return self.model_.predict(table, self.threads).astype(self.classes_.dtype, copy=False)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        table = self._table(X, reset=False)
+        shares = self.model_.predict_proba(table, self.threads)
+        if shares.shape[1] == len(self.classes_):
+            return shares
+        widened = np.zeros((len(shares), len(self.classes_)))  # some class had no weight
+        widened[:, np.searchsorted(self.classes_, self.model_.classes)] = shares
+        return widened
+
+
+class TreeRegressor(RegressorMixin, _Tree):  # type: ignore[misc]
+    """A regression tree. The parameters are `treecomp.train`'s, and `model_` is its model."""
+
+    def __init__(
+        self,
+        algorithm: str = "auto",
+        *,
+        max_depth: int | None = None,
+        min_leaf: int | None = None,
+        max_leaves: int | None = None,
+        categorical: Names = (),
+        numeric: Names = (),
+        ignore: Names = (),
+        threads: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, self._labels(y), sample_weight, "regress")
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        table = self._table(X, reset=False)
+        return self.model_.predict(table, self.threads)
