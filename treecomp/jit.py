@@ -9,49 +9,36 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import codegen, compiler, event
+from numba.core import event
+
+from treecomp.jit_compilers import KernelCompiler, LargeCompiler, SubroutineCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing: callers hand them their arrays. Without numba's reference counting
 # they compile faster, and passing arrays between them is free.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+_SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": SubroutineCompiler}
 
 
-class _Unoptimized(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A subroutine's code, which is optimized and assembled only as part of a kernel.
-
-    numba would do both at every level of calls, which doubles the wait on the first run.
-    """
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()  # what callers link in
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),
-            (self._final_module, "available_externally"),
-        ):
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.linkage = linkage
-
-
-class _SubroutineCompiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Unoptimized(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-_SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
-
-
-def kernel(function: Function) -> Function:
+def kernel(function: Function, pipeline: type = KernelCompiler) -> Function:
     """Compiles a function that Python calls. It releases the GIL, and is cached on disk."""
     # numba notices changes in the kernel's own file only; the name makes it see those in callees.
     function.__qualname__ += "_" + _folder_stamp(Path(function.__code__.co_filename).parent)
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=pipeline, **_OPTIONS)(function)
     with suppress(RuntimeError, AttributeError):  # no folder is writable, or the JIT is off
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def large_kernel(function: Function) -> Function:
+    """A kernel of many loops, which would be slow to compile in full."""
+    return kernel(function, LargeCompiler)
 
 
 def subroutine(function: Function) -> Function:

@@ -25,6 +25,8 @@ from treecomp.training.kernels.layout import (
 )
 from treecomp.training.kernels.sorted_cuts import best_sorted_cut, count_cuts
 
+_BITS_OF_DOUBT = 8  # lets a grouping of few categories through with no gain, as XOR needs
+
 
 @inlined
 def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: Any) -> int:
@@ -111,6 +113,10 @@ def _search_column(
         bits = 0.0
         if column.is_categorical:
             bits = rules.group_charge * (n_groups - 2)
+            # Grouping many categories fits any labels. Chance alone earns about a third of the
+            # charge, and pruning could not tell that from a real gain.
+            if gain < (bits / 2 - _BITS_OF_DOUBT) * node.bit:
+                return True, 0
         elif rules.is_c45:
             bits = math.log2(n_cuts)
         elif rules.cut_charge > 0:

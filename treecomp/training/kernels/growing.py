@@ -1,13 +1,13 @@
 """The loop over nodes, which every algorithm shares."""
 
-from treecomp.jit import kernel
+from treecomp.jit import large_kernel
 from treecomp.training.kernels.choosing import choose_column
 from treecomp.training.kernels.counting import count_bins, forget_classes, summarize
 from treecomp.training.kernels.dividing import divide
 from treecomp.training.kernels.layout import Rules, Table, Work
 
 
-@kernel
+@large_kernel
 def grow_nodes(table: Table, rules: Rules, work: Work, budget: int) -> None:
     """Grows the tasks on the stack, depth first.
 

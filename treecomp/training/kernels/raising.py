@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from treecomp.jit import kernel, subroutine
+from treecomp.jit import large_kernel, subroutine
 from treecomp.training.kernels.layout import Array, Draft, at
 from treecomp.training.kernels.routing import Router, route
 
@@ -28,7 +28,7 @@ class Pruning(NamedTuple):
     trial_stop: Array
 
 
-@kernel
+@large_kernel
 def prune_by_errors(
     draft: Draft, router: Router, estimator: Estimator, work: Pruning, height: int, budget: int
 ) -> int:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from treecomp.jit import kernel, subroutine
+from treecomp.jit import inlined, large_kernel
 from treecomp.training.kernels.dividing import find_bounds, scatter, split_in_two
-from treecomp.training.kernels.layout import Array, Draft, at
+from treecomp.training.kernels.layout import Array, Draft, at, whole
 
 
 class Router(NamedTuple):
@@ -18,12 +18,12 @@ class Router(NamedTuple):
     spare: Array
 
 
-@subroutine
+@inlined
 def route(draft: Draft, router: Router, node: int, words: Array, start: Array, stop: Array) -> None:
     """Partitions the node's range of `words`, and sets its children's ranges."""
     own, row_mask = words[start[node] : stop[node]], (1 << router.row_bits) - 1
     cells, branch, bounds = router.cells[draft.column[node]], router.branch, router.bounds
-    first, n_children = draft.first_child[node], draft.n_children[node]
+    first, n_children = draft.first_child[node], whole(draft.n_children[node])
     otherwise, cut = draft.otherwise[node], draft.cut[node]
     if router.is_categorical[draft.column[node]]:
         for index in range(n_children):
@@ -55,7 +55,7 @@ def route(draft: Draft, router: Router, node: int, words: Array, start: Array, s
         stop[first + index] = start[node] + bounds[index + 1]
 
 
-@kernel
+@large_kernel
 def held_out_losses(
     draft: Draft, router: Router, rows: Array, truth: Array, weight: Array, is_squared: bool,
     start: Array, stop: Array, losses: Array,

@@ -2,11 +2,11 @@
 
 import math
 
-from treecomp.jit import kernel
+from treecomp.jit import large_kernel
 from treecomp.training.kernels.layout import Array, Draft, at
 
 
-@kernel
+@large_kernel
 def trim_by_price(
     draft: Draft, size: Array, held: Array, prices: Array, best: Array, is_leaf: Array
 ) -> None:
@@ -35,7 +35,7 @@ def trim_by_price(
         is_leaf[node] = leaves[len(prices) - 1] == 1
 
 
-@kernel
+@large_kernel
 def count_leaves(draft: Draft, own: Array, onward: Array) -> None:
     """Each node's leaves, and those of it and its later siblings together."""
     for node in range(len(own) - 1, -1, -1):
@@ -48,7 +48,7 @@ def count_leaves(draft: Draft, own: Array, onward: Array) -> None:
     onward[0] = own[0]
 
 
-@kernel
+@large_kernel
 def trim_to_budget(
     draft: Draft, own_start: Array, onward_start: Array, least: Array,
     allowance: Array, is_leaf: Array,
