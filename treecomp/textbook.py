@@ -19,7 +19,6 @@ from treecomp.tree import LEAF, Forest
 
 _OR_MISSING = " or missing"
 _CUT_KEY = re.compile(rf"(<=|>) (\S+)({_OR_MISSING})?")
-_MAX_NODES = 10_000_000  # a dict that holds itself has no end
 
 
 def to_nested(forest: Forest) -> Any:
@@ -58,11 +57,13 @@ def from_nested(nested: Any, target: str) -> Forest:
     categories: dict[str, set[Any]] = {}
     numeric: set[str] = set()
     marked: set[int] = set()  # numeric splits that say where missing values go
+    depths, met = [0], set()
     for index, node in enumerate(nodes):  # grows as splits are met
-        if len(nodes) > _MAX_NODES:
-            raise TreecompError(f"the tree has over {_MAX_NODES:,} nodes; does it contain itself?")
         if not isinstance(sources[index], Mapping):
             continue
+        met.add(id(sources[index]))
+        if depths[index] >= len(met):  # deeper than there are dicts, so one is met twice
+            raise TreecompError("the tree contains itself")
         name, branches = _split_of(sources[index])
         node.feature = columns.setdefault(name, len(columns))
         if cut := _cut_of(branches):
@@ -80,6 +81,7 @@ def from_nested(nested: Any, target: str) -> Forest:
                 categories.setdefault(name, set()).update(groups[child])
         node.children = list(range(len(nodes), len(nodes) + len(keys)))
         nodes.extend(Node() for _ in keys)
+        depths.extend([depths[index] + 1] * len(keys))
         sources.extend(branches[key] for key in keys)
     if both := numeric & categories.keys():
         raise TreecompError(f'column "{min(both)}" is tested both as a number and as a category')
