@@ -146,6 +146,9 @@ def test_flips_are_grouped_by_rule_and_decide_the_exit_status(penguins):
             == status
         )
     assert "needs data" in run("diff", old_path, new_path, "--fail-over", 0.1).stderr
+    header = data.read_text(encoding="utf-8").splitlines()[0]
+    empty = run("diff", old_path, new_path, "--data", "-", "--fail-over", 0.1, input=header)
+    assert empty.exit_code == 2
     same = run("diff", old_path, old_path)
     assert (same.exit_code, "equivalent" in same.stdout) == (0, True)
 

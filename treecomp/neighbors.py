@@ -60,7 +60,8 @@ class Neighbors:
         return np.array(self.classes).take(self._votes(data, threads, **options))
 
     def predict_one(self, record: Record) -> Category:
-        return self.classes[self._votes([record], 1)[0]]  # type: ignore[no-any-return]
+        row = dict(record) if hasattr(record, "keys") else record
+        return self.classes[self._votes([row], 1)[0]]  # type: ignore[no-any-return]
 
     def _votes(
         self, data: Any, threads: int | None, **options: Unpack[ReadOptions]

@@ -118,6 +118,8 @@ def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptio
     trees = _Trees(Digest(old, axes), Digest(new, axes), tolerance)
 
     n_rows, flips = (None, {}) if data is None else trees.flips(data, reading)
+    if fail_over is not None and not n_rows:
+        raise TreecompError("fail_over is a share of the rows, but the data has none")
     # Rows name their regions directly, so the search only has to find those that no row is in.
     with_rows = ((pair, trees.overlap(pair)) for pair in flips)
     others = (found for found in trees.disagreements() if found[0] not in flips)
@@ -141,7 +143,7 @@ def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptio
     flipped = sum(flips.values())
     return Difference(
         equivalent=not found,
-        ok=not found if fail_over is None else flipped / max(n_rows or 0, 1) <= fail_over,
+        ok=not found if fail_over is None else flipped / (n_rows or 1) <= fail_over,
         regions=tuple(regions),
         complete=len(regions) == len(found),
         rows=n_rows,

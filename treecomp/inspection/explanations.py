@@ -37,10 +37,13 @@ class Step:
 
     def __str__(self) -> str:
         fact = f"{printable(self.column)} is {word(self.value)}"
+        if self.fallback and self.value is not None:
+            fact += _REASONS[self.fallback]
         test = self.condition.text(MOST_NAMED)
+        if self.fallback and (self.condition.ranges or self.condition.categories):
+            return f"{fact}, so it falls back on the branch {test}"
         if self.fallback:
-            reason = "" if self.value is None else _REASONS[self.fallback]
-            return f"{fact}{reason}, so it falls back on the branch {test}"
+            return f"{fact}, so it takes the fallback branch"
         if self.value is None and not self.condition.ranges:
             return fact
         if self.condition.categories == (self.value,):

@@ -32,7 +32,7 @@ def member(forest: Forest, index: int) -> Forest:
         )
     target = f"part of the score for {forest.target}"
     if forest.classes:
-        target += f" = {forest.classes[1 if combine.link == 'sigmoid' else outputs[0]]}"
+        target += f" being {forest.classes[1 if combine.link == 'sigmoid' else outputs[0]]}"
     elif combine.divisor == len(forest.trees) > 1 and combine.link == "identity":
         target = forest.target  # each tree of an average is a whole estimate
     return replace(lone, classes=None, target=target, trees=(_as_regressor(tree),))
