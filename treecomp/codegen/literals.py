@@ -71,7 +71,7 @@ def _c_escape(found: re.Match[bytes]) -> bytes:
 
 
 def nearest_float32(number: float) -> float:
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return float(np.float32(number))
 
 
@@ -82,5 +82,5 @@ def floor_float32(number: float) -> float:
 
 
 def next_float32(number: float, towards: float) -> float:
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return float(np.nextafter(np.float32(number), np.float32(towards)))

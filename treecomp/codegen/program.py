@@ -1,6 +1,7 @@
 """All that a template is told about one file. Each part is worked out when it is first read."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk
 from treecomp.features import Feature
 from treecomp.tree import LEAF, Forest
 
+# What Python prints for a date, a time or a missing value.
+_PRINTED = re.compile(r"\d[-:]\d|^(None|nan|NaN|NaT|<NA>)$")
 _LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
 
 
@@ -96,6 +99,17 @@ class Program:
             features = tree.feature[np.repeat(tree.parent, np.diff(tree.member_start))]
             found.update(features[tree.members == missing_code[features]].tolist())
         return {column for index, column in self.spelling.inputs.items() if index in found}
+
+    @cached_property
+    def plain_text(self) -> set[Input]:
+        """The inputs in which any value but a category's own text takes the fallback branch."""
+        return {
+            column
+            for column in self.categorical
+            if column not in self.minds_missing
+            and not column.feature.number_codes
+            and not any(_PRINTED.search(str(each)) for each in column.feature.categories)
+        }
 
     @cached_property
     def fingerprint(self) -> str:

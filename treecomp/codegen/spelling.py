@@ -16,7 +16,7 @@ from treecomp.tree import Forest
 
 # A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
 _C_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
-_OWN_CONSTANTS = ("H", "API", "FLASH", "MISSING", "INFINITY", "REFUSED", "N_CLASSES")
+_OWN_CONSTANTS = ("H", "API", "FLASH", "LANES", "MISSING", "INFINITY", "REFUSED", "N_CLASSES")
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,8 +91,9 @@ class Query(Program):
         folded = [name.lower() for name in names] if self.dialect.folds_case else names
         for name, count in Counter(folded).items():
             if count > 1:
+                engine = self.dialect.title
                 raise TreecompError(
-                    f'the query would {verb} two columns that {self.dialect.title} takes for "{name}"'
+                    f'the query would {verb} two columns that {engine} calls "{name}"'
                 )
 
 

@@ -22,7 +22,17 @@ _C_WORDS = """
     typeof_unqual uint16_t uint32_t uint8_t union unix unsigned using vector virtual void volatile
     wchar_t while xor xor_eq"""
 # Besides keywords: the names that the template uses beside the inputs, and one that ruff dislikes.
-_PYTHON_WORDS = (*keyword.kwlist, "record", "float", "total", "score", "l")
+_PYTHON_WORDS = (
+    *keyword.kwlist,
+    "record",
+    "float",
+    "predict",
+    "rule",
+    "scores",
+    "total",
+    "score",
+    "l",
+)
 
 
 def _same(value: Any) -> Any:
@@ -63,7 +73,7 @@ TARGETS = {
         lookup_outcomes=10,
     ),
     "c": Target(
-        reserved=tuple(_C_WORDS.split()), function_nodes=200, table_nodes=10_000, switch_members=2
+        reserved=tuple(_C_WORDS.split()), function_nodes=200, table_nodes=25_000, switch_members=2
     ),
     "javascript": Target(
         javascript_literal,

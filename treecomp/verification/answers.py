@@ -56,7 +56,7 @@ class Expectations:
         return np.array([self.reference(record) for record in cells], np.float64)
 
     def differences(self, expected: Floats, found: Floats) -> NDArray[np.bool_]:
-        """Exact for a lone tree. Only sums, `exp` and narrower floats are allowed their rounding."""
+        """Exact for a lone tree. Sums, `exp` and narrower floats are allowed their rounding."""
         float32, combine = self._program.options.float32, self._forest.combine
         if combine:
             slack = 1e-5 if float32 else 1e-11
@@ -103,7 +103,7 @@ class Expectations:
         return rows
 
     def _is_refused(self, cells: Floats) -> NDArray[np.bool_]:
-        return np.any(cells == self._refused_codes, axis=1)  # type: ignore[no-any-return]
+        return np.any(cells == self._refused_codes, axis=1)
 
     @cached_property
     def _refused_codes(self) -> Floats:

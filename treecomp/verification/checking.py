@@ -1,6 +1,7 @@
 """Reads a file's header, runs the file on records, and finds the smallest on which it is wrong."""
 
 import math
+import re
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -43,7 +44,8 @@ class Mismatch:
         expected, found = (
             "no answer" if v is None else repr(v) for v in (self.expected, self.found)
         )
-        return f"For {given}{others},\nthe {self.what} should be {expected}, but the file gives {found}."
+        verdict = f"the {self.what} should be {expected}, but the file gives {found}"
+        return f"For {given}{others},\n{verdict}."
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def _source_of(path: Path) -> Path:
     if path.suffix.lower() not in SUFFIXES:
         raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(SUFFIXES)}")
     beside = path.with_suffix(".c")
-    only_declares = path.suffix == ".h" and "_predict(&x[i])" not in read_text(path)
+    only_declares = path.suffix == ".h" and not re.search(r"_predict\(.*\)\n\{", read_text(path))
     return beside if only_declares and beside.is_file() else path
 
 
@@ -157,13 +159,15 @@ def _for_file(program: Program, cells: Floats) -> Floats:
 def _smallest(
     program: Program, expectations: Expectations, cells: Floats, found: Floats
 ) -> Mismatch | None:
-    """The record with the fewest cells on which the reference walk itself bears out a difference."""
+    """The record with the fewest cells on which the reference walk bears out a difference."""
     features = [program.forest.features[index] for index in program.forest.used]
     missing = [each.missing_code if each.is_categorical else math.nan for each in features]
     n_given = np.count_nonzero(~np.isnan(cells) & (cells != missing), axis=1)
     for row in np.argsort(n_given, kind="stable"):
         expected = np.array(expectations.reference(cells[row]))
-        for place in np.flatnonzero(expectations.differences(expected[None], found[row, None])):
+        for place in np.flatnonzero(
+            expectations.differences(expected[None], found[row, None])
+        ).tolist():
             record = {
                 each.name: raw_values(each)[int(cell)]
                 if each.is_categorical

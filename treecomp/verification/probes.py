@@ -13,6 +13,7 @@ from treecomp.tree import LEAF, Floats
 from treecomp.verification.regions import Domain, Record, Region, Regions
 
 _SEARCH_STEPS = 20_000  # for one probe; only subtrees that are large and alike need so many
+_ONLY_MISSING = (math.inf, -math.inf, True)
 _MIXED = -1  # in place of an answer, for a node whose leaves differ
 
 
@@ -110,7 +111,7 @@ class _Prober(Regions):
         if feature.is_categorical:
             pinned: object = allowed & 1 << int(value)
         elif math.isnan(number := feature.number(value)):
-            pinned = allowed[2] and (math.inf, -math.inf, True)
+            pinned = allowed[2] and _ONLY_MISSING
         else:
             pinned = allowed[0] <= number <= allowed[1] and (number, number, False)
         if not pinned:
@@ -133,6 +134,7 @@ class _Prober(Regions):
                 pending.pop()
                 continue
             one, other, region = found
+            one, other = self._past_missing(region, one), self._past_missing(region, other)
             if self._answer[one] != _MIXED:
                 one, other = other, one
             if self._answer[one] == _MIXED:
@@ -140,6 +142,12 @@ class _Prober(Regions):
             elif self._answer[one] != self._answer[other]:
                 return region
         return None
+
+    def _past_missing(self, region: Region, node: int) -> int:
+        """A short cut down a chain of splits on the number that the probe leaves out."""
+        while region.get(self.feature[node]) is _ONLY_MISSING:
+            node = self.last[node]
+        return node
 
     def _descents(
         self, region: Region, split: int, other: int

@@ -97,7 +97,7 @@ def call(command: Sequence[str], folder: Path, **options: Any) -> str:
         check=False,
         **options,
     )
-    printed = done.stdout.decode(errors="replace")
+    printed: str = done.stdout.decode(errors="replace")
     if done.returncode:
         raise BrokenFileError(
             shortened(printed) or f"{command[0]} ended with status {done.returncode}"

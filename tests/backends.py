@@ -1,0 +1,110 @@
+"""Every generated language as a back end that a test can name, and trees of extreme shapes."""
+
+import atexit
+import shutil
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import need_module, need_tool, unavailable
+from treecomp.building import Node, build
+from treecomp.checking import check_forest
+from treecomp.features import Feature
+from treecomp.model import Model
+from treecomp.tables.binding import read_columns
+from treecomp.tree import Forest
+from treecomp.verification.checking import check
+from treecomp.verification.engines import Engines
+
+STRICT = "-pedantic -Wall -Wextra -Wconversion -Werror -ffreestanding"
+PROGRAMS = ("python", "c", "javascript")
+DIALECTS = ("sqlite", "duckdb", "postgres", "spark")
+BACK_ENDS = (*PROGRAMS, *DIALECTS)
+SUFFIXES = {"python": ".py", "c": ".c", "javascript": ".js"}
+
+
+@cache
+def engines():
+    """PostgreSQL and Spark start once, and stop with the tests."""
+    started = Engines()
+    atexit.register(started.close)
+    return started
+
+
+def need(back_end):
+    if back_end == "postgres":
+        if not (shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb"))):
+            unavailable("PostgreSQL is not installed")
+    elif back_end == "spark":
+        need_tool("java")
+        need_module("pyspark")
+    elif back_end == "duckdb":
+        need_module("duckdb")
+    elif back_end in ("c", "javascript"):
+        need_tool("cc" if back_end == "c" else "node")
+
+
+def write(model, back_end, folder, **options):
+    need(back_end)
+    path = folder / f"model{SUFFIXES.get(back_end, '.sql')}"
+    model.write(path, dialect=back_end if back_end in DIALECTS else None, **options)
+    return path
+
+
+def verified(model, path, data=None, toolchain=None, sample=None):
+    if path.suffix in (".c", ".h"):
+        toolchain = toolchain or f"cc -std=c99 -O0 {STRICT}"
+    rows = None if data is None else read_columns(model.forest, data)
+    return check(model.forest, path, rows, toolchain=toolchain, sample=sample, engines=engines())
+
+
+def assert_agrees(model, back_end, folder, data=None, toolchain=None, sample=None, **options):
+    """The generated file gives the reference walk's answers, on `data` too."""
+    result = verified(model, write(model, back_end, folder, **options), data, toolchain, sample)
+    assert result.ok, str(result)
+    assert result.n_differing == 0, "the batch predictor differs from the reference walk"
+    assert sample or result.n_covered == result.n_reachable
+    return result
+
+
+def load_python(model, **options):
+    namespace = {}
+    exec(model.emit("python", **options), namespace)
+    return namespace
+
+
+def lone_model(nodes, features, classes):
+    """Gives each leaf one row, and each split the rows under it. Children follow their parents."""
+    for node in reversed(nodes):
+        if node.children:
+            node.rows = sum(nodes[child].rows for child in node.children)
+            node.label = nodes[node.children[0]].label
+        else:
+            node.rows, node.values = 1, {node.label: 1}
+    forest = Forest(tuple(features), "y", tuple(classes), (build(nodes)[0],))
+    check_forest(forest)
+    return Model(forest)
+
+
+def chain(depth, otherwise):
+    """x <= 0.5, else x <= 1.5, and so on, with labels that alternate."""
+    nodes = []
+    for level in range(depth):
+        children = [len(nodes) + 1, len(nodes) + 2]
+        nodes += [Node(0, level + 0.5, otherwise, children), Node(label=level % 2)]
+    return lone_model([*nodes, Node(label=depth % 2)], [Feature("x")], "ab")
+
+
+def balanced(n_leaves, n_columns=3, n_classes=3):
+    """Every leaf can be reached, and no two that are siblings have the same label."""
+    rng = np.random.default_rng(0)
+    nodes, boxes = [], [{}]
+    for index in range(n_leaves - 1):
+        column = index % n_columns
+        low, high = boxes[index].get(column, (0.0, 1.0))
+        cut = low + (high - low) * rng.uniform(0.3, 0.7)
+        nodes.append(Node(column, cut, int(rng.integers(2)), [2 * index + 1, 2 * index + 2]))
+        boxes += [boxes[index] | {column: (low, cut)}, boxes[index] | {column: (cut, high)}]
+    nodes += [Node(label=leaf % n_classes) for leaf in range(n_leaves)]
+    return lone_model(nodes, [Feature(f"x{n}") for n in range(n_columns)], range(n_classes))

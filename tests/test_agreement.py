@@ -1,0 +1,142 @@
+"""The reference walk, the batch predictor and every language give the same answers."""
+
+import math
+import os
+import tempfile
+import warnings
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import treecomp
+from tests.backends import BACK_ENDS, PROGRAMS, assert_agrees, balanced, need
+from tests.support import (
+    CUTS,
+    FEATURES,
+    need_module,
+    public_table,
+    public_tables,
+    random_model,
+    random_records,
+)
+from treecomp.features import Feature
+from treecomp.tables.binding import read_columns
+
+# TREECOMP_EVERY_TABLE=1 takes them all, and every derived record, which is a matter of minutes.
+EVERY_TABLE = bool(os.environ.get("TREECOMP_EVERY_TABLE"))
+SOME_TABLES = ("abalone", "hypothyroid", "soybean", "watermelon3", "public-tables")
+ODD_FEATURES = (
+    *FEATURES,
+    Feature("zero is missing", missing_range=(-1e-35, 1e-35)),
+    Feature("filled", missing_range=(0.0, 0.0), fill=2.5),
+    Feature("id", "categorical", (-3, 2**53, 2**53 + 1)),
+    Feature("size", "categorical", (0.1, 2.5, 1e22)),
+    Feature("member", "categorical", (False, True)),
+)
+ODD_CUTS = (*CUTS, -math.inf, -5e-324, 0.1 + 0.2, 1e39)
+
+
+@cache
+def trained(name, algorithm):
+    path, spec = public_table(name)
+    return treecomp.train(path, **spec, algorithm=algorithm), path
+
+
+def assert_batch_predictor_agrees(model, data):
+    """With the reference walk, which takes each distinct row once."""
+    forest = model.forest
+    cells = np.column_stack(list(read_columns(forest, data).values())).astype(np.float64)
+    rows = cells.view(f"V{8 * cells.shape[1]}").ravel()
+    _, first, place = np.unique(rows, return_index=True, return_inverse=True)
+    walked = [
+        forest.answer(dict(zip(forest.used, row, strict=True))) for row in cells[first].tolist()
+    ]
+    assert model.predict(data).tolist() == [walked[each][0] for each in place]
+    if model.classes:
+        assert np.array_equal(model.predict_proba(data), np.array([p for _, p in walked])[place])
+
+
+@pytest.mark.parametrize("name", public_tables("classify"))
+def test_id3_on_every_row_of_a_public_table(name, tmp_path):
+    model, path = trained(name, "id3")
+    assert_batch_predictor_agrees(model, path)
+    for back_end in ("python", "c"):
+        assert_agrees(model, back_end, tmp_path, path, sample=None if EVERY_TABLE else 1000)
+
+
+@pytest.mark.parametrize("name", [n for n in public_tables() if EVERY_TABLE or n in SOME_TABLES])
+@pytest.mark.parametrize("back_end", ["batch", *BACK_ENDS])
+def test_the_default_tree_on_every_row_of_a_public_table(name, back_end, tmp_path):
+    model, path = trained(name, "auto")
+    if back_end == "batch":
+        assert_batch_predictor_agrees(model, path)
+    else:
+        assert_agrees(model, back_end, tmp_path, path, proba=0 < len(model.classes) < 8, rule=True)
+
+
+@st.composite
+def jobs(draw):
+    regress, n_trees = draw(st.booleans()), draw(st.sampled_from([None, None, 1, 4]))
+    seed = draw(st.integers(0, 10_000))
+    model = random_model(
+        seed, regress=regress, n_trees=n_trees, features=ODD_FEATURES, cuts=ODD_CUTS
+    )
+    options = {
+        "proba": not regress and draw(st.booleans()),
+        "rule": not n_trees and draw(st.booleans()),
+        "unknown": draw(st.sampled_from(["fallback", "error"])),
+        "layout": draw(st.sampled_from(["ifs", "table"])),
+        "float32": draw(st.booleans()),
+    }
+    return model, random_records(seed, 20, ODD_FEATURES, ODD_CUTS), options
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_random_trees_and_forests(back_end):
+    need(back_end)
+
+    @settings(max_examples={"spark": 6, "python": 50, "sqlite": 50}.get(back_end, 25))
+    @given(jobs())
+    def agrees(job):
+        model, records, options = job
+        with tempfile.TemporaryDirectory() as folder:
+            assert_agrees(model, back_end, Path(folder), records, **options)
+
+    agrees()
+
+
+@given(jobs())
+def test_the_batch_predictor_on_random_trees_and_forests(job):
+    model, records, _ = job
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", treecomp.UnseenWarning)
+        found = model.predict(records).tolist()
+    expected = [model.predict_one(record) for record in records]
+    assert found == (expected if model.classes else pytest.approx(expected, rel=1e-12))
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_tree_too_bushy_to_nest_or_to_keep_in_one_function(back_end, tmp_path):
+    assert_agrees(balanced(1100), back_end, tmp_path, sample=1500)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_forest_of_many_trees(back_end, tmp_path):
+    n_trees = 210 if back_end == "spark" else 1100  # more than SQL can add up in one expression
+    model = random_model(1, regress=True, n_trees=n_trees, depth=1)
+    assert_agrees(model, back_end, tmp_path, sample=40)
+
+
+@pytest.mark.parametrize("back_end", [*PROGRAMS, "sqlite"])
+@pytest.mark.parametrize("layout", ["ifs", "table"])
+def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
+    ensemble = need_module("sklearn.ensemble")
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((120, 4)) < 0.1, np.nan, rng.normal(size=(120, 4)))
+    fitted = ensemble.RandomForestClassifier(20, random_state=0).fit(x, rng.integers(3, size=120))
+    model = treecomp.convert(fitted)
+    assert_agrees(model, back_end, tmp_path, x, sample=500, proba=True, layout=layout)
