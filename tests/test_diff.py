@@ -62,9 +62,9 @@ READINGS = (
     *SIZES,
     Feature("size", "categorical", (0, 1)),
     Feature("size", "categorical", (False, True)),
-    Feature("size", "categorical", ("0", "01", "1", "2.5", "NA")),
+    Feature("size", "categorical", ("0", "01", "1", "2.5", "NA", "inf")),
 )
-SPELLINGS = ["0", "00", "1", "01", "001", "2.5", "02.5", "NA", "?"]
+SPELLINGS = ["0", "00", "1", "01", "001", "2.5", "02.5", "NA", "?", "inf", "Infinity"]
 
 
 @pytest.mark.parametrize("old_size", READINGS)

@@ -136,7 +136,8 @@ def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None
         return [], []
     bounds = {*(cuts + 0.0).tolist(), math.inf}
     for reader in readers:
-        spans = [(float(each), float(each)) for each in reader.number_codes if abs(each) < 1e308]
+        floats = (n for n in reader.number_codes if isinstance(n, float) or abs(n) < 1e308)
+        spans = [(float(each), float(each)) for each in floats]
         for first, last in [reader.missing_range] if reader.missing_range else spans:
             bounds.update((math.nextafter(first, -math.inf), last))
     highs = sorted(bounds)
@@ -166,7 +167,7 @@ def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Categ
     # Two models may disagree on what a value is: 1 may be the text "1", and "01" may be 1.
     numbers = [number for reader in readers for number in reader.number_codes]
     texts = [str(number + 0) for number in numbers]
-    respelled = [next(filter(is_new, map(text.zfill, count(len(text) + 1)))) for text in texts]
+    respelled = [next(filter(is_new, _respellings(text))) for text in texts]
     categories = [category for reader in readers for category in reader.categories]
     found: dict[tuple[Cell, ...], int] = {}
     values = [*highs, None, unseen, *categories, *numbers, *respelled, *MISSING_NUMBER_WORDS]
@@ -175,3 +176,8 @@ def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Categ
             found.setdefault(tuple(_read(reader, value) for reader in readers), index)
     named = [values[index] for index in found.values() if index > len(highs) + 1]
     return [*named, None] if highs else [*named, None, unseen]
+
+
+def _respellings(number: str) -> Iterator[str]:
+    pad = number.rjust if number.endswith("inf") else number.zfill
+    return map(pad, count(len(number) + 1))
