@@ -67,6 +67,16 @@ def test_importances_are_scikit_learns(kind):
     assert [shares[name] for name in model.features] == pytest.approx(peer.feature_importances_)
 
 
+def test_a_boosted_models_importances_are_near_xgboosts_total_gain():
+    x, labels, _ = synthetic(2000)
+    peer = need_module("xgboost").XGBClassifier(
+        n_estimators=20, max_depth=4, n_jobs=1, importance_type="total_gain"
+    )
+    model = treecomp.convert(peer.fit(x, labels))
+    shares = [model.importances()[name] for name in model.features]
+    assert shares == pytest.approx(peer.feature_importances_, abs=0.02)
+
+
 def test_a_large_mean_does_not_drown_importances():
     x, _, y = synthetic()
     small, large = (
