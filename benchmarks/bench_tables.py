@@ -22,7 +22,7 @@ THREADS = 2
 
 @cache
 def prepared(name):
-    """A million rows, and one tree in every library. Peers differ on missing cells: none are left."""
+    """A million rows, and one tree in every library. No cell is missing: peers differ there."""
     frame, spec = public_frame(name)
     frame = frame.dropna()
     labels, categorical = frame.pop(spec["target"]), spec["categorical"]

@@ -9,6 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 
+ML = "ai.onnx.ml"
+
 
 def fitted_tree(x, y, n_leaves):
     return DecisionTreeClassifier(max_leaf_nodes=n_leaves, random_state=0).fit(x, y)
@@ -21,41 +23,77 @@ def fitted_pipeline(frame, labels, categorical, n_leaves):
     return make_pipeline(columns, tree).fit(frame, labels)
 
 
-def _session(fitted, inputs, threads):
+def _onnx_session(tree, inputs, steps, threads):
+    """Built by hand, since skl2onnx does not import with scikit-learn 1.10."""
     import onnxruntime
-    from skl2onnx import convert_sklearn
+    from onnx import TensorProto, helper
 
-    last = fitted[-1] if hasattr(fitted, "steps") else fitted
-    graph = convert_sklearn(fitted, initial_types=inputs, options={id(last): {"zipmap": False}})
+    nodes = tree.tree_
+    is_leaf = nodes.children_left < 0
+    leaves = np.flatnonzero(is_leaf)
+    cuts = nodes.threshold.astype(np.float32)
+    lists = {
+        "nodes_treeids": np.zeros(nodes.node_count, int),
+        "nodes_nodeids": np.arange(nodes.node_count),
+        "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LEQ"),
+        "nodes_featureids": nodes.feature * ~is_leaf,
+        "nodes_values": np.where(cuts > nodes.threshold, np.nextafter(cuts, -np.inf), cuts),
+        "nodes_truenodeids": nodes.children_left * ~is_leaf,
+        "nodes_falsenodeids": nodes.children_right * ~is_leaf,
+        "target_treeids": 0 * leaves,
+        "target_nodeids": leaves,
+        "target_ids": 0 * leaves,
+        # Each leaf holds its class's index, which is less work than a score for each class.
+        "target_weights": nodes.value[leaves, 0].argmax(1).astype(float),
+    }
+    settings = {name: values.tolist() for name, values in lists.items()}
+    walk = helper.make_node(
+        "TreeEnsembleRegressor", ["x"], ["y"], domain=ML, n_targets=1, **settings
+    )
+    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [None, 1])
+    graph = helper.make_graph([*steps, walk], "tree", inputs, [output])
+    versions = [helper.make_opsetid("", 17), helper.make_opsetid(ML, 3)]
+    model = helper.make_model(graph, opset_imports=versions, ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda feed: tree.classes_.take(session.run(None, feed)[0].ravel().astype(np.intp))
 
 
 def onnx_on_arrays(tree):
-    from skl2onnx.common.data_types import FloatTensorType
+    from onnx import TensorProto, helper
 
-    session = _session(tree, [("x", FloatTensorType([None, tree.n_features_in_]))], 1)
-    return lambda x: session.run(["label"], {"x": x})[0]
+    cells = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, tree.n_features_in_])
+    predict = _onnx_session(tree, [cells], [], 1)
+    return lambda x: predict({"x": x})
 
 
 def onnx_on_frames(pipeline, categorical, threads):
-    from skl2onnx.common.data_types import FloatTensorType, StringTensorType
+    from onnx import TensorProto, helper
 
-    names = list(pipeline.feature_names_in_)
-    kinds = [StringTensorType if name in categorical else FloatTensorType for name in names]
-    inputs = [(name, kind([None, 1])) for name, kind in zip(names, kinds, strict=True)]
-    session = _session(pipeline, inputs, threads)
-    keys = [each.name for each in session.get_inputs()]
-
-    def predict(frame):
-        feed = {
-            key: np.asarray(frame[name], object if name in categorical else np.float32)[:, None]
-            for key, name in zip(keys, names, strict=True)
-        }
-        return session.run(["label"], feed)[0]
-
-    return predict
+    known = dict(zip(categorical, pipeline[0].transformers_[0][1].categories_, strict=True))
+    names = [*categorical, *(name for name in pipeline.feature_names_in_ if name not in known)]
+    inputs = [
+        helper.make_tensor_value_info(
+            f"in {name}", TensorProto.STRING if name in known else TensorProto.FLOAT, [None, 1]
+        )
+        for name in names
+    ]
+    steps = [
+        helper.make_node(
+            "LabelEncoder", [f"in {name}"], [f"code {name}"], domain=ML, default_float=-1.0,
+            keys_strings=list(words), values_floats=list(map(float, range(len(words)))),
+        )
+        for name, words in known.items()
+    ]  # fmt: skip
+    columns = [f"{'code' if name in known else 'in'} {name}" for name in names]
+    steps.append(helper.make_node("Concat", columns, ["x"], axis=1))
+    predict = _onnx_session(pipeline[-1], inputs, steps, threads)
+    kinds = {name: object if name in known else np.float32 for name in names}
+    return lambda frame: predict(
+        {f"in {name}": np.asarray(frame[name], kind)[:, None] for name, kind in kinds.items()}
+    )
 
 
 def tl2cgen_on_arrays(tree, x):
@@ -76,7 +114,7 @@ def tl2cgen_on_arrays(tree, x):
 
 
 def as_ydf(model, frame):
-    """A YDF model that holds a treecomp model's tree of two-way splits."""
+    """A YDF model that holds a treecomp model's tree, for rows with no missing cell."""
     import ydf
 
     forest, tree = model.forest, model.forest.tree
@@ -95,19 +133,20 @@ def as_ydf(model, frame):
             continue
         feature = forest.features[tree.feature[node]]
         at, column = columns[feature.name]
-        low, high = tree.children(node)
         if feature.is_categorical:
-            low, high = (low, high) if tree.otherwise[node] == 0 else (high, low)
-            words = [
-                feature.categories[c] for c in tree.members_of(high) if c < feature.missing_code
-            ]
-            mask = [column.categorical.items[word].index for word in words]
-            test = ydf.tree.CategoricalIsInCondition(False, 0.0, at, mask)
+            rest = nodes[tree.otherwise_child(node)]
+            for child in set(tree.children(node)) - {tree.otherwise_child(node)}:
+                codes = set(tree.members_of(child)) - {feature.missing_code}
+                mask = [column.categorical.items[feature.categories[code]].index for code in codes]
+                test = ydf.tree.CategoricalIsInCondition(False, 0.0, at, sorted(mask))
+                rest = ydf.tree.NonLeaf(None, test, nodes[child], rest) if mask else rest
+            nodes[node] = rest
         else:
+            low, high = tree.children(node)
             least = np.float32(tree.cut[node])
             least = least if float(least) > tree.cut[node] else np.nextafter(least, np.inf)
             test = ydf.tree.NumericalHigherThanCondition(False, 0.0, at, float(least))
-        nodes[node] = ydf.tree.NonLeaf(None, test, nodes[high], nodes[low])
+            nodes[node] = ydf.tree.NonLeaf(None, test, nodes[high], nodes[low])
     peer.set_tree(0, ydf.tree.Tree(nodes[0]))
     order = [classes.index(each) for each in peer.label_classes()]
     return peer, np.array(model.classes, object)[order]

@@ -2,15 +2,12 @@
 
 A block of rows moves down one level at a time. The rows do not wait for each other, so their
 loads overlap, and no branch depends on a cell, so none is mispredicted. What limits the speed is
-then the number of loads, which is why a row's whole state is one word:
+then the number of instructions, which is why a row's whole state is one word: its node's slot in
+the lower half and, in the upper, where the cell that this node reads lies in the block. A step
+adds one of the node's `moves` to that word. `packing.py` lays out the slots.
 
-    bits 32-63  where the row starts among the block's cells
-    bits 24-31  which row of the block it is
-    bits 0-23   its node
-
-A node's `links` word has the offset of its cell in the upper half and, in the lower, how far
-ahead its first child is or, if there are `routes`, where its own start. Its `tests` row is the
-bound, the sign and, with routes, the last of them; `packing.py` explains those.
+`missing` and `lists` are None for a walk with no NaN or no categories, and numba then leaves the
+code for them out.
 """
 
 from typing import Any
@@ -21,14 +18,14 @@ from numba.extending import intrinsic
 from numpy import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from treecomp.jit import inlined, kernel
+from treecomp.jit import inlined, kernel, subroutine
 
 Array = NDArray[Any]
 
 BLOCK = 256
-MAX_NODES = 1 << 24
-_NODE, _HALF, _ONE = uint64(MAX_NODES - 1), uint64(32), uint64(1)
-_STEPS_BETWEEN_DROPS = 1
+GROUP = 8  # steps are unrolled by so many rows
+_HALF, _ONE = uint64(32), uint64(1)
+_STEPS_BETWEEN_DROPS = 3
 
 
 def _prefetch_code(context: Any, address: Any) -> Any:
@@ -48,84 +45,108 @@ _prefetch = intrinsic(_prefetch_code)
 
 
 @inlined
-def _search(routes: Array, start: int, n_pairs: int, code: int) -> Any:
-    low, high = 0, n_pairs
+def _search(lists: Array, slot: Any, n_codes: int, code: int) -> Any:
+    """A code's place, from 1, among those that a split lists; 0 if it is not there."""
+    low, high = 1, n_codes + 1
     while low < high:
         middle = (low + high) >> 1
-        if routes[start + 1 + 2 * middle] < code:
+        if lists[slot + uint64(middle)] < code:
             low = middle + 1
         else:
             high = middle
-    is_listed = low < n_pairs and routes[start + 1 + 2 * low] == code
-    return routes[start + 2 + 2 * low] if is_listed else routes[start]
+    return uint64(low if low <= n_codes and lists[slot + uint64(low)] == code else 0)
 
 
-@inlined
-def _step(state: Any, cells: Array, links: Array, tests: Array, routes: Array | None) -> Any:
-    node = state & _NODE
-    link, test = links[node], node * uint64(2 if routes is None else 3)
-    cell = cells[(state >> _HALF) + (link >> _HALF)]
-    passes = uint64(cell * tests[test + _ONE] >= tests[test])
-    if routes is None:
-        return state + uint64(uint32(link)) + passes
-    last = tests[test + uint64(2)]
-    if last < 0:
-        return state + uint64(_search(routes, int64(uint32(link)), int64(-last), int64(cell)))
-    code = uint64(int64(abs(cell) if abs(cell) < last else last))
-    return state + uint64(routes[uint64(uint32(link)) + passes + code])
+@subroutine
+def _step(
+    states: Array,
+    live: int,
+    cells: Array,
+    cuts: Array,
+    moves: Array,
+    missing: bool | None,
+    lists: Array | None,
+    ahead: int,
+    ahead_end: int,
+) -> int:
+    """Moves the live rows down a level. Gives -1 at a NaN that this walk cannot route.
+
+    Meanwhile it fetches the next block from `ahead` on, so that reading and walking overlap, and
+    gives how far it got.
+    """
+    for group in range((live + GROUP - 1) // GROUP):
+        if ahead < ahead_end:
+            _prefetch(ahead)
+            _prefetch(ahead + 64)
+            ahead += 128
+        for i in range(GROUP):
+            state = states[uint64(GROUP * group + i)]
+            slot, cell = uint64(uint32(state)), cells[state >> _HALF]
+            cut = cuts[slot]
+            if missing is not None:
+                way = uint64(cut < cell) | uint64(cell != cell) & uint64(cuts[slot + _ONE] > 0)
+            elif (cut < cell) | (cut >= cell):
+                way = uint64(not cut >= cell)  # in this form, one comparison serves both lines
+            else:
+                return -1
+            if lists is not None:
+                last = cuts[slot + _ONE]
+                if last < 0:
+                    way = _search(lists, slot, int64(-last), int64(cell))
+                else:
+                    way += uint64(int64(abs(cell) if abs(cell) < last else last))
+            states[uint64(GROUP * group + i)] = state + moves[uint64(uint32(state + way))]
+    return ahead
 
 
 @kernel
 def walk(
     all_cells: Array,
     row_stride: int,
-    links: Array,
-    tests: Array,
-    routes: Array | None,
+    root: int,
+    cuts: Array,
+    moves: Array,
+    missing: bool | None,
+    lists: Array | None,
+    first_leaf: int,
     first_steps: int,
     depth: int,
     answers: Array,
     out: Array,
     states: Array,
-    finished: Array,
-) -> None:
-    """Writes the answer of each row's leaf. `states` and `finished` are scratch for one block."""
-    next_row = uint64(row_stride) << _HALF | uint64(MAX_NODES)
+    rows: Array,
+) -> int:
+    """Writes the answer in each row's last slot, and gives the number of rows done.
+
+    `states` and `rows` are scratch for one block.
+    """
     block_bytes = BLOCK * row_stride * all_cells.itemsize
     for first in range(0, len(out), BLOCK):
         cells, block_out = all_cells[first * row_stride :], out[first:]
-        # The next block is fetched a line at a time between steps, so that reading and walking
-        # overlap.
         ahead = int64(cells.ctypes.data) + block_bytes
-        ahead_end = ahead + block_bytes
-        n_rows = live = min(BLOCK, len(out) - first)
+        live, ahead_end = min(BLOCK, len(out) - first), ahead + block_bytes
         for i in range(live):
-            states[i] = _step(uint64(i) * next_row & ~_NODE, cells, links, tests, routes)
-        level, steps = 1, first_steps - 1
+            states[i], rows[i] = root + (i * row_stride << 32), i
+        level, steps = 0, first_steps
         while live:
+            for i in range(GROUP - 1):  # repeats fill the last group
+                states[uint64(live + i)] = states[0]
             if level + steps + 1 >= depth:
                 steps = depth - level
             for _ in range(steps):
-                done = 0
-                while ahead < ahead_end and done + 4 <= live:
-                    _prefetch(ahead)
-                    for i in range(4):
-                        at = uint64(done + i)
-                        states[at] = _step(states[at], cells, links, tests, routes)
-                    ahead, done = ahead + 64, done + 4
-                for i in range(done, live):
-                    states[uint64(i)] = _step(states[uint64(i)], cells, links, tests, routes)
-            level += steps
-            if level >= depth:
+                ahead = _step(states, live, cells, cuts, moves, missing, lists, ahead, ahead_end)
+                if ahead < 0:
+                    return first
+            level, steps = level + steps, _STEPS_BETWEEN_DROPS
+            if level == depth:
+                for i in range(live):
+                    block_out[rows[i]] = answers[uint64(uint32(states[i]))]
                 break
-            kept, n_finished = uint64(0), uint64(n_rows - live)
+            kept = uint64(0)
             for i in range(live):
-                state = states[i]
-                following = _step(state, cells, links, tests, routes)
-                states[kept], finished[n_finished + uint64(i) - kept] = following, state
-                kept += uint64(following != state)
-            live, level, steps = int64(kept), level + 1, _STEPS_BETWEEN_DROPS
-        for i in range(live):
-            block_out[uint64(uint32(states[i])) >> uint64(24)] = answers[states[i] & _NODE]
-        for i in range(n_rows - live):
-            block_out[uint64(uint32(finished[i])) >> uint64(24)] = answers[finished[i] & _NODE]
+                state, row = states[i], rows[i]
+                block_out[row] = answers[uint64(uint32(state))]
+                states[kept], rows[kept] = state, row
+                kept += uint64(uint32(state) < uint32(first_leaf))
+            live = int64(kept)
+    return len(out)

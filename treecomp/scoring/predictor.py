@@ -17,6 +17,7 @@ from treecomp.tables.columns import joined
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.pipeline import stream_threads
+from treecomp.tables.sources import whole
 from treecomp.tables.table import Batch, Pending, Table, counted, quoted
 from treecomp.threads import thread_count
 from treecomp.tree import LEAF, Forest, Unknown
@@ -71,7 +72,10 @@ class Predictor:
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
         self.binder = Binder(forest)
-        self._reads_codes = any(forest.features[index].is_categorical for index in forest.used)
+        coded = [index for index in forest.used if forest.features[index].is_categorical]
+        self._is_uncoded = ~np.isin(np.arange(len(forest.features)), coded)
+        self._reads_codes = bool(coded)
+        self._codes_are_flags = all(forest.features[index].categories == (0, 1) for index in coded)
 
     def predict(
         self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
@@ -103,12 +107,11 @@ class Predictor:
         tally = UnseenTally(self.forest, options.pop("unknown", None))
         if isinstance(data, Dataset):
             return score(data.columns, data.n_rows, n_threads)
-        if self._is_ready(data) and not options:
+        if not self._reads_codes and not options and self._is_ready(data):
             return score(data, len(data), n_threads)
         with self.binder.open(data, options, is_streamed=True) as table:
-            if not table.names and not table.file:  # an empty list has no columns to find
-                if not next(iter(table.batches(())))().n_rows:
-                    return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
+            if not table.names and not whole(table, ()).n_rows:  # an empty list has no columns
+                return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
             parts = self.stream(
                 table, lambda rows, cells, n: score(cells, rows.n_rows, n), n_threads, tally
             )
@@ -118,12 +121,15 @@ class Predictor:
         return scores
 
     def _is_ready(self, data: Any) -> bool:
-        """Whether the kernels can read the data just as it is."""
+        """Whether the kernels can read the data just as it is. A flag is its own code."""
         return (
             type(data) is np.ndarray
             and data.shape[1:] == (len(self.forest.features),)
             and (data.dtype == np.float32 or data.dtype == np.float64)
-            and not self._reads_codes
+            and self._codes_are_flags
+            and (
+                not self._reads_codes or bool(((data == 0) | (data == 1) | self._is_uncoded).all())
+            )
         )
 
     def stream(
@@ -136,13 +142,18 @@ class Predictor:
     ) -> Iterator[Result]:
         """`finish(rows, cells, threads)` for each batch in order, with the columns `also` read."""
         positions = self.binder.positions(table)
-        # Threads take a file's batches in turn, and share the one batch of a table in memory.
-        inner = 1 if table.file else threads
+        is_positional = self.binder.is_positional(table)
 
         def work(pending: Pending) -> tuple[Result, dict[int, Unseen]]:
             rows = pending()
+            # Threads take batches in turn, unless the table is all one batch.
+            inner = threads if rows.is_whole else 1
+            if is_positional and self._is_ready(rows.matrix):
+                return finish(rows, rows.matrix, inner), {}  # type: ignore[arg-type]
             n_readers = inner if rows.n_rows >= _THREADED_ROWS else 1
-            cells, unseen = self.binder.read(table, rows, positions, n_readers)
+            cells, unseen = self.binder.read(
+                table, rows, positions, n_readers, keep_integers=not self.forest.combine
+            )
             return finish(rows, cells, inner), unseen
 
         for result, unseen in stream_threads(work, table.batches([*positions, *also]), threads):
@@ -153,10 +164,10 @@ class Predictor:
         """Class indices, or numbers."""
         if self.forest.combine:
             return self._scorer.answers(cells, n_rows, threads)
-        return self._walker.walk(cells, n_rows, self._node_answers, threads)
+        return self._walker.walk(cells, n_rows, self._leaf_answers, threads)
 
     def leaf_nodes(self, cells: Cells, n_rows: int, threads: int) -> Array:
-        return self._walker.walk(cells, n_rows, self._node_indices, threads)
+        return self._walker.walk(cells, n_rows, self._leaves, threads)
 
     def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Array:
         if self.forest.combine:
@@ -169,8 +180,8 @@ class Predictor:
     def _labels(self, cells: Cells, n_rows: int, threads: int) -> Array:
         if self.forest.classes is None:
             return self.answers(cells, n_rows, threads)
-        if self._node_labels is not None:
-            return self._walker.walk(cells, n_rows, self._node_labels, threads)
+        if self._leaf_labels is not None:
+            return self._walker.walk(cells, n_rows, self._leaf_labels, threads)
         return self.classes.take(self.answers(cells, n_rows, threads), mode="clip")
 
     @cached_property
@@ -188,11 +199,11 @@ class Predictor:
         return Walker(self.forest)
 
     @cached_property
-    def _node_indices(self) -> Array:
+    def _leaves(self) -> Array:
         return self._walker.arranged(np.arange(self.forest.tree.n_nodes, dtype=np.int64))
 
     @cached_property
-    def _node_answers(self) -> Array:
+    def _leaf_answers(self) -> Array:
         tree = self.forest.tree
         if self.forest.classes is not None:
             return self._walker.arranged(tree.label.astype(np.int64))
@@ -201,11 +212,11 @@ class Predictor:
         return self._walker.arranged(numbers)
 
     @cached_property
-    def _node_labels(self) -> Array | None:
+    def _leaf_labels(self) -> Array | None:
         """The labels themselves, if they are numbers that the walk can write directly."""
         if self.forest.combine or self.classes.dtype not in (np.int64, np.float64):
             return None
-        return self.classes[self._node_answers]  # type: ignore[no-any-return]
+        return self.classes[self._leaf_answers]  # type: ignore[no-any-return]
 
     @cached_property
     def _node_shares(self) -> Array | None:

@@ -133,12 +133,12 @@ class Binder:
         if width == n_features:
             return list(self.indices)
         target_at = self.forest.target_position
-        may_hold_target = may_hold_target or table.matrix is None
+        may_hold_target = may_hold_target or not table.is_array
         if width == n_features + 1 and may_hold_target and target_at is not None:
             return [index + (index >= target_at) for index in self.indices]
         listed = ", ".join(feature.name for feature in self.forest.features[:8])
         raise table.refusal(
-            f"the {'table' if table.matrix is None else 'array'} has "
+            f"the {'array' if table.is_array else 'table'} has "
             f"{counted(width, 'column')} and no names, but the model has {n_features}: "
             f"{listed}{', …' if n_features > 8 else ''}"
         )
@@ -160,7 +160,13 @@ class Binder:
         return is_numbered and not set(self.names) <= set(table.names)
 
     def read(
-        self, table: Table, rows: Batch, positions: Sequence[int], threads: int = 1
+        self,
+        table: Table,
+        rows: Batch,
+        positions: Sequence[int],
+        threads: int = 1,
+        *,
+        keep_integers: bool = False,
     ) -> tuple[dict[int, Array], dict[int, Unseen]]:
         """Numbers or codes by feature index, and what was unseen among them."""
         unseen = {}
@@ -169,8 +175,7 @@ class Binder:
             index, position = pair
             cells = table_cells(table, rows, position)
             if index not in self._coders:
-                cells.name = self.forest.features[index].name
-                return cells.numbers()
+                return cells.column if keep_integers and cells.holds_integers else cells.numbers()  # type: ignore[return-value]
             codes, strangers = self._coders[index].read(cells)
             if strangers:
                 unseen[index] = strangers

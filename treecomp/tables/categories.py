@@ -1,4 +1,4 @@
-"""Decides a column's categories at training: which values are the same one, and how it is spelled."""
+"""Decides a column's categories at training: which values are one, and how it is spelled."""
 
 import re
 from collections import Counter

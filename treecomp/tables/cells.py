@@ -43,6 +43,10 @@ class Cells:
     def all_occur(self) -> bool:
         return not isinstance(self.column, Coded | Nullable)
 
+    @property
+    def holds_integers(self) -> bool:
+        return isinstance(self.column, np.ndarray) and self.column.dtype.kind in "iub"
+
     def spread(self, entries: Array) -> Array:
         """An entry for each cell, from one for each distinct value."""
         return looked_up(entries, self.distinct[1])

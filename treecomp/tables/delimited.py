@@ -1,4 +1,4 @@
-"""CSV and its relatives. Arrow parses the rows; Python's csv looks at the first, and at bad ones."""
+"""CSV and its relatives. Arrow parses the rows; Python's csv reads the first and the bad."""
 
 import csv
 import io

@@ -96,7 +96,7 @@ def _json_lines(block: Block) -> Iterator[tuple[int, bytearray]]:
 
 
 def _json_columns(file: str, block: Block) -> tuple[dict[str, Any], int]:
-    """Arrow reads a block whose keys keep their types; Python reads any other, or finds its fault."""
+    """Arrow reads a block whose keys keep their types; Python reads any other."""
     import pyarrow.json
 
     def read(schema: pa.Schema | None = None) -> pa.Table:

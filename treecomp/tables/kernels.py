@@ -134,7 +134,7 @@ def _look_up(
     keys: Array,
     indices: Array,
 ) -> bool:
-    """Tries each cell's first slot, with no branch. Writes -1, and says so, if that is not enough."""
+    """Tries each cell's first slot, with no branch. Writes -1, and says so, if that fails."""
     missed = 0
     if longest <= 8:
         for i in range(count):

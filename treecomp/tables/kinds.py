@@ -1,4 +1,4 @@
-"""Decides at training whether a column holds numbers or categories, and whether it would mislead."""
+"""Decides at training whether a column holds numbers or categories, and if it would mislead."""
 
 import datetime
 import re

@@ -1,6 +1,7 @@
 """Opens tables that are already in memory: frames, arrays, dicts of columns and lists of rows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -8,10 +9,21 @@ import numpy as np
 import pyarrow as pa
 
 from treecomp.errors import TreecompError
-from treecomp.tables.table import Batch, Table, check_width, counted, given_names, made_up_name
+from treecomp.tables.table import (
+    Batch,
+    Pending,
+    Table,
+    check_width,
+    counted,
+    given_names,
+    made_up_name,
+    numbered_place,
+)
+
+_BATCH_CELLS = 1 << 20
 
 
-def open_memory(data: Any, names: Sequence[str] | None = None) -> Table:
+def open_memory(data: Any, names: Sequence[str] | None = None, is_streamed: bool = False) -> Table:
     own, n_rows, column = _parts(data)
     width = own if isinstance(own, int) else len(own)
     check_width(width)
@@ -21,12 +33,20 @@ def open_memory(data: Any, names: Sequence[str] | None = None) -> Table:
         known = [made_up_name(position) for position in range(width)]
     else:
         known = list(map(str, own))
-    batch = Batch(n_rows, column)
-    return Table(
-        known,
-        lambda _: [lambda: batch],
-        has_names=names is not None or not isinstance(own, int),
-        matrix=data if type(data) is np.ndarray and data.ndim == 2 else None,
+    is_array = isinstance(data, np.ndarray) and data.ndim == 2
+    batches: list[Pending] = [partial(Batch, n_rows, column, is_whole=True)]
+    if is_array and is_streamed and n_rows:
+        # Column after column of a whole array would each read all of it, and copy all of it.
+        size = max(_BATCH_CELLS // max(width, 1), 2048)
+        batches = [partial(_slice, data, first, size) for first in range(0, n_rows, size)]
+    has_names = names is not None or not isinstance(own, int)
+    return Table(known, lambda _: batches, has_names, is_array=is_array)
+
+
+def _slice(array: Any, first: int, size: int) -> Batch:
+    rows = array[first : first + size]
+    return Batch(
+        len(rows), lambda at: rows[:, at], lambda row: numbered_place(first + row), matrix=rows
     )
 
 

@@ -36,7 +36,7 @@ def open_table(
         options = _checked(options)
     if isinstance(data, str | os.PathLike | io.IOBase):
         return _open_file(data, options, expected, is_streamed)
-    table = open_memory(data, options.get("names"))
+    table = open_memory(data, options.get("names"), is_streamed)
     if isinstance(data, pa.Table) and _FILE_KEY in (marks := data.schema.metadata or {}):
         table = replace(
             table,

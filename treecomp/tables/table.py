@@ -30,6 +30,8 @@ class Batch:
     column: Callable[[int], Any]  # by position in the table
     place: Callable[[int], str] = numbered_place  # where a row stands, for messages
     progress: float | None = None  # the share of the table that is read with this batch
+    is_whole: bool = False  # whether the table has no other batch
+    matrix: NDArray[Any] | None = None  # the same rows, if the table is a 2-D array
 
 
 Pending = Callable[[], Batch]  # parses when called, so that any thread can do it
@@ -46,7 +48,7 @@ class Table:
     file: str | None = None  # its name; the cells of a file are tidied, those in memory are not
     is_text: bool = False  # whether the format leaves it to the reader to tell numbers from words
     decimal: str | None = None  # the decimal mark, if it is known for the whole table
-    matrix: NDArray[Any] | None = None  # the table itself, if it is a 2-D array
+    is_array: bool = False
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
