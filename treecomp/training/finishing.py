@@ -15,12 +15,12 @@ def finish(prepared: Prepared, draft: Draft) -> Tree:
     dataset, n_nodes = prepared.dataset, len(draft.column)
     nothing = np.zeros(n_nodes, np.int32)
     tree, order = arrange(
-        feature=np.append(prepared.features, LEAF)[draft.column],
+        feature=np.concatenate((prepared.features, [LEAF]))[draft.column],
         cut=draft.cut,
         otherwise=draft.otherwise,
         child_ranges=(draft.first_child, draft.n_children),
         children=np.arange(n_nodes),
-        member_ranges=(draft.member_start[:-1], np.diff(draft.member_start)),
+        member_ranges=(draft.member_start[:-1], draft.member_start[1:] - draft.member_start[:-1]),
         members=draft.members,
         rows=draft.stop - draft.start,
         label=draft.answer if dataset.classes else nothing + NO_LABEL,
@@ -28,10 +28,10 @@ def finish(prepared: Prepared, draft: Draft) -> Tree:
         outputs=(),
         values=(),
     )
-    leaves = np.flatnonzero(tree.feature == LEAF)
-    leaves = leaves[np.argsort(draft.start[order[leaves]])]
+    leaves = (tree.feature == LEAF).nonzero()[0]
+    leaves = leaves[draft.start[order[leaves]].argsort()]
     firsts, sizes = draft.start[order[leaves]], tree.rows[leaves].astype(np.intp)
-    owners, rows = np.repeat(leaves, sizes), draft.rows & prepared.row_mask
+    owners, rows = leaves.repeat(sizes), draft.rows & prepared.row_mask
     labels, weights = dataset.labels[rows], dataset.weights
     if weights is not None:
         weights = weights[rows]

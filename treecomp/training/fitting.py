@@ -13,7 +13,7 @@ from treecomp.threads import thread_count
 from treecomp.training import pruning, tuning
 from treecomp.training.finishing import finish
 from treecomp.training.growing import Advance, grow
-from treecomp.training.kernels.layout import ANY_DEPTH, Rules
+from treecomp.training.kernels.layout import ANY_DEPTH, Rules, Table
 from treecomp.training.preparing import prepare, threads_for
 from treecomp.training.settings import ClassWeights, Settings
 from treecomp.tree import Forest
@@ -57,7 +57,7 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
     else:
         advance = _advance(progress, dataset.n_rows)
     if algorithm == "c4.5":
-        rules = rules._replace(min_leaf=rules.min_leaf or 2.0, by_ratio=True, is_c45=True)
+        rules = _c45_rules(prepared.table, rules)
 
     draft = grow(prepared, rules, threads, advance)
     prepared = prepared.spent()
@@ -78,6 +78,18 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         target_position=dataset.target_position,
     )
     return Fitted(forest, tuple(notes))
+
+
+def _c45_rules(table: Table, limits: Rules) -> Rules:
+    too_many = 0.3 * table.weight.sum() / table.unit
+    if np.all(table.columns["is_categorical"] & (table.columns["missing"] >= too_many)):
+        too_many = np.inf
+    return limits._replace(
+        min_leaf=limits.min_leaf or 2.0,
+        by_ratio=True,
+        is_c45=True,
+        too_many_to_average=float(too_many),
+    )
 
 
 def _advance(progress: Progress | None, total: int) -> Advance:

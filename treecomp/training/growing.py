@@ -158,10 +158,10 @@ def _joined(parts: list[Array], record: np.dtype[np.void]) -> Array:
 
 
 def _draft(prepared: Prepared, nodes: Array, members: Array) -> Draft:
-    nodes = nodes.take(np.argsort(nodes["key"]))
+    nodes = nodes.take(nodes["key"].argsort())
     keys, column, n_children = nodes["key"].copy(), nodes["column"].copy(), nodes["n_children"]
     first_child = starts_of(n_children, first=1)[:-1]
-    owners = first_child[np.searchsorted(keys, members["parent_key"])] + members["branch"]
+    owners = first_child[keys.searchsorted(members["parent_key"])] + members["branch"]
     claims = np.sort(owners.astype(np.int64) << 32 | members["code"])
     return Draft(
         column=column,
@@ -181,8 +181,8 @@ def _draft(prepared: Prepared, nodes: Array, members: Array) -> Draft:
 
 
 def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) -> Array:
-    is_numeric = np.append(~prepared.table.columns["is_categorical"], False)
-    splits = np.flatnonzero(is_numeric[column])
+    is_numeric = np.concatenate((~prepared.table.columns["is_categorical"], [False]))
+    splits = is_numeric[column].nonzero()[0]
     low, high = np.empty((2, len(splits)))
     for index, places in groups_of(column[splits]):
         values, own = prepared.dataset.columns[prepared.features[index]], splits[places]

@@ -6,17 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from treecomp.building import starts_of
 from treecomp.errors import TreecompError
 from treecomp.tables.dataset import Dataset
-from treecomp.threads import map_threads
 from treecomp.training.kernels import ranking
 from treecomp.training.kernels.entropy import tabulate
-from treecomp.training.kernels.layout import COLUMN, Array, Table
+from treecomp.training.kernels.layout import Array, Table
+from treecomp.training.ranking import rank_columns
 
 MAX_CATEGORIES_BY_CLASSES = 2**27
-_MAX_BINS = 256
-_MAX_BINS_BY_CLASSES = 2048  # beyond this, going through a histogram costs more than sorted rows
 _THREADED_CELLS = 200_000
 
 
@@ -42,13 +39,6 @@ class Prepared:
         return replace(self, table=self.table._replace(words=np.zeros((0, 0))))
 
 
-@dataclass(frozen=True)
-class _Binned:
-    codes: Array
-    recode: Array  # from `codes` to bins
-    bin_row: Array
-
-
 def threads_for(dataset: Dataset, threads: int) -> int:
     """A small table is done before a thread would start."""
     return threads if dataset.n_rows * len(dataset.columns) >= _THREADED_CELLS else 1
@@ -60,40 +50,17 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
     row_bits = n_rows.bit_length()
     rank_shift = row_bits + max(n_classes - 1, 0).bit_length()
     _check_size(dataset, row_bits + rank_shift)
-    most_bins = min(_MAX_BINS, max(_MAX_BINS_BY_CLASSES // max(n_classes, 1), 8))
-
-    # Pages that are never touched cost nothing, so there is room for every column to be sorted.
-    words = np.empty((len(features) + 1, n_rows), np.int64)
-    words[0] = np.arange(n_rows)
+    rows = np.arange(n_rows)
     if n_classes:
-        words[0] |= dataset.labels.astype(np.int64) << row_bits
-    binned = map_threads(lambda index: _bin(dataset, index, most_bins), features, threads)
-    counted = [each for each in binned if each]
-
-    columns = np.zeros(len(features), COLUMN)
-    is_sorted = columns["is_sorted"] = np.array([each is None for each in binned], np.bool_)
-    columns["is_categorical"] = [dataset.features[index].is_categorical for index in features]
-    columns["slot"] = np.where(is_sorted, np.cumsum(is_sorted), np.cumsum(~is_sorted) - 1)
-    columns["missing"][~is_sorted] = [len(each.bin_row) - 1 for each in counted]
-
-    def sort(column: int) -> int:
-        own = words[columns["slot"][column]]
-        return _sort(dataset, features[column], words[0], row_bits, rank_shift, own)
-
-    columns["missing"][is_sorted] = map_threads(sort, np.flatnonzero(is_sorted).tolist(), threads)
-    n_groups = (columns["missing"] + 2) * (columns["is_categorical"] | ~is_sorted)
-    columns["group_start"] = starts_of(n_groups)[:-1]
+        rows |= dataset.labels.astype(np.int64) << row_bits
+    ranked = rank_columns(dataset, features, rows, row_bits, rank_shift, threads)
 
     unit, weight = _grid_weights(dataset.weights, n_rows, whole_weights_repeat)
     target, amount, target_shift = _grid_targets(dataset, weight)
     table = Table(
-        columns=columns,
-        words=words[: 1 + np.count_nonzero(is_sorted)],
+        **vars(ranked),
         row_bits=row_bits,
         rank_shift=rank_shift,
-        bins=_interleaved(counted, n_rows),
-        bin_start=starts_of([len(each.bin_row) for each in counted]).astype(np.uint32),
-        bin_row=np.concatenate([np.zeros(0, np.int64), *(each.bin_row for each in counted)]),
         n_classes=n_classes,
         is_weighted=dataset.weights is not None,
         unit=unit,
@@ -120,59 +87,6 @@ def _check_size(dataset: Dataset, word_bits: int) -> None:
                 f"are {n_classes:,} classes; their product may be at most "
                 f"{MAX_CATEGORIES_BY_CLASSES:,}. Leave it out with ignore"
             )
-
-
-def _numbers(column: Array) -> Array:
-    """One type of array, so that each kernel compiles once."""
-    return np.require(column, np.float64, ["C", "W"])
-
-
-def _bin(dataset: Dataset, index: int, most_bins: int) -> _Binned | None:
-    feature, column = dataset.features[index], dataset.columns[index]
-    recode = np.arange(_MAX_BINS, dtype=np.uint8)
-    if feature.is_categorical:
-        fits = feature.unseen_code <= most_bins
-        return _Binned(column, recode, np.zeros(feature.unseen_code, np.int64)) if fits else None
-
-    codes, first_rows = np.empty(len(column), np.uint8), np.empty(most_bins - 1, np.int64)
-    # Most columns with many values show it in their first rows, before the whole is copied.
-    for part in (column[: 4 * _MAX_BINS], column):
-        slots = np.zeros((1 << ranking.HASH_BITS, 2), np.int64)
-        n_found = ranking.code_few_values(_numbers(part), codes, first_rows, slots)
-        if n_found < 0:
-            return None
-    order = np.argsort(column[first_rows[:n_found]])
-    recode[order] = np.arange(n_found)
-    bin_row = first_rows[order]
-    return _Binned(
-        codes, recode, bin_row if np.isnan(column[bin_row[-1]]) else np.append(bin_row, 0)
-    )
-
-
-def _interleaved(counted: list[_Binned], n_rows: int) -> Array:
-    bins = np.empty((n_rows, len(counted)), np.uint8)
-    if counted:
-        codes = np.array([each.codes for each in counted], np.uint8)
-        ranking.interleave(codes, np.array([each.recode for each in counted]), bins)
-    return bins
-
-
-def _sort(
-    dataset: Dataset, index: int, rows: Array, row_bits: int, rank_shift: int, words: Array
-) -> int:
-    """Fills a column's words, and gives the rank of a missing value."""
-    feature, column = dataset.features[index], dataset.columns[index]
-    if feature.is_categorical:
-        words[:] = column.astype(np.int64) << rank_shift | rows
-        words.sort()
-        return feature.missing_code
-    values = _numbers(column)
-    ranking.pack_keys(values, row_bits, words)
-    words.sort()
-    if (missing := ranking.rank_words(values, rows, row_bits, rank_shift, words)) >= 0:
-        return missing
-    words[:] = np.argsort(values)
-    return ranking.rank_words(values, rows, row_bits, rank_shift, words)
 
 
 def _grid_weights(weights: Array | None, n_rows: int, whole_repeat: bool) -> tuple[float, Array]:

@@ -10,11 +10,11 @@ _MOST_LISTED = 60
 def summarize(dataset: Dataset, fitted: Fitted) -> str:
     tree, features = fitted.forest.tree, dataset.features
     goal = (
-        "a number" if dataset.classes is None else _count(len(dataset.classes), "class", "classes")
+        "a number" if dataset.classes is None else counted(len(dataset.classes), "class", "classes")
     )
     width = min(max((len(feature.name) for feature in features[:_MOST_LISTED]), default=0), 40)
     lines = [
-        f'Read {_count(dataset.n_rows, "row", "rows")}. The target is "{dataset.target}": {goal}.',
+        f'Read {counted(dataset.n_rows, "row", "rows")}. The target is "{dataset.target}": {goal}.',
         *(f"  {feature.name:{width}}  {_kind(feature)}" for feature in features[:_MOST_LISTED]),
     ]
     if rest := features[_MOST_LISTED:]:
@@ -22,17 +22,13 @@ def summarize(dataset: Dataset, fitted: Fitted) -> str:
         tally = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in sorted(set(kinds)))
         lines.append(f"  and {len(rest):,} more: {tally}")
     made = (
-        f"Made a tree of {_count(tree.n_leaves, 'leaf', 'leaves')} and depth {tree.depth}, "
-        f"which reads {len(fitted.forest.used):,} of {_count(len(features), 'column', 'columns')}."
+        f"Made a tree of {counted(tree.n_leaves, 'leaf', 'leaves')} and depth {tree.depth}, "
+        f"which reads {len(fitted.forest.used):,} of {counted(len(features), 'column', 'columns')}."
     )
     return "\n".join([*lines, *dataset.notes, *fitted.notes, made])
 
 
 def _kind(feature: Feature) -> str:
     if feature.is_categorical:
-        return f"categorical, {_count(len(feature.categories), 'value', 'values')}"
+        return f"categorical, {counted(len(feature.categories), 'value', 'values')}"
     return "numeric" if feature.kind == "numeric" else "left out"
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"

@@ -155,7 +155,7 @@ def _best_ratio(table: Table, rules: Rules, work: Work, node: Summary, chosen: i
         column, gain = table.columns[index], work.splits[index].gain
         # C4.5 keeps a column with very many categories from raising the average.
         if column.is_categorical and not rules.two_groups:
-            counts = gain > -math.inf and column.missing < 0.3 * table.words.shape[1]
+            counts = gain > -math.inf and column.missing < rules.too_many_to_average
         else:
             counts = gain > node.tie
         if counts:

@@ -7,6 +7,7 @@ A node is a range of positions in `Table.words`, and is known by its depth and f
 Threads thus need no shared numbering: sorting the nodes by that key gives breadth-first order.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,7 @@ class Rules(NamedTuple):
     cut_charge: float = 0.0
     group_charge: float = 0.0
     is_c45: bool = False  # its own leaf sizes and charge for cuts; stop when nothing gains
+    too_many_to_average: float = math.inf  # categories, in a column that gets a branch for each
 
 
 # A node that waits to be grown. If its outer range is wider than its own, histogram `slot` still

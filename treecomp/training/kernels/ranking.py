@@ -1,11 +1,13 @@
 """Turns columns of numbers into ranks, once, before any growing."""
 
+import math
+
 import numpy as np
 
 from treecomp.jit import inlined, kernel
 from treecomp.training.kernels.layout import Array, at
 
-HASH_BITS = 12
+N_SLOTS = 1 << 12
 _MISSING_KEY = 2**63 - 1
 
 
@@ -17,72 +19,94 @@ def _order_key(value: float) -> int:
 
 
 @kernel
-def code_few_values(values: Array, codes: Array, first_rows: Array, slots: Array) -> int:
-    """Numbers the distinct values as they appear, unless `first_rows` has no room for them all.
+def bin_few_values(
+    values: Array, most_bins: int, slots: Array, codes: Array, recode: Array, bin_row: Array,
+    n_bins: Array,
+) -> None:  # fmt: skip
+    """Bins each column of `values` [column, row] that has few distinct values; else n_bins is 0.
 
-    Gives their count, or -1. `slots` is a hash table of (key, code + 1), all zero.
+    Values are coded as they appear, through `slots`, a hash table of (key, code + 1). `recode`
+    then gives each code's rank. The last bin is for missing values.
     """
-    n_found = 0
-    for row in range(len(values)):
-        key = _order_key(values[row])
-        slot = at((key ^ key >> 32) * 0x61C8864680B583EB) >> at(64 - HASH_BITS)
-        while slots[slot, 1] == 0 or slots[slot, 0] != key:
-            if slots[slot, 1] > 0:
-                slot = (slot + at(1)) & at((1 << HASH_BITS) - 1)
-            elif n_found == len(first_rows):
-                return -1
-            else:
+    slot_bits = 4 + int(math.log2(min(most_bins, values.shape[1])))
+    for column in range(len(values)):
+        for slot in range(1 << slot_bits):
+            slots[slot, 1] = 0
+        own, first_rows, n_found = values[column], bin_row[column], 0
+        for row in range(len(own)):
+            key = _order_key(own[row])
+            slot = at((key ^ key >> 32) * 0x61C8864680B583EB) >> at(64 - slot_bits)
+            while slots[slot, 1] > 0 and slots[slot, 0] != key:
+                slot = (slot + at(1)) & at((1 << slot_bits) - 1)
+            if slots[slot, 1] == 0:
                 first_rows[n_found] = row
                 n_found += 1
                 slots[slot, 0], slots[slot, 1] = key, n_found
-        codes[row] = slots[slot, 1] - 1
-    return n_found
+                if n_found == most_bins:
+                    break
+            codes[column, row] = slots[slot, 1] - 1
+        n_bins[column] = 0
+        if n_found < most_bins:
+            for code in range(n_found):  # an insertion sort
+                row, hole = first_rows[code], code
+                while hole > 0 and _order_key(own[first_rows[hole - 1]]) > _order_key(own[row]):
+                    first_rows[hole] = first_rows[hole - 1]
+                    hole -= 1
+                first_rows[hole] = row
+            for rank in range(n_found):
+                recode[column, codes[column, first_rows[rank]]] = rank
+            highest = own[first_rows[n_found - 1]]
+            n_bins[column] = n_found + (highest == highest)
 
 
 @kernel
 def pack_keys(values: Array, row_bits: int, words: Array) -> None:
     """Puts each row under the leading bits of its value: sorting these beats an argsort."""
-    for row in range(len(values)):
-        words[row] = _order_key(values[row]) >> row_bits << row_bits | row
+    for column in range(len(values)):
+        for row in range(values.shape[1]):
+            words[column, row] = _order_key(values[column, row]) >> row_bits << row_bits | row
 
 
 @kernel
-def rank_words(values: Array, rows: Array, row_bits: int, rank_shift: int, words: Array) -> int:
-    """Makes sorted keys into rank | label | row, and gives the rank of a missing value.
+def rank_words(
+    values: Array, rows: Array, row_bits: int, rank_shift: int, words: Array, missing: Array
+) -> None:
+    """Makes each column's sorted keys into rank | label | row, and notes a missing value's rank.
 
     Values that share their leading bits may be out of order, and are put right by insertion.
-    Where that would take long it gives -1, and the caller sorts exactly.
+    Where that would take long, `missing` gets -1, and the caller sorts exactly.
     """
-    row_mask, moves_left = (1 << row_bits) - 1, 8 * len(words)
-    for position in range(1, len(words)):
-        word, hole = words[position], position
-        while hole > 0 and (words[at(hole - 1)] ^ word) >> row_bits == 0:
-            if not values[at(words[at(hole - 1)] & row_mask)] > values[at(word & row_mask)]:
-                break
-            words[at(hole)] = words[at(hole - 1)]
-            hole -= 1
-            moves_left -= 1
-        words[at(hole)] = word
-        if moves_left < 0:
-            return -1
+    row_mask = (1 << row_bits) - 1
+    for column in range(len(values)):
+        own, keys, moves_left = values[column], words[column], 8 * len(rows)
+        for position in range(1, len(keys)):
+            word, hole = keys[position], position
+            while moves_left > 0 and hole > 0 and (keys[at(hole - 1)] ^ word) >> row_bits == 0:
+                if not own[at(keys[at(hole - 1)] & row_mask)] > own[at(word & row_mask)]:
+                    break
+                keys[at(hole)] = keys[at(hole - 1)]
+                hole -= 1
+                moves_left -= 1
+            keys[at(hole)] = word
 
-    rank, last = 0, _order_key(values[at(words[0] & row_mask)])
-    for position in range(len(words)):
-        row = at(words[position] & row_mask)
-        key = _order_key(values[row])
-        rank += key != last
-        last = key
-        words[position] = rank << rank_shift | rows[row]
-    return rank + (last != _MISSING_KEY)
+        rank, last = 0, _order_key(own[at(keys[0] & row_mask)])
+        for position in range(len(keys)):
+            row = at(keys[position] & row_mask)
+            key = _order_key(own[row])
+            rank += key != last
+            last = key
+            keys[position] = rank << rank_shift | rows[row]
+        missing[column] = rank + (last != _MISSING_KEY) if moves_left > 0 else -1
 
 
 @kernel
-def interleave(codes: Array, recode: Array, bins: Array) -> None:
-    """bins[row, column] = recode[column, codes[column, row]], in blocks that stay in cache."""
+def interleave(codes: Array, recode: Array, counted: Array, bins: Array) -> None:
+    """Recodes the counted columns into `bins` [row, slot], in blocks that stay in cache."""
     for start in range(0, len(bins), 256):
-        for column in range(len(codes)):
+        for slot in range(len(counted)):
+            own, ranks = codes[counted[slot]], recode[counted[slot]]
             for row in range(start, min(start + 256, len(bins))):
-                bins[at(row), column] = recode[column, codes[column, at(row)]]
+                bins[at(row), slot] = ranks[own[at(row)]]
 
 
 @kernel
