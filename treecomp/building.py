@@ -14,21 +14,24 @@ Ranges = tuple[ArrayLike, ArrayLike]  # where each node's entries start, and how
 
 def starts_of(sizes: ArrayLike, first: int = 0) -> Ints:
     """The `*_start` array of ranges with these sizes."""
-    return np.cumsum(np.concatenate(([first], sizes)), dtype=np.int32)
+    return np.concatenate(([first], sizes)).cumsum(dtype=np.int32)
 
 
 def spans(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
     """Every index in the given ranges, one range after another."""
-    ends = np.cumsum(sizes, dtype=np.intp)
-    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+    ends = np.add.accumulate(sizes, dtype=np.intp)
+    places: NDArray[np.intp] = (starts + sizes - ends).repeat(sizes)
+    return places + np.arange(len(places))
 
 
 def groups_of(columns: Ints) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each column (never LEAF) that occurs, in order, with the places where it does."""
     narrow = columns.astype(np.min_scalar_type(columns.max(initial=0)))  # sorts by radix
-    order = np.argsort(narrow, kind="stable")
-    starts = np.flatnonzero(np.diff(columns[order], prepend=LEAF))
-    return zip(columns[order[starts]].tolist(), np.split(order, starts)[1:], strict=True)
+    order, start = narrow.argsort(kind="stable"), 0
+    for column, size in enumerate(np.bincount(columns).tolist()):
+        if size:
+            yield column, order[start : start + size]
+            start += size
 
 
 def arrange(
@@ -53,7 +56,7 @@ def arrange(
     """
     feature, children = np.asarray(feature, np.int32), np.asarray(children, np.intp)
     child_first = np.asarray(child_ranges[0], np.intp)
-    n_children = np.where(feature == LEAF, 0, child_ranges[1])
+    n_children = np.where(feature == LEAF, np.intp(0), child_ranges[1])
     levels = [np.zeros(1, np.intp)]
     while len(level := levels[-1]):
         levels.append(children[spans(child_first[level], n_children[level])])

@@ -13,19 +13,19 @@ def short_cuts(low: Floats, high: Floats) -> Floats:
     with np.errstate(all="ignore"):
         middle, slack = low / 2 + high / 2, (high / 2 - low / 2) / 4
         cuts = np.where((low <= middle) & (middle < high), middle, low)
-        # Beside an infinity there is no middle, so stay by the finite neighbour.
-        beside = np.where(np.isfinite(high), np.floor(high - np.abs(high) / 2 - 1), 0.0)
-        cuts = np.where(np.isneginf(low), beside, cuts)
-        pending = np.flatnonzero(np.isfinite(slack) & (slack > 0))
+        pending = ((slack > 0) & (slack < np.inf)).nonzero()[0]
+        if len(pending) < len(cuts):  # beside an infinity there is no middle: stay by the other
+            beside = np.where(np.isfinite(high), np.floor(high - np.abs(high) / 2 - 1), 0.0)
+            cuts = np.where(low == -np.inf, beside, cuts)
         # A step of 10**-places is too wide to be sure of, and the next one always fits.
         places = -np.floor(np.log10(slack[pending])).astype(np.intp) - 1
         for _ in range(2):
-            digits = np.clip(places, -_EXACT_POWERS, _EXACT_POWERS)
+            digits = np.minimum(np.maximum(places, -_EXACT_POWERS), _EXACT_POWERS)
             up, down = _POWERS[_EXACT_POWERS + digits], _POWERS[_EXACT_POWERS - digits]
             rounded = np.rint(middle[pending] * up / down) * down / up
             fits = np.abs(rounded - middle[pending]) <= slack[pending]
             fits &= (low[pending] <= rounded) & (rounded < high[pending])
             cuts[pending] = np.where(fits, rounded, cuts[pending])
-            missed = np.flatnonzero(~fits)
+            missed = (~fits).nonzero()[0]
             pending, places = pending[missed], places[missed] + 1
     return cuts + 0.0  # never -0.0

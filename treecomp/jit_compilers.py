@@ -23,7 +23,7 @@ class _SubroutineLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 
 class _LargeLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Is optimized in one round, with no loop unrolled: dozens of loops would each grow eightfold."""
+    """Is optimized in one round, and not unrolled: dozens of loops would each grow eightfold."""
 
     def _optimize_final_module(self) -> None:
         tuning = llvm.create_pipeline_tuning_options(2)

@@ -82,9 +82,9 @@ class Model:
 
     def write(self, path: StrPath, **options: Unpack[EmitOptions]) -> list[Path]:
         """Writes code, a model file, a picture or a report, as the suffix says. Gives the paths."""
-        from treecomp.outputs import render_files
+        from treecomp.outputs import render_outputs
 
-        contents = render_files(self.forest, Path(path), **options)
+        contents = render_outputs(self.forest, [Path(path)], **options)
         write_files(contents)
         return list(contents)
 
@@ -126,6 +126,8 @@ class Model:
         """The regions of input where this model and a newer one answer differently."""
         from treecomp.inspection.differences import diff
 
+        if not isinstance(other, Model):
+            raise TreecompError(f"diff needs a model, such as treecomp.load gives, not {other!r}")
         return diff(self.forest, other.forest, data, **options)
 
     def evaluate(
@@ -151,8 +153,8 @@ class Model:
         return plot(self.forest, data, x, y, **options)
 
     def _named(self, record: Record) -> Mapping[str, Any]:
-        if hasattr(record, "keys"):
-            return {str(name): record[name] for name in record.keys()}  # noqa: SIM118
+        if hasattr(record, "items"):
+            return {str(name): value for name, value in record.items()}
         if isinstance(record, str) or not hasattr(record, "__len__"):
             raise TreecompError(f"a record is a mapping from column to value, not {record!r}")
         if len(record) != len(self.features):

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from treecomp.cli.compile import emit_options
+from treecomp.cli.writing import write_and_say
 
 
 def _listed(_: click.Context, __: click.Parameter, given: str | None) -> list[str] | None:
@@ -55,21 +56,13 @@ def convert_command(
       treecomp convert lightgbm.txt --classes stays,leaves -o churn.c --proba
     """
     from treecomp.converting import convert
-    from treecomp.files import protect_inputs, write_files
-    from treecomp.outputs import check_destination, render_files
+    from treecomp.outputs import check_destinations, render_outputs
 
     given = {name: value for name, value in options.items() if value is not None}
     naming = {
         name: given.pop(name) for name in ("names", "target", "classes", "missing") if name in given
     }
-    for path in outputs:
-        check_destination(path, given.get("template"))
+    check_destinations(outputs, [source], given)
     model = convert(source, categorical=categorical or None, **naming)
     click.echo(model.summary, err=True)
-
-    contents: dict[Path, str | bytes] = {}
-    for path in outputs:
-        contents |= render_files(model.forest, path, **given)
-    protect_inputs(contents, [source, given.get("template")])
-    write_files(contents)
-    click.echo(f"Wrote {', '.join(map(str, contents))}.", err=True)
+    write_and_say(render_outputs(model.forest, outputs, [source], **given))

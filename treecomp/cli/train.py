@@ -10,6 +10,7 @@ import click
 from treecomp.cli.compile import emit_options
 from treecomp.cli.progress import progress_bar
 from treecomp.cli.reading import reading_options
+from treecomp.cli.writing import write_and_say
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -105,28 +106,19 @@ def train_command(data: str, target: str | None, outputs: tuple[Path, ...], **op
       treecomp train data/lenses.csv -o lenses.py
       treecomp train sales.xlsx --target bought --max-leaves 12 -o sales.json -o sales.c
     """
-    from treecomp.files import protect_inputs, write_files
-    from treecomp.outputs import check_destination, render_files
+    from treecomp.outputs import check_destinations, render_outputs
 
-    for path in outputs:
-        check_destination(path, options.get("template"))
+    check_destinations(outputs, [data], options)
 
     from treecomp.learning import TrainOptions, train
 
     given = {name: value for name, value in options.items() if value is not None}
     training = {name: given.pop(name) for name in TrainOptions.__annotations__ if name in given}
-    protect_inputs(outputs, [data, given.get("template")])
     with progress_bar("Training") as progress:
         model = train(data, target, progress=progress, **training)
     click.echo(model.summary, err=True)
-
-    contents: dict[Path, str | bytes] = {}
-    for path in outputs:
-        contents |= render_files(model.forest, path, **given)
-    protect_inputs(contents, [data])
-    write_files(contents)
-    if contents:
-        click.echo(f"Wrote {', '.join(map(str, contents))}.", err=True)
+    if outputs:
+        write_and_say(render_outputs(model.forest, outputs, [data], **given))
     else:
         click.echo(model)
 

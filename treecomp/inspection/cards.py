@@ -9,7 +9,8 @@ from typing import NamedTuple
 from treecomp.inspection.colours import class_colour, tint
 from treecomp.inspection.conditions import MOST_NAMED, Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.wording import counted, printable, word
+from treecomp.inspection.wording import printable, word
+from treecomp.wording import counted
 
 _LINE_LENGTH = 32
 _MOST_BRANCHES = 30  # of one split, where the whole tree does not fit

@@ -17,16 +17,10 @@ from treecomp.inspection.digest import Digest
 from treecomp.inspection.options import split_options, whole_number
 from treecomp.inspection.results import Result
 from treecomp.inspection.routing import Box
-from treecomp.inspection.wording import (
-    counted,
-    percent,
-    printable,
-    quoted,
-    rounded,
-    word,
-)
+from treecomp.inspection.wording import percent, printable, quoted, rounded, word
 from treecomp.tables.options import ReadOptions
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 DEFAULT_LIMIT = 50
 Pair = tuple[int, int]  # a node of the old tree, and one of the new

@@ -17,21 +17,13 @@ from treecomp.inspection.metrics import ClassScore, Score, class_scores, score
 from treecomp.inspection.options import split_options
 from treecomp.inspection.placing import coded_answers
 from treecomp.inspection.results import Result
-from treecomp.inspection.wording import (
-    counted,
-    listing,
-    percent,
-    printable,
-    quoted,
-    rounded,
-    table,
-    word,
-)
+from treecomp.inspection.wording import listing, percent, printable, quoted, rounded, table, word
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.threads import thread_count
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 _MOST_LISTED = 30  # classes or columns in the text; `to_dict` has them all
 _LARGEST_MATRIX = 2000  # classes

@@ -14,8 +14,9 @@ from treecomp.inspection.conditions import MOST_NAMED, Condition
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.results import Result
 from treecomp.inspection.routing import Box
-from treecomp.inspection.wording import counted, percent, printable, word
+from treecomp.inspection.wording import percent, printable, word
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 Fallback = Literal["missing", "unseen", "unlisted"]
 

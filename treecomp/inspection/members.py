@@ -8,8 +8,8 @@ from treecomp.building import starts_of
 from treecomp.errors import TreecompError
 from treecomp.inspection.options import whole_number
 from treecomp.inspection.totals import add_up, leaf_values, node_weights, value_owners
-from treecomp.inspection.wording import counted
 from treecomp.tree import LEAF, Forest, Tree
+from treecomp.wording import counted
 
 
 def member(forest: Forest, index: int) -> Forest:

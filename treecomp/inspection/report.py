@@ -12,8 +12,9 @@ from treecomp.inspection.members import require_lone
 from treecomp.inspection.pages import render
 from treecomp.inspection.results import jsonable
 from treecomp.inspection.rules import all_rules
-from treecomp.inspection.wording import counted, exact, percent, printable, word
+from treecomp.inspection.wording import exact, percent, printable, word
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 
 def report(forest: Forest) -> str:

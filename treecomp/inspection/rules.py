@@ -15,10 +15,11 @@ from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.options import split_options, whole_number
 from treecomp.inspection.results import Result, jsonable
-from treecomp.inspection.wording import amount, counted, percent, printable, rounded, word
+from treecomp.inspection.wording import amount, percent, printable, rounded, word
 from treecomp.tables.formulas import as_text
 from treecomp.tables.options import ReadOptions
 from treecomp.tree import Forest, Ints
+from treecomp.wording import counted
 
 _NEVER = "never applies: no record meets all of its conditions"
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")

@@ -52,10 +52,6 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
-
-
 def listing(words: Sequence[str], total: int | None = None) -> str:
     """The first few of `total` words, and how many more there are."""
     more = (total or len(words)) - len(words)

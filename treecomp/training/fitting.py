@@ -39,7 +39,8 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
     if algorithm == "auto" and dataset.n_rows < tuning.MIN_ROWS:
         algorithm = "id3"
         notes.append(
-            f"Under {tuning.MIN_ROWS} rows there is nothing to validate on, so this is the plain ID3 tree."
+            f"Under {tuning.MIN_ROWS} rows there is nothing to validate on, "
+            "so this is the plain ID3 tree."
         )
 
     prepared = prepare(dataset, threads, whole_weights_repeat=algorithm != "auto")

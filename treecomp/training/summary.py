@@ -3,6 +3,7 @@
 from treecomp.features import Feature
 from treecomp.tables.dataset import Dataset
 from treecomp.training.fitting import Fitted
+from treecomp.wording import counted
 
 _MOST_LISTED = 60
 
@@ -14,7 +15,7 @@ def summarize(dataset: Dataset, fitted: Fitted) -> str:
     )
     width = min(max((len(feature.name) for feature in features[:_MOST_LISTED]), default=0), 40)
     lines = [
-        f'Read {counted(dataset.n_rows, "row", "rows")}. The target is "{dataset.target}": {goal}.',
+        f'Read {counted(dataset.n_rows, "row")}. The target is "{dataset.target}": {goal}.',
         *(f"  {feature.name:{width}}  {_kind(feature)}" for feature in features[:_MOST_LISTED]),
     ]
     if rest := features[_MOST_LISTED:]:
@@ -23,12 +24,12 @@ def summarize(dataset: Dataset, fitted: Fitted) -> str:
         lines.append(f"  and {len(rest):,} more: {tally}")
     made = (
         f"Made a tree of {counted(tree.n_leaves, 'leaf', 'leaves')} and depth {tree.depth}, "
-        f"which reads {len(fitted.forest.used):,} of {counted(len(features), 'column', 'columns')}."
+        f"which reads {len(fitted.forest.used):,} of {counted(len(features), 'column')}."
     )
     return "\n".join([*lines, *dataset.notes, *fitted.notes, made])
 
 
 def _kind(feature: Feature) -> str:
     if feature.is_categorical:
-        return f"categorical, {counted(len(feature.categories), 'value', 'values')}"
+        return f"categorical, {counted(len(feature.categories), 'value')}"
     return "numeric" if feature.kind == "numeric" else "left out"

@@ -119,7 +119,7 @@ def _leaf_sizes(prepared: Prepared, draft: Draft) -> Array:
     if prepared.table.n_classes == 0:
         # Small leaves pay more: their means are the least sure.
         return draft.loss[0] / draft.weight[0] * unit * np.sqrt(unit / draft.weight)  # type: ignore[no-any-return]
-    return np.sqrt(draft.loss * (1 - draft.loss / draft.weight) * unit + unit * unit / 2)  # type: ignore[no-any-return]
+    return np.sqrt(draft.loss * (1 - draft.loss / draft.weight) * unit + unit * unit / 2)
 
 
 def _standard_error(error: float, n_rows: int, is_share: bool) -> float:

@@ -5,6 +5,7 @@ might hold the best cut are gone through row by row.
 """
 
 import math
+from typing import Any
 
 from treecomp.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
@@ -18,7 +19,7 @@ _LEAST_BLOCKS = 5
 @inlined
 def best_entropy_cut(
     table: Table, work: Work, node: Summary, ahead: Array, words: Array,
-    least: int, floor: float, is_weighted: bool,
+    least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """The gain, position (0 for none) and weight before the best cut that gains over `floor`.
 
@@ -57,7 +58,7 @@ def best_entropy_cut(
 
 @inlined
 def _survey(
-    table: Table, work: Work, node: Summary, words: Array, size: int, least: int, is_weighted: bool
+    table: Table, work: Work, node: Summary, words: Array, size: int, least: int, is_weighted: Any
 ) -> tuple[int, float]:
     """Bounds the gain in each block. Gives the number of blocks, and the best gain between them.
 
@@ -135,7 +136,7 @@ def _start_terms(table: Table, work: Work, node: Summary, left: Array) -> tuple[
 @inlined
 def _sweep(
     table: Table, work: Work, node: Summary, words: Array, left: Array, start: int, stop: int,
-    least: int, floor: float, is_weighted: bool,
+    least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Moves rows across the cut one by one. A step costs the same for any number of classes."""
     total, term, logs = work.total, work.term, table.xlogx

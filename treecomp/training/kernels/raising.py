@@ -140,7 +140,7 @@ def _estimate(draft: Draft, estimator: Estimator, row_bits: int, node: int, gain
 
 @subroutine
 def _upper_errors(rows: float, errors: float, estimator: Estimator) -> float:
-    """The upper confidence limit on a leaf's errors: exact for none, else a normal approximation."""
+    """The upper confidence limit on a leaf's errors: exact for none, else approximate."""
     z, at_least_one = estimator.z, max(errors, 1.0)
     upper = max(rows, at_least_one)
     if at_least_one + 0.5 < rows:

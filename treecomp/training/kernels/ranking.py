@@ -1,6 +1,7 @@
 """Turns columns of numbers into ranks, once, before any growing."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ _MISSING_KEY = 2**63 - 1
 @inlined
 def _order_key(value: float) -> int:
     """A whole number that sorts as the value does, with NaN last and both zeros alike."""
-    bits = np.float64(value + 0.0).view(np.int64)
+    bits: Any = np.float64(value + 0.0).view(np.int64)
     return _MISSING_KEY if value != value else bits ^ (bits >> 63 & _MISSING_KEY)  # type: ignore[no-any-return]
 
 
