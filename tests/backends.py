@@ -1,6 +1,7 @@
 """Every generated language as a back end that a test can name, and trees of extreme shapes."""
 
 import atexit
+import os
 import shutil
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from treecomp.tree import Forest
 from treecomp.verification.checking import check
 from treecomp.verification.engines import Engines
 
+# Takes every public table, row and derived record in place of samples: a matter of minutes.
+THOROUGH = bool(os.environ.get("TREECOMP_THOROUGH"))
 STRICT = "-pedantic -Wall -Wextra -Wconversion -Werror -ffreestanding"
 PROGRAMS = ("python", "c", "javascript")
 DIALECTS = ("sqlite", "duckdb", "postgres", "spark")

@@ -1,7 +1,6 @@
 """The reference walk, the batch predictor and every language give the same answers."""
 
 import math
-import os
 import tempfile
 import warnings
 from functools import cache
@@ -13,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import treecomp
-from tests.backends import BACK_ENDS, PROGRAMS, assert_agrees, balanced, need
+from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, assert_agrees, balanced, need
 from tests.support import (
     CUTS,
     FEATURES,
@@ -26,8 +25,6 @@ from tests.support import (
 from treecomp.features import Feature
 from treecomp.tables.binding import read_columns
 
-# TREECOMP_EVERY_TABLE=1 takes them all, and every derived record, which is a matter of minutes.
-EVERY_TABLE = bool(os.environ.get("TREECOMP_EVERY_TABLE"))
 SOME_TABLES = ("abalone", "hypothyroid", "soybean", "watermelon3", "public-tables")
 ODD_FEATURES = (
     *FEATURES,
@@ -47,17 +44,15 @@ def trained(name, algorithm):
 
 
 def assert_batch_predictor_agrees(model, data):
-    """With the reference walk, which takes each distinct row once."""
+    """With the reference walk, which is slow: on a long table it takes rows at even steps."""
     forest = model.forest
-    cells = np.column_stack(list(read_columns(forest, data).values())).astype(np.float64)
-    rows = cells.view(f"V{8 * cells.shape[1]}").ravel()
-    _, first, place = np.unique(rows, return_index=True, return_inverse=True)
-    walked = [
-        forest.answer(dict(zip(forest.used, row, strict=True))) for row in cells[first].tolist()
-    ]
-    assert model.predict(data).tolist() == [walked[each][0] for each in place]
+    cells = np.column_stack(list(read_columns(forest, data).values()))
+    step = 1 if THOROUGH else 1 + len(cells) // 2000
+    records = (dict(zip(forest.used, row, strict=True)) for row in cells[::step].tolist())
+    answers, shares = zip(*map(forest.answer, records), strict=True)
+    assert model.predict(data)[::step].tolist() == list(answers)
     if model.classes:
-        assert np.array_equal(model.predict_proba(data), np.array([p for _, p in walked])[place])
+        assert np.array_equal(model.predict_proba(data)[::step], shares)
 
 
 @pytest.mark.parametrize("name", public_tables("classify"))
@@ -65,10 +60,10 @@ def test_id3_on_every_row_of_a_public_table(name, tmp_path):
     model, path = trained(name, "id3")
     assert_batch_predictor_agrees(model, path)
     for back_end in ("python", "c"):
-        assert_agrees(model, back_end, tmp_path, path, sample=None if EVERY_TABLE else 1000)
+        assert_agrees(model, back_end, tmp_path, path, sample=None if THOROUGH else 1000)
 
 
-@pytest.mark.parametrize("name", [n for n in public_tables() if EVERY_TABLE or n in SOME_TABLES])
+@pytest.mark.parametrize("name", [n for n in public_tables() if THOROUGH or n in SOME_TABLES])
 @pytest.mark.parametrize("back_end", ["batch", *BACK_ENDS])
 def test_the_default_tree_on_every_row_of_a_public_table(name, back_end, tmp_path):
     model, path = trained(name, "auto")

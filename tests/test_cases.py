@@ -12,7 +12,16 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.backends import BACK_ENDS, STRICT, assert_agrees, balanced, chain, load_python
+from tests.backends import (
+    BACK_ENDS,
+    PROGRAMS,
+    STRICT,
+    THOROUGH,
+    assert_agrees,
+    balanced,
+    chain,
+    load_python,
+)
 from tests.support import need_tool
 
 NAN, INF = math.nan, math.inf
@@ -114,7 +123,8 @@ def test_generated_code_agrees_with_them(name, back_end, tmp_path):
     model, columns, _ = case(name)
     is_large = model.n_leaves > 1000
     sample = 300 if is_large and back_end != "python" else None
-    assert_agrees(model, back_end, tmp_path, columns, sample=sample, proba=not is_large)
+    proba = not is_large and (name, back_end) != ("text in values", "spark")  # no ${x} in a name
+    assert_agrees(model, back_end, tmp_path, columns, sample=sample, proba=proba)
 
 
 def test_a_contradiction_has_its_share_as_probability():
@@ -208,8 +218,8 @@ def record_for(model, leaf):
     return dict.fromkeys(model.features, 0.5) | record
 
 
-# Spark takes minutes to plan a query of this size.
-@pytest.mark.parametrize("back_end", [each for each in BACK_ENDS if each != "spark"])
+# SQL has no narrow integers, and some engines take long to plan a query of this size.
+@pytest.mark.parametrize("back_end", BACK_ENDS if THOROUGH else [*PROGRAMS, "postgres"])
 def test_the_last_node_column_and_class_are_reached(back_end, tmp_path):
     model = large()
     tree = model.forest.tree

@@ -17,6 +17,7 @@ from treecomp.merging import merge_answers
 from treecomp.tree import Floats, Forest
 
 NO_SUCH_CLASS = -1  # the index of a label that the model does not have
+STRANGE_LABEL = "a label that the model lacks"
 _REFERENCE_STEPS = 400_000  # about a second of the reference walk
 
 
@@ -75,7 +76,7 @@ class Expectations:
         if math.isnan(value):
             return None
         if place == 0 and self._classes:
-            return "a label that the model lacks" if value < 0 else self._classes[int(value)]
+            return STRANGE_LABEL if value < 0 else self._classes[int(value)]
         return int(value) if self.names[place] == "rule" else float(value)
 
     def _by_batch_predictor(self, cells: Floats) -> Floats:

@@ -20,7 +20,7 @@ from treecomp.codegen.sql import Query
 from treecomp.errors import TreecompError
 from treecomp.files import read_text
 from treecomp.tree import Floats, Forest
-from treecomp.verification.answers import Expectations
+from treecomp.verification.answers import STRANGE_LABEL, Expectations
 from treecomp.verification.probes import derive
 from treecomp.verification.programs import run_c, run_javascript, run_python
 from treecomp.verification.running import BrokenFileError, Job, raw_values
@@ -41,9 +41,8 @@ class Mismatch:
     def __str__(self) -> str:
         given = {name: value for name, value in self.record.items() if value is not None}
         others = ", with every other column missing" if len(given) < len(self.record) else ""
-        expected, found = (
-            "no answer" if v is None else repr(v) for v in (self.expected, self.found)
-        )
+        words = {None: "no answer", STRANGE_LABEL: STRANGE_LABEL}
+        expected, found = (words.get(each, repr(each)) for each in (self.expected, self.found))
         verdict = f"the {self.what} should be {expected}, but the file gives {found}"
         return f"For {given}{others},\n{verdict}."
 

@@ -84,12 +84,17 @@ def _postgres(folder: Path) -> Iterator[Engine]:
         return call([str(tools / name), *arguments], folder, **settings)
 
     def query(table: pa.Table, sql: str) -> Result:
+        table = table.append_column("row in treecomp's order", pa.array(range(len(table))))
+        names = _quoted_names(table)
         types = (_POSTGRES_TYPES.get(str(kind), "text") for kind in table.schema.types)
-        columns = ", ".join(map(" ".join, zip(_quoted_names(table), types, strict=True)))
+        columns = ", ".join(map(" ".join, zip(names, types, strict=True)))
         pyarrow.csv.write_csv(table, folder / "data.csv")
         script = (
-            f"SET client_encoding = 'UTF8';\nCREATE TEMPORARY TABLE data ({columns});\n"
-            "\\copy data FROM 'data.csv' CSV HEADER\n"
+            "SET client_encoding = 'UTF8';\n"
+            f"CREATE TEMPORARY TABLE loaded ({columns});\n"
+            "\\copy loaded FROM 'data.csv' CSV HEADER\n"
+            # A table keeps no order: a short row may fill the gap in an earlier page.
+            f"CREATE TEMPORARY VIEW data AS SELECT * FROM loaded ORDER BY {names[-1]};\n"
             f"SELECT to_json(answers) FROM (\n{sql.rstrip().rstrip(';')}\n) AS answers;\n"
         )
         (folder / "query.sql").write_bytes(script.encode())

@@ -1,0 +1,209 @@
+"""Verify passes what is right, and catches each single change made on purpose."""
+
+import itertools
+import math
+import re
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import treecomp
+from tests.backends import DIALECTS, PROGRAMS, THOROUGH, verified, write
+from tests.support import EXAMPLES, FEATURES, random_model, run
+from treecomp.codegen.rendering import program_for
+from treecomp.tree import LEAF
+from treecomp.verification.probes import derive
+
+PENGUINS = EXAMPLES / "penguins.csv"
+TEST = r"(?P<name>[\w\"`.>-]+) (?P<sign><=|>) (?P<cut>\d+(\.\d+)?)"
+
+
+@cache
+def penguins():
+    return treecomp.train(PENGUINS, "species", algorithm="id3", max_depth=3)
+
+
+def moved(towards):
+    return lambda t: f"{t['name']} {t['sign']} {math.nextafter(float(t['cut']), towards):.20f}"
+
+
+def missing_side_flipped(back_end):
+    form = {"python": "not {} {} {}", "c": "!({} {} {})", "javascript": "!({} {} {})"}
+    form = form.get(back_end, "({} {} {}{}) IS NOT TRUE")
+    return lambda t: form.format(t["name"], "<=" if t["sign"] == ">" else ">", t["cut"], t["end"])
+
+
+def changes(back_end):
+    """For each kind of change: where it can be made in a line of rules, and what to put there."""
+    return {
+        "cut moved up": (TEST, moved(math.inf)),
+        "cut moved down": (TEST, moved(-math.inf)),
+        "strictness": (
+            TEST,
+            lambda t: f"{t['name']} {'<' if t['sign'] == '<=' else '>='} {t['cut']}",
+        ),
+        "missing side": (TEST + r"(?P<end>e0|::float8|)", missing_side_flipped(back_end)),
+        "label": (
+            r"(?i)adelie|chinstrap|gentoo",
+            lambda t: {"Adelie": "Gentoo", "ADELIE": "GENTOO"}.get(
+                t[0], "ADELIE" if t[0].isupper() else "Adelie"
+            ),
+        ),
+        "category": (
+            r"(?i)biscoe|dream|torgersen",
+            lambda t: "UNSEEN" if t[0].isupper() else "dropped",
+        ),
+    }
+
+
+@pytest.mark.parametrize("kind", changes("python"))
+@pytest.mark.parametrize("back_end", [*PROGRAMS, *DIALECTS])
+def test_each_single_change_is_caught(back_end, kind, tmp_path):
+    path = write(penguins(), back_end, tmp_path)
+    text = path.read_text()
+    start, stop = re.search(r"\n +(if|WHEN) ", text).start(), text.rindex("rule ")
+    pattern, change = changes(back_end)[kind]
+    places = list(re.compile(pattern).finditer(text, start, stop))
+    assert len(places) >= 3
+    for place in places if THOROUGH or back_end in ("python", "sqlite") else places[-1:]:
+        path.write_text(text[: place.start()] + change(place) + text[place.end() :])
+        result = verified(penguins(), path)
+        assert result.mismatch, f"{place[0]} as {change(place)}: {result}"
+        assert not result.ok
+        assert penguins().predict_one(result.mismatch.record) == result.mismatch.expected
+
+
+def mutants(tree):
+    """Trees that differ in one place, as a file with one mistake would."""
+
+    def with_entry(field, at, value):
+        array = getattr(tree, field).copy()
+        array[at] = value
+        return replace(tree, **{field: array})
+
+    for node in range(tree.n_nodes):
+        if tree.feature[node] == LEAF:
+            yield with_entry("label", node, tree.label[node] == 0)
+        elif not FEATURES[tree.feature[node]].is_categorical:
+            yield with_entry("otherwise", node, 1 - tree.otherwise[node])
+            for side in (-math.inf, math.inf):
+                yield with_entry("cut", node, math.nextafter(tree.cut[node], side))
+    for member in range(len(tree.members)):
+        yield with_entry("members", member, 99)
+
+
+@given(st.integers(0, 10_000))
+def test_the_records_tell_a_mutant_apart_whenever_any_record_can(seed):
+    cuts = (0.5, 2.0)
+    forest = random_model(seed, depth=3, features=FEATURES[:2], cuts=cuts).forest
+    numbers = [math.nextafter(cut, side) for cut in cuts for side in (-math.inf, cut, math.inf)]
+    values = ([*numbers, math.nan], range(FEATURES[1].unseen_code + 1))
+    every = [dict(enumerate(cells)) for cells in itertools.product(*values)]
+    derived = derive(program_for(forest, "python", {}))
+    records = [dict(zip(forest.used, row, strict=True)) for row in derived.cells.tolist()]
+
+    def leaves(tree, records):
+        return [tree.path(FEATURES, cells)[-1] for cells in records]
+
+    assert set(leaves(forest.tree, records)) == set(leaves(forest.tree, every))
+    assert derived.n_covered == derived.n_reachable == len(set(leaves(forest.tree, every)))
+    coded = program_for(forest, "python", {}).lone.prediction.tree
+    right = [coded.label[leaves(coded, each)] for each in (every, records)]
+    for mutant in mutants(coded):
+        wrong = [mutant.label[leaves(mutant, each)] for each in (every, records)]
+        assert np.any(wrong[0] != right[0]) == np.any(wrong[1] != right[1])
+
+
+@pytest.mark.parametrize("back_end", [*PROGRAMS, "sqlite"])
+def test_a_change_in_a_forest_is_caught_though_no_label_moves(back_end, tmp_path):
+    model = random_model(3, n_trees=4)
+    path = write(model, back_end, tmp_path)
+    head, found, tail = path.read_text().rpartition(" 0.5")
+    path.write_text(f"{head}{found}000001{tail}")
+    assert verified(model, path).mismatch.what.startswith("score")
+
+
+def test_a_wrong_probability_rule_or_refusal_is_caught(tmp_path):
+    path = write(penguins(), "python", tmp_path, proba=True, rule=True, unknown="error")
+    text = path.read_text()
+    for old, new, what in (
+        ('{"Adelie": 1.0}', '{"Adelie": 0.9999999999999999}', "probability of 'Adelie'"),
+        ("return 2  #", "return 3  #", "rule"),
+        ("category not in _KNOWN[column]", "False", "prediction"),
+    ):
+        path.write_text(text.replace(old, new))
+        assert verified(penguins(), path).mismatch.what == what
+
+
+def test_the_command_reports_the_leaves_or_a_smallest_record(tmp_path):
+    model, path = tmp_path / "m.json", write(penguins(), "python", tmp_path)
+    penguins().save(model)
+    passed = run("verify", model, path, "--data", PENGUINS)
+    assert passed.exit_code == 0
+    assert f"cover {penguins().n_leaves} of {penguins().n_leaves} leaves" in passed.stdout
+    path.write_text(path.read_text().replace('return "Gentoo"', 'return "Emperor"'))
+    failed = run("verify", model, path, "--data", PENGUINS)
+    assert failed.exit_code == 1
+    assert re.search(
+        r"For \{'flipper_length_mm': [\d.]+\}, with every other column m", failed.stdout
+    )
+    assert "should be 'Gentoo', but the file gives a label that the model lacks" in failed.stdout
+
+
+def test_data_can_show_what_the_tree_gives_no_hint_of(tmp_path):
+    path = write(penguins(), "python", tmp_path)
+    planted = '    if bill_length_mm == 39.1:\n        return "Gentoo"\n    if flipper'
+    path.write_text(path.read_text().replace("    if flipper", planted, 1))
+    assert treecomp.verify(penguins(), path).ok
+    assert treecomp.verify(penguins(), path, PENGUINS).mismatch.record["bill_length_mm"] == 39.1
+
+
+@pytest.mark.parametrize("back_end", [*PROGRAMS, "sqlite"])
+def test_a_broken_file_or_one_from_another_model_fails(back_end, tmp_path):
+    path = write(penguins(), back_end, tmp_path)
+    other = treecomp.train(PENGUINS, "species", algorithm="id3", max_depth=2)
+    assert "generated from model" in treecomp.verify(other, path).fault
+    path.write_text(path.read_text() + "\n(((\n")
+    result = treecomp.verify(penguins(), path)
+    assert not result.ok
+    assert "does not build or run" in str(result)
+
+
+def test_a_header_stands_for_the_source_beside_it(tmp_path):
+    source = write(penguins(), "c", tmp_path, prefix="bird", float32=True)
+    assert treecomp.verify(penguins(), source.with_suffix(".h")).ok
+    source.write_text(source.read_text().replace("return BIRD_GENTOO", "return BIRD_ADELIE"))
+    assert not treecomp.verify(penguins(), source.with_suffix(".h")).ok
+
+
+@pytest.mark.parametrize("name", ["m.c", "m.js"])
+def test_an_absent_toolchain_is_an_error(name, tmp_path, monkeypatch):
+    penguins().save(tmp_path / "m.json")
+    penguins().write(tmp_path / name)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    result = run("verify", tmp_path / "m.json", tmp_path / name)
+    assert result.exit_code == 2
+    assert "was not found" in result.stderr
+
+
+def test_what_cannot_be_checked_is_refused(tmp_path):
+    (tmp_path / "mine.py").write_text("def predict(record): return 'Adelie'\n")
+    for name, message in (
+        ("mine.py", "no treecomp header"),
+        ("m.rs", "how to run"),
+        ("no.c", "read"),
+    ):
+        with pytest.raises(treecomp.TreecompError, match=message):
+            treecomp.verify(penguins(), tmp_path / name)
+
+
+def test_a_sample_says_how_little_it_covers(tmp_path):
+    model = random_model(2, n_trees=40)
+    result = treecomp.verify(model, write(model, "python", tmp_path), sample=100)
+    assert result.ok
+    assert result.n_records < 150
+    assert 0 < result.n_covered < result.n_reachable / 2
