@@ -23,8 +23,9 @@ def main():
         command = [sys.executable, "-m", "benchmarks", "--only", arguments.only]
         sys.exit(max(subprocess.call([*command, group]) for group in groups))
     harness.only = arguments.only
-    print(f"\n### {groups[0]}\n\n{harness.HEADER}", flush=True)
-    importlib.import_module(f"benchmarks.bench_{groups[0]}").run()
+    group = importlib.import_module(f"benchmarks.bench_{groups[0]}")
+    print(f"\n### {groups[0]}\n\n{getattr(group, 'HEADER', harness.HEADER)}", flush=True)
+    group.run()
 
 
 main()

@@ -121,6 +121,16 @@ def test_the_thread_count_changes_no_byte(algorithm):
     assert others == [one, one]
 
 
+@pytest.mark.parametrize("algorithm", ["id3", "c4.5", "auto"])
+@pytest.mark.parametrize("seed", range(8))
+def test_counted_and_sorted_columns_give_the_same_tree(algorithm, seed, monkeypatch):
+    columns, labels = random_table(seed, 400, n_classes=4)
+    weights = np.random.default_rng(seed).random(400) + 0.1 if seed % 2 else None
+    counted = train(columns, labels, algorithm, weights=weights)
+    monkeypatch.setattr("treecomp.training.ranking._MAX_BINS", 2)
+    assert text(train(columns, labels, algorithm, weights=weights)) == text(counted)
+
+
 def test_values_that_differ_only_in_their_last_bits_are_told_apart():
     for n_rows in (300, 5_000):  # put right by insertion, and by a second sort
         steps = np.random.default_rng(0).permutation(n_rows)

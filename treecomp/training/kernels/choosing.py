@@ -139,7 +139,7 @@ def _best_grouped_cut(
         gain, position, weight, n_tried = sweep_groups(
             table, work, node, counts, groups, least, best + node.tie
         )
-        n_cuts = max(n_cuts, n_tried)
+        n_cuts = n_cuts if missing_first else max(n_tried, 1)
         if position > 0:
             best, best_weight = gain, weight
             split.position = position

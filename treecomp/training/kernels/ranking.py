@@ -16,7 +16,7 @@ _MISSING_KEY = 2**63 - 1
 def _order_key(value: float) -> int:
     """A whole number that sorts as the value does, with NaN last and both zeros alike."""
     bits: Any = np.float64(value + 0.0).view(np.int64)
-    return _MISSING_KEY if value != value else bits ^ (bits >> 63 & _MISSING_KEY)  # type: ignore[no-any-return]
+    return _MISSING_KEY if value != value else bits ^ (bits >> 63 & _MISSING_KEY)
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The best cut in a numeric column that is kept sorted."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -43,8 +42,16 @@ def best_sorted_cut(
 
 @inlined
 def count_cuts(table: Table, words: Array, least: int) -> int:
-    margin, n_cuts = math.ceil(least / table.unit), 0
-    for position in range(margin, len(words) - margin + 1):
+    """The cuts that leave at least `least` on each side, or 1 if there are none."""
+    row_mask = (1 << table.row_bits) - 1
+    first, last, before, after, n_cuts = 0, len(words), 0, 0, 0
+    while before < least and first < len(words):
+        before += table.weight[at(words[at(first)] & row_mask)]
+        first += 1
+    while after < least and last > 0:
+        last -= 1
+        after += table.weight[at(words[at(last)] & row_mask)]
+    for position in range(first, last + 1):
         n_cuts += (words[at(position - 1)] ^ words[at(position)]) >> table.rank_shift != 0
     return n_cuts + (n_cuts == 0)
 

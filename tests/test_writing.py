@@ -1,0 +1,81 @@
+"""No failure while writing loses an earlier file."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import treecomp
+from tests.support import EXAMPLES, random_model, run
+from treecomp import TreecompError
+
+WRITERS = {
+    "m.py": "compile model.json -o",
+    "m.c": "compile model.json -o",
+    "m.json": "compile model.json -o",
+    "m.html": "show model.json -o",
+    "m.svg": "show model.json -o",
+    "m.md": "rules model.json -o",
+}
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random_model(3).save("model.json")
+    return tmp_path
+
+
+def interrupted(name, setup):
+    """Runs the command that writes `name`, after some Python that makes the write fail."""
+    script = f"import os, resource, signal, treecomp.cli; {setup}; treecomp.cli.main()"
+    command = [sys.executable, "-B", "-c", script, *WRITERS[name].split(), name]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_full_disk_is_a_message_and_keeps_the_earlier_file(folder, name):
+    (folder / name).write_text("earlier")
+    done = interrupted(name, f"resource.setrlimit({resource.RLIMIT_FSIZE}, (100, 100))")
+    assert (done.returncode, done.stderr.startswith("Error: cannot write m.")) == (2, True)
+    assert (folder / name).read_text() == "earlier"
+    assert sorted(os.listdir(folder)) == sorted([name, "model.json"])
+
+
+@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+def test_a_kill_keeps_the_earlier_files(folder, kill):
+    for name in ("m.c", "m.h"):
+        (folder / name).write_text("earlier")
+    done = interrupted("m.c", f"os.fsync = lambda _: os.kill(os.getpid(), {kill:d})")
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr
+    assert (folder / "m.c").read_text() == (folder / "m.h").read_text() == "earlier"
+    if kill != signal.SIGKILL:
+        assert len(os.listdir(folder)) == 3
+
+
+def test_an_input_is_never_written_over(folder):
+    os.link("model.json", "alias.json")
+    (folder / "rows.json").write_text('{"x": "a", "y": "b"}\n')
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for arguments in ("compile model.json -o alias.json", "train rows.json -o ./rows.json"):
+        result = run(*arguments.split())
+        assert (result.exit_code, "also an input" in result.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_replacing_keeps_links_and_permissions(folder):
+    (folder / "real.py").touch(0o600)
+    (folder / "link.py").symlink_to("real.py")
+    treecomp.train(EXAMPLES / "fish.csv").write("link.py")
+    assert (folder / "link.py").is_symlink()
+    assert "def predict" in (folder / "real.py").read_text()
+    assert (folder / "real.py").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_unwritable_place_is_named(folder):
+    with pytest.raises(TreecompError, match=r"cannot write absent.m\.json"):
+        random_model(0).save("absent/m.json")
