@@ -8,12 +8,12 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _split_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+def split_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
 _OPTIONS = (
-    click.option("--names", metavar="A,B,…", callback=_split_names,
+    click.option("--names", metavar="A,B,…", callback=split_names,
                  help="Column names, for a table that has none."),
     click.option("--header/--no-header", default=None,
                  help="Whether the first row holds the names.  [default: judged from the rows]"),

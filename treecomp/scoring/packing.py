@@ -40,7 +40,7 @@ class Packed:
 
     def cuts_as(self, dtype: np.dtype[Any]) -> Array:
         """Rounding down keeps each test exact for narrower cells."""
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             cuts = self.cuts.astype(dtype)
             return np.where(cuts > self.cuts, np.nextafter(cuts, -np.inf), cuts)
 

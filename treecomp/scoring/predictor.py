@@ -10,6 +10,7 @@ import numpy as np
 from treecomp.building import spans
 from treecomp.errors import TreecompError, UnseenWarning, no_such
 from treecomp.features import Category
+from treecomp.scoring.arrays import ArrayCoder
 from treecomp.scoring.packing import Array
 from treecomp.scoring.walker import Cells, Walker
 from treecomp.tables.binding import Binder, Unseen
@@ -18,7 +19,7 @@ from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.pipeline import stream_threads
 from treecomp.tables.sources import whole
-from treecomp.tables.table import Batch, Pending, Table, counted, quoted
+from treecomp.tables.table import BATCH_CELLS, Batch, Pending, Table, counted, quoted
 from treecomp.threads import thread_count
 from treecomp.tree import LEAF, Forest, Unknown
 
@@ -72,10 +73,7 @@ class Predictor:
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
         self.binder = Binder(forest)
-        coded = [index for index in forest.used if forest.features[index].is_categorical]
-        self._is_uncoded = ~np.isin(np.arange(len(forest.features)), coded)
-        self._reads_codes = bool(coded)
-        self._codes_are_flags = all(forest.features[index].categories == (0, 1) for index in coded)
+        self._arrays = ArrayCoder(forest)
 
     def predict(
         self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
@@ -107,8 +105,13 @@ class Predictor:
         tally = UnseenTally(self.forest, options.pop("unknown", None))
         if isinstance(data, Dataset):
             return score(data.columns, data.n_rows, n_threads)
-        if not self._reads_codes and not options and self._is_ready(data):
-            return score(data, len(data), n_threads)
+        if type(data) is np.ndarray and not options:
+            is_free = (
+                data.dtype.kind == "f" and data.itemsize in (4, 8) and not self._arrays.has_codes
+            )
+            ready = self._arrays.ready(data) if is_free or data.size <= BATCH_CELLS else None
+            if ready is not None:
+                return score(ready, len(ready), n_threads)
         with self.binder.open(data, options, is_streamed=True) as table:
             if not table.names and not whole(table, ()).n_rows:  # an empty list has no columns
                 return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
@@ -119,18 +122,6 @@ class Predictor:
         if report := tally.report():
             warnings.warn(report, UnseenWarning, stacklevel=4)
         return scores
-
-    def _is_ready(self, data: Any) -> bool:
-        """Whether the kernels can read the data just as it is. A flag is its own code."""
-        return (
-            type(data) is np.ndarray
-            and data.shape[1:] == (len(self.forest.features),)
-            and (data.dtype == np.float32 or data.dtype == np.float64)
-            and self._codes_are_flags
-            and (
-                not self._reads_codes or bool(((data == 0) | (data == 1) | self._is_uncoded).all())
-            )
-        )
 
     def stream(
         self,
@@ -148,8 +139,8 @@ class Predictor:
             rows = pending()
             # Threads take batches in turn, unless the table is all one batch.
             inner = threads if rows.is_whole else 1
-            if is_positional and self._is_ready(rows.matrix):
-                return finish(rows, rows.matrix, inner), {}  # type: ignore[arg-type]
+            if is_positional and (ready := self._arrays.ready(rows.matrix)) is not None:
+                return finish(rows, ready, inner), {}
             n_readers = inner if rows.n_rows >= _THREADED_ROWS else 1
             cells, unseen = self.binder.read(
                 table, rows, positions, n_readers, keep_integers=not self.forest.combine

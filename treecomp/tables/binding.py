@@ -13,7 +13,7 @@ from treecomp.tables.categories import code_type
 from treecomp.tables.cells import Cells
 from treecomp.tables.columns import Array, Coded, Text, filtered
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.distinct import FEW_CELLS, Lexicon, looked_up
+from treecomp.tables.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.labels import (
     Labels,
     check_has_rows,
@@ -83,7 +83,7 @@ class Coder:
         if isinstance(column, Coded) and isinstance(column.dictionary, Text):
             values, of_word, n_known = self._index(column.dictionary)
             indices = looked_up(np.append(of_word, self.feature.missing_code), column.indices)
-        elif isinstance(column, Text) and len(column) > FEW_CELLS // 8:
+        elif isinstance(column, Text) and KernelLoad.pays(len(column)):
             values, indices, n_known = self._index(column)
         else:
             values, indices = cells.distinct

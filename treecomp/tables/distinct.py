@@ -12,9 +12,23 @@ from treecomp.errors import TreecompError
 from treecomp.tables import kernels
 from treecomp.tables.columns import Array, Coded, Column, Nullable, Text, text_array
 
-FEW_CELLS = 64  # up to here Python is as quick as a kernel, and has nothing to load
+_FEW_CELLS = 32  # up to here Python is as quick as a kernel
 _LAYOUTS = {pa.string().id: kernels.OFFSETS_32, pa.large_string().id: kernels.OFFSETS_64}
 _NO_END = np.iinfo(np.int64).max
+
+
+class KernelLoad:
+    """Loading the kernels takes as long as Python needs for many cells, and a first run longer."""
+
+    cells_to_spare = 20_000
+
+    @classmethod
+    def pays(cls, n_cells: int) -> bool:
+        """Whether to read a column with the kernels. Either way gives the same values."""
+        if n_cells <= _FEW_CELLS:
+            return False
+        cls.cells_to_spare -= n_cells
+        return cls.cells_to_spare < 0
 
 
 def distinct(column: Column) -> tuple[list[Any], Array]:
@@ -26,11 +40,11 @@ def distinct(column: Column) -> tuple[list[Any], Array]:
         values, indices = distinct(column.values)
         return [*values, None], np.where(column.is_present, indices, len(values))
     if isinstance(column, Text):
-        if len(column) <= FEW_CELLS:
+        if not KernelLoad.pays(len(column)):
             return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
         lexicon, indices = Lexicon.empty().index_text(column)
         return lexicon.words(), indices
-    if len(column) <= FEW_CELLS or not column.itemsize:
+    if not KernelLoad.pays(len(column)) or not column.itemsize:
         return _by_dict(column.tolist())
     lexicon, indices = Lexicon.empty().index([_describe_array(column)])
     if column.dtype != object:

@@ -16,9 +16,7 @@ from treecomp.tables.layout import HEAD_ROWS, empty_file, ends_in_totals, find_l
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.spelling import folded, tidied
 from treecomp.tables.streams import Block, Stream, last_line_end
-from treecomp.tables.table import Batch, Pending, Table, numbered_place
-
-_BATCH_CELLS = 1 << 20
+from treecomp.tables.table import BATCH_CELLS, Batch, Pending, Table, numbered_place
 
 
 @contextmanager
@@ -49,7 +47,7 @@ def open_parquet(stream: Stream) -> Table:
                 (first + rows.num_rows) / max(n_rows, 1),
             )
 
-        first, size = 0, max(1024, _BATCH_CELLS // max(len(wanted), 8))
+        first, size = 0, max(1024, BATCH_CELLS // max(len(wanted), 8))
         with _reading_as("Parquet", stream.name, pa.ArrowException):
             for rows in source.iter_batches(size, columns=wanted or names[:1], use_threads=False):
                 yield partial(batch, rows, first)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from treecomp.features import MISSING_NUMBER_WORDS
 from treecomp.tables import kernels
 from treecomp.tables.columns import Array, Text, as_column, as_floats, filtered
-from treecomp.tables.distinct import FEW_CELLS, block_scratch, describe_text
+from treecomp.tables.distinct import KernelLoad, block_scratch, describe_text
 from treecomp.tables.spelling import narrowed, tidied
 
 _NAMED = {"INF": math.inf, "INFINITY": math.inf, "NAN": math.nan}
@@ -71,7 +71,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 def plain_numbers(text: Text, mark: str, *, zero_padded: bool) -> Array | None:
     """The quick way, for a column of ordinary numerals and missing cells. None for any other."""
     n_rows = len(text)
-    if n_rows <= FEW_CELLS:
+    if not KernelLoad.pays(n_rows):
         return None
     numbers, is_left = np.empty(n_rows), np.zeros(n_rows, np.bool_)
     first, scratch = 0, block_scratch()

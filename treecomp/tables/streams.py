@@ -70,7 +70,8 @@ class Stream:
             with reading(self.name):
                 raw = self._file.read(BLOCK_BYTES)
             try:
-                piece = decoder.decode(raw, final=not raw).encode()
+                is_plain = not encoding and raw.isascii() and not decoder.getstate()[0]
+                piece = raw if is_plain else decoder.decode(raw, final=not raw).encode()
             except UnicodeError:
                 raise self.undecodable(encoding) from None
             if not raw:

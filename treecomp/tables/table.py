@@ -16,6 +16,7 @@ MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
 MAX_CATEGORY_LENGTH = 1_000_000
 MAX_ROW_BYTES = 32 << 20
+BATCH_CELLS = 1 << 20
 
 
 def numbered_place(row: int) -> str:
