@@ -182,37 +182,50 @@ def scoring(case, n_rows, threads):
         harness.compare(name, lambda: model.predict_proba(rows, threads), peers, target, agree)
 
 
+# For each tool: its imports, and its way from the file at `path` to the probability `p` of `row`.
 FIRST_PREDICTION = {
-    "treecomp": "import treecomp; p = treecomp.convert(path).predict_proba(row)[0, 1]",
-    "lleaves": "import lleaves; m = lleaves.Model(path); m.compile(); p = m.predict(row)[0]",
+    "treecomp": ("import treecomp", "p = treecomp.convert(path).predict_proba(row, 1)[0, 1]"),
+    "lleaves": ("import lleaves", "m = lleaves.Model(path); m.compile(); p = m.predict(row)[0]"),
     "tl2cgen": (
-        "import tl2cgen, treelite; m = treelite.frontend.load_lightgbm_model(path); "
-        "tl2cgen.export_lib(m, 'gcc', './m.so', {'parallel_comp': 8}); "
-        "p = tl2cgen.Predictor('./m.so').predict(tl2cgen.DMatrix(row)).item()"
+        "import tl2cgen, treelite",
+        "m = treelite.frontend.load_lightgbm_model(path); "
+        "tl2cgen.export_lib(m, 'gcc', './m.so', {'parallel_comp': 8}, nthread=1); "
+        "p = tl2cgen.Predictor('./m.so').predict(tl2cgen.DMatrix(row)).item()",
     ),
 }
 
 
-def first_prediction(case):
-    """In a new process each time, so that imports and loading the cached kernels count."""
-    name = f"{case.name}: from the file to the first prediction, in a new process"
-    if not harness.wanted(name):
-        return
-    prepared(case)
-    path, row = (case.folder / "model.txt").resolve(), case.table()[2][:1].tolist()
+class FirstPrediction:
+    """Runs a tool in a new process. Ours imports numba and loads its kernels within the call."""
 
-    def call(peer, python=sys.executable):
-        code = (
-            f"import numpy; path, row = {str(path)!r}, numpy.array({row}); {FIRST_PREDICTION[peer]}"
+    def __init__(self, tool, case, counts_start_up):
+        self.python = Lleaves.PYTHON if tool == "lleaves" else sys.executable
+        self.counts_start_up = counts_start_up
+        path, row = (case.folder / "model.txt").resolve(), case.table()[2][:1].tolist()
+        imports, work = FIRST_PREDICTION[tool]
+        self.code = (
+            f"{imports}, numpy, time; path, row = {str(path)!r}, numpy.array({row}); "
+            f"start = time.perf_counter(); {work}; print(p, time.perf_counter() - start)"
         )
-        with tempfile.TemporaryDirectory() as folder:
-            output = subprocess.check_output([python, "-c", f"{code}; print(p)"], cwd=folder)
-        return float(output.split()[-1])
 
-    peers = {"tl2cgen": partial(call, "tl2cgen")}
-    if Lleaves.PYTHON:
-        peers["lleaves"] = partial(call, "lleaves", Lleaves.PYTHON)
-    harness.compare(name, partial(call, "treecomp"), peers, 5, np.isclose)
+    def __call__(self):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [self.python, "-c", self.code]
+            done = subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        probability, seconds = map(float, done.stdout.split()[-2:])
+        if not self.counts_start_up:
+            self.seconds = seconds
+        return probability
+
+
+def first_prediction(case, counts_start_up):
+    scope = "the whole process" if counts_start_up else "after the import lines"
+    name = f"{case.name}: from the file to the first prediction, {scope}"
+    if harness.wanted(name):
+        prepared(case)
+        ours, *peers = (FirstPrediction(tool, case, counts_start_up) for tool in FIRST_PREDICTION)
+        peers = dict(zip(list(FIRST_PREDICTION)[1:], peers, strict=True))
+        harness.compare(name, ours, {n: p for n, p in peers.items() if p.python}, 5, np.isclose)
 
 
 def run():
@@ -222,4 +235,5 @@ def run():
             scoring(case, n_rows, 1)
     for case in (CASES[0], CASES[5]):
         scoring(case, HEADLINE, 2)
-    first_prediction(CASES[0])
+    for counts_start_up in (False, True):
+        first_prediction(CASES[0], counts_start_up)

@@ -28,7 +28,6 @@ def scorer_of(forest, kernel):
     with pytest.MonkeyPatch.context() as patch:
         if n_places := {"sweep, then walk": 4, "walk": 1}.get(kernel):
             patch.setattr(forest_sweep, "_PLACES", n_places)
-            patch.setattr(forest_sweep, "_PLACES_IN_LARGE_TREE", n_places)
             patch.setattr(scoring, "plan_sums", lambda *_: None)
         return scoring.ForestScorer(forest)
 

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import treecomp
@@ -127,6 +128,11 @@ def test_a_deep_chain_converts_and_one_past_the_limit_is_refused(tmp_path):
     ]
     with pytest.raises(TreecompError, match="10,000 levels"):
         converted(chain(10_001), tmp_path)
+
+
+def test_a_caller_who_has_numpy_raise_on_overflow(tmp_path):
+    with np.errstate(all="raise"):
+        assert converted(XGBOOST, tmp_path).n_leaves == 8
 
 
 def test_a_branch_that_nothing_takes_is_dropped(tmp_path):

@@ -76,6 +76,7 @@ NUMBER_STEPS = {
     "min-max, median": lambda sk: [sk.MinMaxScaler(), sk.SimpleImputer(strategy="median")],
     "clipped": lambda sk: [sk.StandardScaler(with_std=False), sk.MinMaxScaler((-3, 2), clip=True)],
     "indicator": lambda sk: [sk.SimpleImputer(add_indicator=True), sk.StandardScaler()],
+    "late indicator": lambda sk: [sk.MinMaxScaler(), sk.SimpleImputer(add_indicator=True)],
 }
 TEXT_STEPS = {
     "one-hot": lambda sk: [dense(sk)],
@@ -111,7 +112,7 @@ def test_steps_fold_exactly_and_leave_no_dead_branch(sk, index, last):
     assert dead_branches(model) == 0
 
 
-@pytest.mark.parametrize("steps", [each for each in NUMBER_STEPS if each != "indicator"])
+@pytest.mark.parametrize("steps", [each for each in NUMBER_STEPS if "indicator" not in each])
 @pytest.mark.parametrize("last", ["xgboost", "lightgbm"])
 def test_a_sparse_matrix_hides_its_zeros_from_xgboost_only(sk, last, steps):
     x, y = penguins("three classes")
@@ -120,6 +121,8 @@ def test_a_sparse_matrix_hides_its_zeros_from_xgboost_only(sk, last, steps):
     source = sk.make_pipeline(columns, final(sk, last)).fit(x, label_codes(y))
     assert columns.sparse_output_
     assert_same(source, x, 1e-5)
+    source.steps.insert(1, ("zeros", sk.SimpleImputer(strategy="constant")))
+    assert_same(source.fit(x, label_codes(y)), x, 1e-5)
 
 
 @pytest.mark.parametrize("last", ["tree", "xgboost"])
@@ -173,6 +176,15 @@ def test_missing_text_is_whatever_the_encoder_met(sk, blank):
     steps = sk.SimpleImputer(strategy="most_frequent"), dense(sk), final(sk, "tree")
     source = sk.make_pipeline(*steps).fit(x, [0, 0, 0, 1, 2])
     assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_an_imputer_comes_before_a_listed_missing_category(sk):
+    x = pd.DataFrame({"colour": ["red", "red", "red", "blue", np.nan]}, dtype=object)
+    encoder = ordinal(sk, categories=[["red", "blue", np.nan]], encoded_missing_value=5)
+    source = sk.make_pipeline(
+        sk.SimpleImputer(strategy="most_frequent"), encoder, final(sk, "tree")
+    )
+    assert_same(source.fit(x, [0, 0, 0, 1, 0]), x)
 
 
 def test_a_marker_for_missing_values(sk):

@@ -37,6 +37,7 @@ _OTHER_FORMATS = {
 }
 
 
+@np.errstate(all="ignore")  # cuts run to both ends of the floats; what overflows is refused later
 def convert(
     model: Any,
     *,

@@ -76,7 +76,11 @@ def fold(
         if splits.on_set[nodes].any() != splits.on_set[nodes].all():
             raise _both_kinds(names[column.raw])
         uses[column.raw].append(_Use(splits, nodes, column, missing_ranges.get(index)))
-    numeric = {column.raw for column in columns if not isinstance(column.reader, Encode | Codes)}
+    encoders: dict[int, set[Encode | Codes]] = defaultdict(set)
+    for column in columns:
+        if isinstance(column.reader, Encode | Codes):
+            encoders[column.raw].add(column.reader)
+    numeric = {column.raw for column in columns} - encoders.keys()
     folded = Folded(
         features=[
             Feature(name, "numeric" if raw in numeric else "ignored")
@@ -90,17 +94,10 @@ def fold(
         missing_left=splits.missing_left.copy(),
         left_codes=np.zeros(len(splits.column), object),
     )
-    encoded = {column.raw for column in columns} - {
-        column.raw for column in columns if not isinstance(column.reader, Encode | Codes | Indicate)
-    }
     for raw, its_uses in uses.items():
         readers = [use.column.reader for use in its_uses]
-        if raw in encoded and all(isinstance(reader, Indicate) for reader in readers):
-            # Only an indicator is split on, but the raw cells may be text.
-            readers = [column.reader for column in columns if column.raw == raw]
-        encoders = list({id(r): r for r in readers if isinstance(r, Encode | Codes)}.values())
-        if encoders:
-            folded.features[raw] = _fold_categories(names[raw], its_uses, encoders, folded)
+        if raw in encoders and all(isinstance(each, Encode | Codes | Indicate) for each in readers):
+            folded.features[raw] = _fold_categories(names[raw], its_uses, encoders[raw], folded)
         else:
             folded.features[raw] = _fold_numbers(names[raw], its_uses, folded)
     return folded
@@ -110,30 +107,31 @@ def _both_kinds(name: str) -> Exception:
     return unsupported(f'a model that reads column "{name}" both as numbers and as categories')
 
 
-def _fold_categories(
-    name: str, uses: list[_Use], encoders: list[Encode | Codes], folded: Folded
-) -> Feature:
-    """Tries every category, then a missing and an unseen value, at each split."""
-    if not all(isinstance(use.column.reader, Encode | Codes | Indicate) for use in uses):
-        raise _both_kinds(name)
-    n_blanks = max(len(each.blanks) if isinstance(each, Encode) else 0 for each in encoders)
-    if n_blanks > 1:
+def _probes(name: str, uses: list[_Use], encoders: set[Encode | Codes]) -> NDArray[np.object_]:
+    """Every category in order, then a missing value and an unseen one."""
+    blanks = [blank for each in encoders if isinstance(each, Encode) for blank, _ in each.blanks]
+    if len(set(map(str, blanks))) > 1:
         raise unsupported(
             f'an encoder that tells None, NaN and "" apart in column "{name}"',
             "they are all missing to treecomp, so fit on one of them",
         )
     known = {_plain(category) for encoder in encoders for category in encoder.categories}
     known.update(_plain(marker) for use in uses for marker in use.column.markers)
-    if len({isinstance(each, str) for each in known}) > 1 or not all(
-        isinstance(each, str | int | float) for each in known
-    ):
+    if not any(all(isinstance(each, kind) for each in known) for kind in (str, int | float)):
         raise unsupported(f'column "{name}", whose categories are not all text or all numbers')
-    categories = sorted(known)
+    # Where training had None or "" for missing, that got past any imputer, as NaN would not have.
+    missing = None if blanks and not isinstance(blanks[0], float) else math.nan
+    return np.array([*sorted(known), missing, UNSEEN], object)
+
+
+def _fold_categories(
+    name: str, uses: list[_Use], encoders: set[Encode | Codes], folded: Folded
+) -> Feature:
+    """Tries every value that the column can have at each split."""
+    probes = _probes(name, uses, encoders)
+    categories = probes[:-2].tolist()
     if sum(len(use.nodes) for use in uses) * len(categories) > _MAX_SET_BITS:
         raise unsupported(f'so many splits on the {len(categories):,} categories of "{name}"')
-    # An encoder that met missing cells got them past any imputer, which None does and NaN does not.
-    probes = np.array([*categories, None if n_blanks else math.nan, UNSEEN], object)
-
     accepted = np.ones(len(probes), np.bool_)
     made: dict[Column, NDArray[Any]] = {}  # a one-hot encoder's columns share all but a step
     for use in uses:
@@ -173,11 +171,10 @@ def _fold_numbers(name: str, uses: list[_Use], folded: Folded) -> Feature:
     all_cuts = []
     for use in uses:
         ranges.update((float(marker), float(marker)) for marker in use.column.markers)
-        if isinstance(use.column.reader, Indicate):  # it is the same for every number
+        if (scalers := _scalers(name, use.column)) is None:
             present = use.column(np.array([math.inf]))
             all_cuts.append(np.where(use.go_left(present)[:, 0], math.inf, math.nan))
             continue
-        scalers = _scalers(name, use.column)
         all_cuts.append(_last_at_most(scalers, use.splits.cut[use.nodes]))
         if use.missing_range and (raw_range := _raw_range(scalers, *use.missing_range)):
             ranges.add(raw_range)
@@ -192,14 +189,18 @@ def _fold_numbers(name: str, uses: list[_Use], folded: Folded) -> Feature:
     return feature
 
 
-def _scalers(name: str, column: Column) -> Column:
-    """The steps that change a number that is present."""
+def _scalers(name: str, column: Column) -> Column | None:
+    """The steps that change a number that is present; None if they make all such the same."""
     scalers = Column(column.raw)
     for step in column.steps:
         if isinstance(step, Scale):
             scalers = scalers.then(step)
-        elif scalers.steps and not (isinstance(step, Impute) and step.marker is None):
+        elif not isinstance(step, Impute | Indicate) and not scalers.steps:
+            raise _both_kinds(name)
+        elif scalers.steps and not (isinstance(step, Impute | Indicate) and step.marker is None):
             raise unsupported(f'a pipeline that scales column "{name}" and then matches its values')
+        elif isinstance(step, Indicate):
+            return None
     return scalers
 
 

@@ -87,7 +87,7 @@ def read_text(text: str, categorical: Sequence[str] | None) -> Source:
         raise unsupported("a model that has zero_as_missing in only some of its trees")
 
     encodings: dict[int, Encode | Codes] = {
-        column: Codes(sorted(codes | _met_codes(infos[column])))
+        column: Codes.around(codes | _met_codes(infos[column]))
         for column, codes in listed_codes(trees).items()
     }
     for column, categories in _frame_categories(trailer, names, infos, categorical).items():

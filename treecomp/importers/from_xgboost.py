@@ -21,7 +21,6 @@ from treecomp.tree import Combine, Floats, Link
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
-_LISTED_CODES = 1024  # the file does not say which codes training met, so assume the small ones
 _OBJECTIVES: dict[Link, tuple[str, ...]] = {
     "identity": (
         "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror",
@@ -88,7 +87,7 @@ def read_document(document: Any, missing: float | None, role: str | None = None)
             notes.append(f"Kept the {best + 1:,} rounds up to the best one, as its predict does.")
     trees = [_splits(tree, int(output), float(weight)) for tree, output, weight in members]
 
-    encodings = _encodings(model, trees, missing, document.get("version", []))
+    markers = [] if missing is None or math.isnan(missing) else [missing]
     classes, combine = _outputs(learner, role, n_outputs)
     return Source(
         trees=trees,
@@ -96,11 +95,10 @@ def read_document(document: Any, missing: float | None, role: str | None = None)
         classes=classes,
         combine=combine,
         origin="XGBoost",
-        encodings=encodings,
-        missing_ranges={}
-        if _is_nan(missing)
-        else dict.fromkeys(range(n_columns), _casting_to(missing)),
+        encodings=_encodings(model, trees, markers, document.get("version", [])),
+        missing_ranges=dict.fromkeys(range(n_columns), _casting_to(missing)) if markers else {},
         skips_sparse_zeros=True,
+        weighted=True,  # it keeps the sum of the hessians at each node, and no count of rows
         notes=tuple(notes),
     )
 
@@ -166,7 +164,7 @@ def _splits(tree: Any, output: int, weight: float) -> Splits:
         left=np.where(on_set, right, left),
         right=np.where(on_set, left, right),
         missing_left=np.array(tree["default_left"], np.bool_) ^ on_set,
-        rows=np.zeros(len(left)),
+        rows=_float32(tree.get("sum_hessian", np.zeros(len(left)))).clip(min=0),
         amounts=_float32(amounts * weight),
         first_output=output,
         on_set=on_set,
@@ -179,10 +177,6 @@ def _float32(numbers: Any) -> Floats:
     return np.array(numbers, np.float64).astype(np.float32).astype(np.float64)
 
 
-def _is_nan(missing: float | None) -> bool:
-    return missing is None or math.isnan(missing)
-
-
 def _casting_to(number: Any) -> tuple[float, float]:
     """The range of 64-bit numbers that are this one in 32 bits."""
     narrow = np.float32(number)
@@ -193,13 +187,12 @@ def _casting_to(number: Any) -> tuple[float, float]:
 
 
 def _encodings(
-    model: Any, trees: list[Splits], missing: Any, version: list[int]
+    model: Any, trees: list[Splits], markers: list[float], version: list[int]
 ) -> dict[int, Encode | Codes]:
     """From version 3.1, a model fitted on a frame holds its categories."""
-    encodings: dict[int, Encode | Codes] = {}
-    for column, codes in listed_codes(trees).items():
-        codes.update(range(min(max(codes, default=0), _LISTED_CODES)))
-        encodings[column] = Codes([*codes] if _is_nan(missing) else [*codes, missing])
+    encodings: dict[int, Encode | Codes] = {
+        column: Codes.around(codes, *markers) for column, codes in listed_codes(trees).items()
+    }
     for column, names in enumerate(model.get("cats", {}).get("enc", [])):
         if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
             # It counted letters where it meant bytes, so the names are cut up and the last lost.

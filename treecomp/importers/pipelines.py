@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from treecomp.features import is_missing
 from treecomp.importers.source import unsupported
-from treecomp.importers.steps import Column, Encode, Equals, Impute, Indicate, Scale
+from treecomp.importers.steps import STORED_ZERO, Column, Encode, Equals, Impute, Indicate, Scale
 
 _Operations = list[tuple[np.ufunc, NDArray[Any]]]  # each with an operand for every column
 
@@ -57,7 +57,7 @@ def ordinal_encodings(encoder: Any) -> list[Encode]:
     encodings = []
     for categories, numbers in _grouped(encoder):
         numbers = numbers.astype(np.float64)
-        if categories[-1] is not None and categories[-1] != "" and is_missing(categories[-1]):
+        if isinstance(categories[-1], float) and np.isnan(categories[-1]):
             numbers[-1] = encoder.encoded_missing_value
         encodings.append(
             Encode.of(categories, numbers, missing=unseen, unseen=unseen, strict=strict)
@@ -69,6 +69,8 @@ def _grouped(encoder: Any) -> list[tuple[list[Any], NDArray[np.intp]]]:
     """Each column's categories and their numbers. Infrequent ones share the last number."""
     grouped = []
     for index, categories in enumerate(encoder.categories_):
+        if categories.dtype.kind in "mM":
+            raise unsupported("an encoder whose categories are dates or times")
         numbers = np.arange(len(categories))
         if _has_infrequent(encoder, index):
             mapping = encoder._default_to_infrequent_mappings[index]
@@ -102,21 +104,19 @@ def _one_hot(encoder: Any, matrix: Matrix) -> Matrix:
 
 
 def _impute(imputer: Any, matrix: Matrix) -> Matrix:
-    if matrix.sparse:
-        raise unsupported("a SimpleImputer after a sparse matrix", "impute before encoding")
     marker = None if is_missing(imputer.missing_values) else imputer.missing_values
     float32 = imputer._fit_dtype == np.float32
     if float32 and marker is not None:
         marker = float(np.float32(marker))
     fills = imputer.statistics_.astype(np.float32) if float32 else imputer.statistics_
     columns = [
-        column.then(Impute(fill, marker))
+        column.then(Impute(fill or STORED_ZERO if matrix.sparse else fill, marker))
         for column, fill in zip(matrix.columns, fills.tolist(), strict=True)
         if fill == fill or imputer.keep_empty_features  # it drops a column that was all missing
     ]
     if imputer.add_indicator:
         columns += [matrix.columns[i].then(Indicate(marker)) for i in imputer.indicator_.features_]
-    return Matrix(columns, float32)
+    return Matrix(columns, float32, matrix.sparse)
 
 
 def _standard(scaler: Any, matrix: Matrix) -> Matrix:

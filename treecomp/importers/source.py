@@ -132,19 +132,13 @@ def listed_codes(trees: Sequence[Splits]) -> dict[int, set[int]]:
 def float32_cuts(bounds: ArrayLike) -> Floats:
     """For each bound, the largest 64-bit number that is still at most it once cast to 32 bits."""
     bounds = np.asarray(bounds, np.float64)
-    with np.errstate(all="ignore"):
-        nearest = bounds.astype(np.float32)
-        below = np.where(nearest > bounds, np.nextafter(nearest, -np.inf), nearest)
-        # Rounding treats infinity as the power of two after the largest finite number.
-        pair = np.array([below, np.nextafter(below, np.inf)], np.float64).clip(
-            -(2.0**128), 2.0**128
-        )
-        middle = pair.mean(axis=0)
-        return np.where(
-            bounds == np.inf,
-            np.inf,
-            np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf)),
-        )
+    nearest = bounds.astype(np.float32)
+    below = np.where(nearest > bounds, np.nextafter(nearest, -np.inf), nearest)
+    # Rounding treats infinity as the power of two after the largest finite number.
+    neighbours = np.array([below, np.nextafter(below, np.inf)], np.float64)
+    middle = neighbours.clip(-(2.0**128), 2.0**128).mean(axis=0)
+    cuts = np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
+    return np.where(bounds == np.inf, np.inf, cuts)
 
 
 def even_odds(dtype: type[np.floating[Any]]) -> float:
@@ -166,8 +160,7 @@ def unsupported(what: str, advice: str = "") -> TreecompError:
 def reading(name: object) -> Iterator[None]:
     """Reports a model file's missing or misshapen parts as damage."""
     try:
-        with np.errstate(all="ignore"):  # what overflows is refused later, as not finite
-            yield
+        yield
     except TreecompError:
         raise
     except KeyError as error:

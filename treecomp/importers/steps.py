@@ -1,7 +1,7 @@
 """What a pipeline does to one column. Each step maps an array of values as its original would."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +12,8 @@ from treecomp.features import is_missing
 from treecomp.tree import Floats
 
 UNSEEN = object()  # stands for every category that no encoder knows
+# A zero that a sparse matrix stores. It compares as zero does, but is not one that was left out.
+STORED_ZERO = math.ulp(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +44,12 @@ class Scale:
     sparse: bool
 
     def __call__(self, values: NDArray[Any]) -> Floats:
-        with np.errstate(all="ignore"):
-            scaled = values.astype(self.dtype)
-            for operation, operand in self.operations:
-                scaled = operation(scaled, self.dtype(operand))
+        scaled = values.astype(self.dtype)
+        for operation, operand in self.operations:
+            scaled = operation(scaled, self.dtype(operand))
         scaled = scaled.astype(np.float64)
-        if self.sparse:  # a cell that rounds to zero is still stored, so keep it apart from zero
-            scaled = np.where(scaled == 0, np.sign(values) * math.ulp(0.0), scaled)
+        if self.sparse:
+            scaled = np.where(scaled == 0, np.sign(values) * STORED_ZERO, scaled)
         return scaled
 
 
@@ -57,8 +58,8 @@ class Encode:
     """A number for each category."""
 
     categories: Mapping[Any, float]
-    blanks: tuple[float, ...]  # the number for each spelling of missing that it was fitted on
-    missing: float  # the number for a missing value, if it was fitted on none
+    blanks: tuple[tuple[Any, float], ...]  # each spelling of missing that it met, and its number
+    missing: float  # the number for a missing value, if it met none
     unseen: float
     strict: bool  # whether the original raises an error instead of giving those two
 
@@ -76,7 +77,7 @@ class Encode:
         categories = list(categories)
         numbers = range(len(categories)) if numbers is None else numbers
         pairs = list(zip(categories, numbers, strict=True))
-        blanks = tuple(number for category, number in pairs if is_missing(category))
+        blanks = tuple(pair for pair in pairs if is_missing(pair[0]))
         known = {category: number for category, number in pairs if not is_missing(category)}
         return cls(known, blanks, missing, unseen, strict)
 
@@ -84,7 +85,7 @@ class Encode:
         return bool(self.blanks) if is_missing(value) else value in self.categories
 
     def __call__(self, values: NDArray[Any]) -> Floats:
-        missing = self.blanks[0] if self.blanks else self.missing
+        missing = self.blanks[0][1] if self.blanks else self.missing
         numbers = [
             missing if is_missing(value) else self.categories.get(value, self.unseen)
             for value in values.tolist()
@@ -96,7 +97,13 @@ class Encode:
 class Codes:
     """Categories that reach the model as their own whole numbers."""
 
-    categories: Sequence[int]
+    categories: Set[float]
+
+    @classmethod
+    def around(cls, codes: Set[int], *others: float) -> Self:
+        """A model lists only the codes that it had use for, so small gaps were likely met too."""
+        gaps = range(min(max(codes, default=0), 4 * len(codes) + 64))
+        return cls({*codes, *gaps, *others})
 
     def __call__(self, values: NDArray[Any]) -> Floats:
         return np.array([math.inf if each is UNSEEN else each for each in values], np.float64)

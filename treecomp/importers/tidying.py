@@ -153,8 +153,7 @@ def _branches(folded: Folded, roots: Indices, is_categorical: Flags) -> _Branche
         left, right, last = folded.left[split], folded.right[split], last_test[split]
         cut, missing_left = folded.cut[split], folded.missing_left[split]
         least[left], most[left] = least[last], np.minimum(most[last], cut)
-        with np.errstate(over="ignore"):
-            above = np.where(cut == np.inf, np.nan, np.nextafter(cut, np.inf))
+        above = np.where(cut == np.inf, np.nan, np.nextafter(cut, np.inf))
         least[right], most[right] = np.maximum(least[last], above), most[last]
         may_miss[left], may_miss[right] = may_miss[last] & [missing_left, ~missing_left]
         pair = np.array([left, right])

@@ -17,7 +17,7 @@ from treecomp.scoring.forest_nodes import Nodes
 from treecomp.tree import LEAF, Floats, Ints
 
 MISSING = np.uint32(2**32 - 1)  # the rank of a missing number
-_TILE = 512  # rows ranked at a time, so that the passes over them stay in the nearest cache
+_TILE = 256  # rows ranked at a time, so that the passes over them stay in the nearest cache
 _BUCKETS_PER_CUT = 8
 _MAX_BUCKETS = 1 << 16
 

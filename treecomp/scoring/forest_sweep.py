@@ -21,7 +21,6 @@ from treecomp.tree import LEAF, Ints
 
 _VECTOR = 64  # bytes in a cache line, and rows in one turn of the unrolled vector loop
 _PLACES = 256
-_PLACES_IN_LARGE_TREE = 128  # below these, too few rows reach a split to repay sweeping it
 _RANKS_PER_LANE = 255
 _SETS_PER_LANE = 7  # the eighth bit would be the sign
 _LOOKUP_COST = 30  # filling a lane from a table takes as long as this many moves
@@ -60,8 +59,7 @@ class Exits:
 def tops(nodes: Nodes) -> Nodes:
     """The forest with only the splits to sweep: those that most rows reach, as many as fit."""
     is_wide = np.append(nodes.n_codes > _MAX_CODES, False)[nodes.column]
-    n_leaves = np.bincount(nodes.tree, nodes.column == LEAF)
-    if n_leaves.max() <= _PLACES and not is_wide.any():
+    if np.bincount(nodes.tree, nodes.column == LEAF).max() <= _PLACES and not is_wide.any():
         return nodes
     # No node may weigh more than its parent, whatever its row count says.
     weight = np.where(is_wide, -1.0, nodes.rows)
@@ -75,7 +73,7 @@ def tops(nodes: Nodes) -> Nodes:
     splits = splits[np.lexsort((-weight[splits], nodes.tree[splits]))]
     tree, taken = nodes.tree[splits], starts_of(nodes.n_children[splits] - 1)
     n_places = 1 + taken[1:] - taken[np.searchsorted(tree, tree)]
-    swept = splits[n_places <= np.where(n_leaves <= _PLACES, _PLACES, _PLACES_IN_LARGE_TREE)[tree]]
+    swept = splits[n_places <= _PLACES]
     column = np.full_like(nodes.column, LEAF)
     column[swept] = nodes.column[swept]
     listed = column[nodes.parent[nodes.case]] != LEAF
