@@ -16,7 +16,7 @@ CORE = {
 # anything.
 MAY_IMPORT = {
     "tables": set(),
-    "codegen": set(),
+    "codegen": {"templates"},
     "importers": set(),
     "training": {"tables"},
     "scoring": {"tables"},

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from treecomp.jit_compilers import KernelCompiler, LargeCompiler, SubroutineCompiler
+from treecomp.jit_compilers import KernelCache, KernelCompiler, LargeCompiler, SubroutineCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,8 +31,8 @@ def kernel(function: Function, pipeline: type = KernelCompiler) -> Function:
     # numba notices changes in the kernel's own file only; the name makes it see those in callees.
     function.__qualname__ += "_" + _folder_stamp(Path(function.__code__.co_filename).parent)
     compiled = numba.njit(pipeline_class=pipeline, **_OPTIONS)(function)
-    with suppress(RuntimeError, AttributeError):  # no folder is writable, or the JIT is off
-        compiled.enable_caching()
+    with suppress(RuntimeError):  # no folder is writable
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -1,11 +1,22 @@
-"""numba pipelines that halve the wait on the first run."""
+"""Changes to how numba compiles and loads kernels, which halve the wait before the first result.
+
+They reach into its private methods, and are kept together here for that reason.
+"""
 
 import gc
 from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
-from numba.core import codegen, compiler
+from numba.core import caching, codegen, compiler
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads a kernel without first importing all that numba needs in order to compile one."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
 
 
 class _SubroutineLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -38,12 +38,12 @@ def render_outputs(
     contents: dict[Path, str | bytes] = {}
     # A .c goes last, so that a .h of the same name is the one that declares it.
     for path in sorted(paths, key=lambda path: path.suffix.lower() == ".c"):
-        contents |= render_files(forest, path, **options)
+        contents |= _render(forest, path, **options)
     protect_inputs(contents, [*inputs, options.get("template")])
     return contents
 
 
-def render_files(
+def _render(
     forest: Forest, path: Path, **options: Unpack[codegen.EmitOptions]
 ) -> dict[Path, str | bytes]:
     suffix = path.suffix.lower()

@@ -3,7 +3,7 @@
 from treecomp.features import Feature
 from treecomp.tables.dataset import Dataset
 from treecomp.training.fitting import Fitted
-from treecomp.wording import counted
+from treecomp.wording import counted, quoted
 
 _MOST_LISTED = 60
 
@@ -13,10 +13,11 @@ def summarize(dataset: Dataset, fitted: Fitted) -> str:
     goal = (
         "a number" if dataset.classes is None else counted(len(dataset.classes), "class", "classes")
     )
-    width = min(max((len(feature.name) for feature in features[:_MOST_LISTED]), default=0), 40)
+    names = [quoted(feature.name)[1:-1] for feature in features[:_MOST_LISTED]]
+    width = max(map(len, names), default=0)
     lines = [
-        f'Read {counted(dataset.n_rows, "row")}. The target is "{dataset.target}": {goal}.',
-        *(f"  {feature.name:{width}}  {_kind(feature)}" for feature in features[:_MOST_LISTED]),
+        f"Read {counted(dataset.n_rows, 'row')}. The target is {quoted(dataset.target)}: {goal}.",
+        *(f"  {name:{width}}  {_kind(each)}" for name, each in zip(names, features, strict=False)),
     ]
     if rest := features[_MOST_LISTED:]:
         kinds = [feature.kind for feature in rest]
