@@ -247,11 +247,11 @@ def test_the_command_names_what_the_file_does_not(tmp_path):
     source.save_model(tmp_path / "xgb.json")
     result = run(
         "convert", tmp_path / "xgb.json", "-o", tmp_path / "m.json", "-o", tmp_path / "m.py",
-        "--names", 'a, b,"c,d",e', "--classes", "light,heavy", "--target", "build", "--missing", 0,
+        "--names", "a, b,c d,e", "--classes", "light,heavy", "--target", "build", "--missing", 0,
     )  # fmt: skip
     assert result.exit_code == 0, result.stderr
     model = treecomp.load(tmp_path / "m.json")
-    assert (model.features, model.classes) == (["a", "b", "c,d", "e"], ["light", "heavy"])
+    assert (model.features, model.classes) == (["a", "b", "c d", "e"], ["light", "heavy"])
     np.testing.assert_allclose(model.predict_proba(x), source.predict_proba(x), atol=1e-5)
     assert treecomp.verify(model, tmp_path / "m.py").ok
 

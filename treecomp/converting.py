@@ -22,6 +22,7 @@ from treecomp.importers.steps import Codes, Column
 from treecomp.importers.tidying import finished_trees
 from treecomp.model import Model
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 _HOW_TO_SAVE = (
     "treecomp reads the files of XGBoost's save_model(\"model.json\") and LightGBM's "
@@ -181,13 +182,10 @@ def _forest(
 
 
 def _summary(forest: Forest, notes: tuple[str, ...]) -> str:
-    def counted(number: int, one: str, many: str) -> str:
-        return f"{number:,} {one if number == 1 else many}"
-
     task = counted(len(forest.classes), "class", "classes") if forest.classes else "regression"
-    trees = counted(len(forest.trees), "tree", "trees")
+    trees = counted(len(forest.trees), "tree")
     leaves = counted(sum(tree.n_leaves for tree in forest.trees), "leaf", "leaves")
-    columns = counted(len(forest.features), "column", "columns")
+    columns = counted(len(forest.features), "column")
     headline = (
         f"{forest.origin}, {task}: {trees} with {leaves}, on {len(forest.used):,} of {columns}."
     )

@@ -6,13 +6,8 @@ from typing import Any
 import click
 
 from treecomp.cli.compile import emit_options
+from treecomp.cli.reading import split_names
 from treecomp.cli.writing import write_and_say
-
-
-def _listed(_: click.Context, __: click.Parameter, given: str | None) -> list[str] | None:
-    import csv
-
-    return None if given is None else next(csv.reader([given], skipinitialspace=True))
 
 
 @click.command("convert")
@@ -27,10 +22,13 @@ def _listed(_: click.Context, __: click.Parameter, given: str | None) -> list[st
     metavar="FILE",
     help="Write the model (.json) or code (.py, .c, .h, .sql, .js); repeat for more.",
 )
-@click.option("--names", metavar="A,B,...", callback=_listed, help="Name all the columns.")
+@click.option("--names", metavar="A,B,...", callback=split_names, help="Name all the columns.")
 @click.option("--target", metavar="NAME", default="target", help="Name what the model predicts.")
 @click.option(
-    "--classes", metavar="A,B,...", callback=_listed, help="Name the classes 0, 1, ... in order."
+    "--classes",
+    metavar="A,B,...",
+    callback=split_names,
+    help="Name the classes 0, 1, ... in order.",
 )
 @click.option(
     "--missing", type=float, metavar="X", help="The number that XGBoost took for missing."

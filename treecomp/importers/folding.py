@@ -135,7 +135,8 @@ def _fold_categories(
     accepted = np.ones(len(probes), np.bool_)
     made: dict[Column, NDArray[Any]] = {}  # a one-hot encoder's columns share all but a step
     for use in uses:
-        column, values = Column(use.column.raw), probes
+        column = Column(use.column.raw)
+        values: NDArray[Any] = probes
         for step in use.column.steps:
             if (column := column.then(step)) in made:
                 values = made[column]

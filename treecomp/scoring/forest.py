@@ -37,7 +37,7 @@ class ForestScorer:
         self._base = np.array(forest.combine.base)[:, None]
         self._link = LINKS.index(forest.combine.link)
         self._used = np.array(forest.used, np.int32)
-        self._places = np.arange(len(forest.used), dtype=np.int32)
+        self._in_order = np.arange(len(forest.used), dtype=np.int32)
         nodes = Nodes.of(forest)
         row_bytes = 12 * len(self._used) + 8 * len(self._base) + len(forest.trees)
         self._chunk_rows = min(max(_CHUNK_BYTES // row_bytes // 256, 1) * 256, _MAX_CHUNK_ROWS)
@@ -51,6 +51,7 @@ class ForestScorer:
         if self._sums is None:
             self._ranker, cut_rank = make_ranker(nodes, features)
             self._walk = plan_walk(nodes, exits, cut_rank, len(self._base), self._width)
+        # A row's cost, with a tree's and a column's reckoned in moves.
         self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
 
     def scores(self, cells: Cells, n_rows: int, threads: int) -> Floats:
@@ -94,7 +95,7 @@ class ForestScorer:
 
     def _sums_of(self, cells: Cells, rows: slice) -> Floats:
         """A row for each output, with a few columns to spare."""
-        n_rows, columns = rows.stop - rows.start, self._places
+        n_rows, columns = rows.stop - rows.start, self._in_order
         # A small copy gives the kernel one signature for every type and layout of input.
         if not isinstance(cells, np.ndarray):
             numbers = np.empty((n_rows, len(columns)), order="F")

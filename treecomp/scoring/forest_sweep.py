@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import int8, int32, uint64
 from numpy.typing import NDArray
 
 from treecomp.building import groups_of, starts_of
@@ -41,9 +42,9 @@ class Sweep(NamedTuple):
 
     def places(self, ranks: NDArray[np.uint32], n_rows: int) -> NDArray[np.uint8]:
         """A row for each tree."""
-        lanes = np.empty((len(self.number_lanes) + len(self.category_lanes) + 2) * _TILE, np.int8)
+        scratch = np.empty((len(self.number_lanes) + len(self.category_lanes) + 2) * _TILE, np.int8)
         places = np.empty((len(self.move_start) - 1, n_rows | 64), np.uint8)
-        _sweep(*self, ranks, n_rows, lanes, places)
+        _sweep(*self, ranks, n_rows, scratch, places)
         return places
 
 
@@ -165,7 +166,7 @@ def _assign_bits(case: Ints, by: Ints) -> tuple[NDArray[Any], ...]:
 @inlined
 def _moved(at: Any, byte: Any, move: Any) -> Any:
     source, target, mask, bound = move
-    return target if (at == source) & (np.int8(byte & mask) > bound) else at
+    return target if (at == source) & (int8(byte & mask) > bound) else at
 
 
 @kernel
@@ -178,49 +179,45 @@ def _sweep(
     moves: Any,
     ranks: Any,
     n_rows: int,
-    lanes: Any,
+    scratch: Any,
     places: Any,
 ) -> None:
-    # A vector that straddles two cache lines takes two loads. The first lane holds the places.
-    lanes = lanes[np.int64(_VECTOR - lanes.ctypes.data % _VECTOR) :]
+    # A vector that straddles two cache lines takes two loads. The places being moved come first
+    # in the same array as the lanes, which lets the compiler see that the two do not overlap.
+    memory = scratch[np.int64(_VECTOR - scratch.ctypes.data % _VECTOR) :]
+    lanes = memory[_TILE:]
     for first in range(0, n_rows, _TILE):
         n = min(_TILE, n_rows - first)
         for index in range(len(number_lanes)):
-            rank, lane = ranks[number_lanes[index, 0], first:], lanes[(index + 1) * _TILE :]
-            lowest, missing = number_lanes[index, 1], np.int8(number_lanes[index, 2])
+            rank, lane = ranks[number_lanes[index, 0], first:], lanes[index * _TILE :]
+            lowest, missing = number_lanes[index, 1], int8(number_lanes[index, 2])
             for row in range(n):
-                above = np.int32(np.int32(rank[row]) - lowest)
-                byte = np.int8(min(max(above, np.int32(0)), np.int32(_RANKS_PER_LANE)) - 128)
+                above = int32(int32(rank[row]) - lowest)
+                byte = int8(min(max(above, int32(0)), int32(_RANKS_PER_LANE)) - 128)
                 lane[row] = missing if rank[row] == MISSING else byte
         for index in range(len(category_lanes)):
-            code, lane = (
-                ranks[category_lanes[index, 0], first:],
-                lanes[(len(number_lanes) + index + 1) * _TILE :],
-            )
+            code = ranks[category_lanes[index, 0], first:]
+            lane = lanes[(len(number_lanes) + index) * _TILE :]
             lookup = lookups[category_lanes[index, 1] : category_lanes[index, 2]]
             unseen = np.uint32(len(lookup) - 1)
             for row in range(n):
                 lane[row] = lookup[min(code[row], unseen)]
 
         # Sweeping a few rows of leftover bytes is harmless, and quicker than a scalar tail.
-        padded = np.uint64((n + _VECTOR - 1) // _VECTOR * _VECTOR)
+        padded = uint64((n + _VECTOR - 1) // _VECTOR * _VECTOR)
         for tree in range(len(places)):
             for row in range(padded):
-                lanes[row] = 0
+                memory[row] = 0
             # Two moves to a pass halve the loads and stores of the places.
-            for a in range(
-                np.uint64(move_start[tree]), np.uint64(move_start[tree + 1]), np.uint64(2)
-            ):
-                b = a + np.uint64(1)
-                lane_a, lane_b = (
-                    np.uint64(move_lane[a]) * np.uint64(_TILE),
-                    np.uint64(move_lane[b]) * np.uint64(_TILE),
-                )
+            for a in range(uint64(move_start[tree]), uint64(move_start[tree + 1]), uint64(2)):
+                b = a + uint64(1)
+                lane_a = uint64(_TILE) + uint64(move_lane[a]) * uint64(_TILE)
+                lane_b = uint64(_TILE) + uint64(move_lane[b]) * uint64(_TILE)
                 move_a = moves[a, 0], moves[a, 1], moves[a, 2], moves[a, 3]
                 move_b = moves[b, 0], moves[b, 1], moves[b, 2], moves[b, 3]
                 for row in range(padded):
-                    at = _moved(lanes[row], lanes[np.uint64(_TILE) + lane_a + row], move_a)
-                    lanes[row] = _moved(at, lanes[np.uint64(_TILE) + lane_b + row], move_b)
+                    at = _moved(memory[row], memory[lane_a + row], move_a)
+                    memory[row] = _moved(at, memory[lane_b + row], move_b)
             place = places[tree, first:]
             for index in range(n):
-                place[index] = lanes[index]
+                place[index] = memory[index]

@@ -11,20 +11,20 @@ from numpy import uint32, uint64
 from numpy.typing import NDArray
 
 from treecomp.jit import inlined, kernel
-from treecomp.scoring.forest_nodes import Nodes
+from treecomp.scoring.forest_nodes import Nodes, pair
 from treecomp.scoring.forest_sweep import Exits
 from treecomp.tree import LEAF, Floats, Ints
 
 _TILE = 512
 _STEPS_BETWEEN_DROPS = 4
-_OFFSET, _CUT, _CHILD, _WRAP = range(4)
+# Where a node's column starts in the ranks, its cut's rank, its first child, and 1 if a missing
+# number goes there. A leaf is its own child, and reads the last column, whose zeros are above no
+# cut; so its cut is free to hold its place among the amounts.
+_RECORD = np.dtype([(field, np.uint32) for field in ("offset", "cut", "child", "wrap")])
 
 
 class Walk(NamedTuple):
-    # A row for each node: where its column starts in the ranks, its cut's rank, its first child,
-    # and 1 if a missing number goes there. A leaf is its own child, and reads the last column,
-    # whose zeros are above no cut; so its cut is free to hold its place among the amounts.
-    records: NDArray[np.uint32]
+    records: NDArray[np.void]
     exit_start: Ints
     exits: Ints
     amounts: Floats
@@ -36,8 +36,7 @@ class Walk(NamedTuple):
         ranks[-1, :n_rows] = 0
         scratch = np.empty((3, _TILE), np.uint32)
         _walk(
-            self.records.ravel(),
-            *self[1:],
+            *self,
             ranks.ravel(),
             ranks[:-1].size,
             places,
@@ -52,8 +51,8 @@ def plan_walk(nodes: Nodes, exits: Exits, cut_rank: Ints, n_outputs: int, width:
     leaves, splits = np.flatnonzero(nodes.column == LEAF), nodes.numeric_splits
     amounts, outputs, first_amount = _amounts(nodes, leaves, n_outputs)
     (place, *search), copies, n_records = _searches(nodes)
-    records = np.zeros((n_records, 4), np.uint32)
-    offset, cut, child, wrap = records.T
+    records = np.zeros(n_records, _RECORD)
+    offset, cut, child, wrap = (records[field] for field in ("offset", "cut", "child", "wrap"))
     wrap[splits] = nodes.fallback[splits] == nodes.first_child[splits]
     offset[splits], child[splits] = nodes.column[splits], nodes.first_child[splits]
     cut[splits] = cut_rank[splits] + wrap[splits]
@@ -89,9 +88,9 @@ def _searches(nodes: Nodes) -> tuple[NDArray[Any], NDArray[Any], int]:
     Gives the rows (place, column, first child, cut) of the comparisons, the rows (place, node) of
     the records that end a search as a copy of a child, and the number of records.
     """
-    split = nodes.parent[nodes.case].astype(np.int64)
+    split = nodes.parent[nodes.case]
     # A run starts at each listed code and, leading to the fallback, at 0 and after each such code.
-    starts = np.concatenate((split << 32 | nodes.code, split << 32 | nodes.code + 1, split << 32))
+    starts = pair(np.tile(split, 3), np.concatenate((nodes.code, nodes.code + 1, 0 * nodes.code)))
     starts, first = np.unique(starts, return_index=True)
     target = np.concatenate((nodes.case, nodes.fallback[split], nodes.fallback[split]))[first]
     changes = np.diff(target, prepend=-1) != 0
@@ -115,13 +114,10 @@ def _searches(nodes: Nodes) -> tuple[NDArray[Any], NDArray[Any], int]:
 
 
 @inlined
-def _step(records: Any, ranks: Any, row: Any, node: Any) -> Any:
+def _step(record: Any, ranks: Any, row: Any) -> Any:
     # Adding 1 wraps a missing number's rank round to zero.
-    start = uint64(node) * uint64(4)
-    rank = uint32(
-        ranks[uint64(row) + records[start + uint64(_OFFSET)]] + records[start + uint64(_WRAP)]
-    )
-    return records[start + uint64(_CHILD)] + uint32(rank > records[start + uint64(_CUT)])
+    rank = uint32(ranks[uint64(row) + record["offset"]] + record["wrap"])
+    return record["child"] + uint32(rank > record["cut"])
 
 
 @kernel
@@ -151,13 +147,13 @@ def _walk(
                 for index in range(n_live):  # finished rows drop out, with no branch
                     row, node = rows[index], at[index]
                     reached[row], rows[n_kept], at[n_kept] = node, row, node
-                    n_kept += uint64(records[uint64(node) * uint64(4)] != leaf_offset)
+                    n_kept += uint64(records[node]["offset"] != leaf_offset)
                 n_live = int(n_kept)
                 for _ in range(_STEPS_BETWEEN_DROPS):
                     for index in range(n_live):
-                        at[index] = _step(records, tile, rows[index], at[index])
+                        at[index] = _step(records[at[index]], tile, rows[index])
             for row in range(n):
-                entry, more = uint64(records[uint64(reached[row]) * uint64(4) + uint64(_CUT)]), True
+                entry, more = uint64(records[reached[row]]["cut"]), True
                 while more:
                     output = uint64(outputs[entry])
                     scores[output >> uint64(1), uint64(first + row)] += amounts[entry]
