@@ -85,9 +85,9 @@ class Word(str, enum.Enum):  # noqa: UP042 (the older form prints as "Word.RED")
     RED = "red"
 
 
-PORTABLE_VALUES = [None, math.nan, "", " ", "?", "NA", " n/a ", "nan", "None", "red", "Red", 0, 1, 2,
-    -0.0, 1.0, 2.5, 0.1, True, False, "1", "1.0", " 1 ", "01", "+1", "1e0", "1_0", "2.5", ".1", "0x1",
-    "true", "FALSE", "inf", "-Infinity", math.inf, str(2**53 + 1), "constructor"]  # fmt: skip
+PORTABLE_VALUES = [None, math.nan, "", " ", "?", "NA", " n/a ", "nan", "None", "red", "Red", 0, 1,
+    2, -0.0, 1.0, 2.5, 0.1, True, False, "1", "1.0", " 1 ", "01", "+1", "1e0", "1_0", "2.5", ".1",
+    "0x1", "true", "FALSE", "inf", "-Infinity", math.inf, str(2**53 + 1), "valueOf"]  # fmt: skip
 PYTHON_VALUES = [pd.NA, pd.NaT, np.float32("nan"), np.float32(0.1), np.float64(2.5), np.int8(1),
     np.True_, np.str_("red"), Decimal("2.5"), Word.RED, 2**53, 2**53 + 1, 10**400,
     datetime.date(2024, 5, 6)]  # fmt: skip

@@ -22,6 +22,7 @@ class Dialect:
     double: Callable[[float], str]
     quote: str = '"'
     folds_case: bool = True  # whether "a" and "A" name one column
+    longest_sum: int = 100  # of trees; a sum is as deep as it is long, and engines limit depth
 
     def name(self, name: str) -> str:
         if not name or "\0" in name or (self.quote == "`" and "${" in name):
@@ -102,7 +103,8 @@ def _sqlite_double(number: float) -> str:
 
 DIALECTS = {
     "sqlite": Dialect("SQLite", _standard_string("CHAR"), _sqlite_double),
-    "duckdb": Dialect("DuckDB", _standard_string("CHR"), _exponent_double),
+    # DuckDB's time to plan a sum grows with the square of its length.
+    "duckdb": Dialect("DuckDB", _standard_string("CHR"), _exponent_double, longest_sum=20),
     "postgres": Dialect("PostgreSQL", _postgres_string, _postgres_double, folds_case=False),
     "spark": Dialect("Spark", _spark_string, _exponent_double, quote="`"),
 }

@@ -29,6 +29,11 @@ class Input:
     mention: str  # its name, for comments
     literals: Sequence[Any]  # by code: each category, then a missing value
 
+    @property
+    def stem(self) -> str:
+        """For longer names, which need no underscore to keep clear of a keyword."""
+        return self.id.rstrip("_")
+
 
 @dataclass(frozen=True, eq=False)
 class Spelling:
@@ -66,7 +71,7 @@ def in_c(spelling: Spelling, options: Options) -> Spelling:
     def with_constants(column: Input) -> Input:
         if not column.feature.is_categorical:
             return column
-        start = f"{prefix}_{column.id.upper().rstrip('_')}"
+        start = f"{prefix}_{column.stem.upper()}"
         others = constants(start, ("missing", "unseen"))
         return replace(column, literals=constants(start, column.feature.categories) + others)
 

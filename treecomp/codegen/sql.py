@@ -15,7 +15,6 @@ from treecomp.errors import TreecompError
 from treecomp.tree import LEAF, Forest
 
 _DEEPEST = 8  # SQLite's parser gives up at about 15, and the query may sit inside another
-_TREES_A_STAGE = 100  # a sum is as deep as it is long, and SQLite and DuckDB stop at 1,000
 
 Tests = tuple[tuple[Step, bool], ...]  # each with whether it must pass, or else fail
 
@@ -79,12 +78,13 @@ class Query(Program):
         by_score: list[list[Walk]] = [[] for _ in self.base]
         for walk in self.walks:
             by_score[walk.output].append(walk)
+        step = self.dialect.longest_sum
         return [
             [
-                [clauses_of(self.splits(walk)) for walk in walks[first : first + _TREES_A_STAGE]]
+                [clauses_of(self.splits(walk)) for walk in walks[at : at + step]]
                 for walks in by_score
             ]
-            for first in range(0, max(1, *map(len, by_score)), _TREES_A_STAGE)
+            for at in range(0, max(1, *map(len, by_score)), step)
         ]
 
     def _check_distinct(self, names: list[str], verb: str) -> None:

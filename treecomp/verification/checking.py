@@ -70,7 +70,8 @@ class Verification:
             dead = self.n_leaves - self.n_reachable
             return (
                 f"{self.path} agrees with the model on {self.n_records:,} records, which cover "
-                f"{self.n_covered:,} of {self.n_reachable:,} leaves"
+                + "at least " * (self.n_covered < self.n_reachable)
+                + f"{self.n_covered:,} of {self.n_reachable:,} leaves"
                 + (f"; no record can reach {dead:,} more." if dead else ".")
             )
         lines = [f"{self.path} {self.fault}"] if self.fault else []
