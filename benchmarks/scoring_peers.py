@@ -40,6 +40,7 @@ def _onnx_session(tree, inputs, steps, threads):
         "nodes_values": np.where(cuts > nodes.threshold, np.nextafter(cuts, -np.inf), cuts),
         "nodes_truenodeids": nodes.children_left * ~is_leaf,
         "nodes_falsenodeids": nodes.children_right * ~is_leaf,
+        "nodes_missing_value_tracks_true": nodes.missing_go_to_left,
         "target_treeids": 0 * leaves,
         "target_nodeids": leaves,
         "target_ids": 0 * leaves,
@@ -66,7 +67,7 @@ def onnx_on_arrays(tree):
 
     cells = helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, tree.n_features_in_])
     predict = _onnx_session(tree, [cells], [], 1)
-    return lambda x: predict({"x": x})
+    return lambda x: predict({"x": x.astype(np.float32, copy=False)})
 
 
 def onnx_on_frames(pipeline, categorical, threads):

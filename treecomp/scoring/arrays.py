@@ -7,9 +7,11 @@ from numpy import int64, uint64
 
 from treecomp.jit import kernel
 from treecomp.scoring.packing import Array
+from treecomp.tables.table import batch_rows
 from treecomp.tree import Forest
 
 _HIGHEST_CATEGORY = 1 << 16
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class ArrayCoder:
@@ -19,7 +21,7 @@ class ArrayCoder:
         self._width = len(forest.features)
         self._reads_most = 4 * len(forest.used) >= self._width
         coded = {i: forest.features[i] for i in forest.used if forest.features[i].is_categorical}
-        self.has_codes = bool(coded)
+        self._has_codes = bool(coded)
         self._columns = np.array(list(coded), np.int64)
         self._is_uncoded = ~np.isin(np.arange(self._width), self._columns)
         self._are_flags = all(feature.categories == (0, 1) for feature in coded.values())
@@ -41,13 +43,14 @@ class ArrayCoder:
         """The rows as floats with categories as codes, or None if they must be read by column."""
         if type(rows) is not np.ndarray or rows.shape[1:] != (self._width,):
             return None
-        is_float = rows.dtype == np.float32 or rows.dtype == np.float64
-        if is_float and not self.has_codes:
+        if not self._has_codes and rows.dtype in _FLOATS:
             return rows
+        if len(rows) > batch_rows(self._width):  # too much to copy at once
+            return None
         if not (self._applies and self._reads_most and rows.dtype.kind in "biuf"):
             return None
         dtype = np.float32 if rows.itemsize <= 2 or rows.dtype == np.float32 else np.float64
-        if not self.has_codes or (
+        if not self._has_codes or (
             self._are_flags and ((rows == 0) | (rows == 1) | self._is_uncoded).all()
         ):
             return rows.astype(dtype, copy=False)

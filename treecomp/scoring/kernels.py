@@ -24,6 +24,7 @@ Array = NDArray[Any]
 
 BLOCK = 256
 GROUP = 8  # steps are unrolled by so many rows
+FETCHED_BYTES = 128  # ahead of time, for each group that steps
 _HALF, _ONE = uint64(32), uint64(1)
 _STEPS_BETWEEN_DROPS = 3
 
@@ -45,7 +46,7 @@ _prefetch = intrinsic(_prefetch_code)
 
 
 @inlined
-def _search(lists: Array, slot: Any, n_codes: int, code: int) -> Any:
+def _search(lists: Array, slot: Any, n_codes: Any, code: Any) -> Any:
     """A code's place, from 1, among those that a split lists; 0 if it is not there."""
     low, high = 1, n_codes + 1
     while low < high:
@@ -66,19 +67,20 @@ def _step(
     moves: Array,
     missing: bool | None,
     lists: Array | None,
-    ahead: int,
-    ahead_end: int,
+    next_block: Any,
+    lines: Array,
+    fetched: int,
 ) -> int:
     """Moves the live rows down a level. Gives -1 at a NaN that this walk cannot route.
 
-    Meanwhile it fetches the next block from `ahead` on, so that reading and walking overlap, and
-    gives how far it got.
+    Meanwhile it fetches more of the next block's `lines`, so that reading and walking overlap,
+    and gives how many are fetched.
     """
     for group in range((live + GROUP - 1) // GROUP):
-        if ahead < ahead_end:
-            _prefetch(ahead)
-            _prefetch(ahead + 64)
-            ahead += 128
+        if fetched < len(lines):
+            _prefetch(next_block + lines[uint64(fetched)])
+            _prefetch(next_block + lines[uint64(fetched)] + FETCHED_BYTES // 2)
+            fetched += 1
         for i in range(GROUP):
             state = states[uint64(GROUP * group + i)]
             slot, cell = uint64(uint32(state)), cells[state >> _HALF]
@@ -96,7 +98,7 @@ def _step(
                 else:
                     way += uint64(int64(abs(cell) if abs(cell) < last else last))
             states[uint64(GROUP * group + i)] = state + moves[uint64(uint32(state + way))]
-    return ahead
+    return fetched
 
 
 @kernel
@@ -106,6 +108,7 @@ def walk(
     root: int,
     cuts: Array,
     moves: Array,
+    lines: Array,
     missing: bool | None,
     lists: Array | None,
     first_leaf: int,
@@ -123,8 +126,8 @@ def walk(
     block_bytes = BLOCK * row_stride * all_cells.itemsize
     for first in range(0, len(out), BLOCK):
         cells, block_out = all_cells[first * row_stride :], out[first:]
-        ahead = int64(cells.ctypes.data) + block_bytes
-        live, ahead_end = min(BLOCK, len(out) - first), ahead + block_bytes
+        next_block, fetched = int64(cells.ctypes.data) + block_bytes, 0
+        live: Any = min(BLOCK, len(out) - first)
         for i in range(live):
             states[i], rows[i] = root + (i * row_stride << 32), i
         level, steps = 0, first_steps
@@ -134,8 +137,10 @@ def walk(
             if level + steps + 1 >= depth:
                 steps = depth - level
             for _ in range(steps):
-                ahead = _step(states, live, cells, cuts, moves, missing, lists, ahead, ahead_end)
-                if ahead < 0:
+                fetched = _step(
+                    states, live, cells, cuts, moves, missing, lists, next_block, lines, fetched
+                )
+                if fetched < 0:
                     return first
             level, steps = level + steps, _STEPS_BETWEEN_DROPS
             if level == depth:

@@ -19,7 +19,7 @@ from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.pipeline import stream_threads
 from treecomp.tables.sources import whole
-from treecomp.tables.table import BATCH_CELLS, Batch, Pending, Table, counted, quoted
+from treecomp.tables.table import Batch, Pending, Table, counted, quoted
 from treecomp.threads import thread_count
 from treecomp.tree import LEAF, Forest, Unknown
 
@@ -102,16 +102,11 @@ class Predictor:
         self, score: Score, data: Any, threads: int | None, options: PredictOptions
     ) -> Array:
         n_threads = thread_count(threads)
+        if not options and (ready := self._arrays.ready(data)) is not None:
+            return score(ready, len(ready), n_threads)
         tally = UnseenTally(self.forest, options.pop("unknown", None))
         if isinstance(data, Dataset):
             return score(data.columns, data.n_rows, n_threads)
-        if type(data) is np.ndarray and not options:
-            is_free = (
-                data.dtype.kind == "f" and data.itemsize in (4, 8) and not self._arrays.has_codes
-            )
-            ready = self._arrays.ready(data) if is_free or data.size <= BATCH_CELLS else None
-            if ready is not None:
-                return score(ready, len(ready), n_threads)
         with self.binder.open(data, options, is_streamed=True) as table:
             if not table.names and not whole(table, ()).n_rows:  # an empty list has no columns
                 return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
@@ -155,10 +150,10 @@ class Predictor:
         """Class indices, or numbers."""
         if self.forest.combine:
             return self._scorer.answers(cells, n_rows, threads)
-        return self._walker.walk(cells, n_rows, self._leaf_answers, threads)
+        return self._walker.answers(cells, n_rows, self._leaf_answers, threads)
 
     def leaf_nodes(self, cells: Cells, n_rows: int, threads: int) -> Array:
-        return self._walker.walk(cells, n_rows, self._leaves, threads)
+        return self._walker.answers(cells, n_rows, self._leaves, threads)
 
     def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Array:
         if self.forest.combine:
@@ -172,7 +167,7 @@ class Predictor:
         if self.forest.classes is None:
             return self.answers(cells, n_rows, threads)
         if self._leaf_labels is not None:
-            return self._walker.walk(cells, n_rows, self._leaf_labels, threads)
+            return self._walker.answers(cells, n_rows, self._leaf_labels, threads)
         return self.classes.take(self.answers(cells, n_rows, threads), mode="clip")
 
     @cached_property
@@ -207,7 +202,7 @@ class Predictor:
         """The labels themselves, if they are numbers that the walk can write directly."""
         if self.forest.combine or self.classes.dtype not in (np.int64, np.float64):
             return None
-        return self.classes[self._leaf_answers]  # type: ignore[no-any-return]
+        return self.classes[self._leaf_answers]
 
     @cached_property
     def _node_shares(self) -> Array | None:

@@ -1,18 +1,19 @@
 """Feeds arrays and columns to the walk of a lone tree."""
 
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from treecomp.features import Feature
-from treecomp.scoring import kernels
+from treecomp.scoring.kernels import BLOCK, FETCHED_BYTES, GROUP, walk
 from treecomp.scoring.packing import Array, pack
 from treecomp.threads import map_threads
 from treecomp.tree import Forest
 
 Cells = Array | dict[int, Array]  # a matrix with a column for each feature, or columns by index
-Layout = tuple[int, Array, Array]  # the walk's root, cuts and moves
+Layout = tuple[int, int, Array, Array, Array]  # the walk's row_stride, root, cuts, moves and lines
 
 _STAGED_BYTES = 1 << 20  # columns are copied side by side, a cache's worth at a time
 _ROWS_PER_THREAD = 20_000
@@ -22,99 +23,110 @@ _MOST_LAYOUTS = 8
 class Walker:
     def __init__(self, forest: Forest) -> None:
         self._features, self._used = forest.features, forest.used
-        self._packed = pack(forest)
-        self._layouts: dict[Any, Layout] = {}
+        self._packed = packed = pack(forest)
+        self._plan = packed.lists, packed.first_leaf, packed.first_steps, forest.tree.depth
+        self._layouts: dict[Any, Layout | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
-        self._fits_float32 = not self._has_ranges and len(self._packed.cuts) < 1 << 24
+        self._fits_float32 = not self._has_ranges and len(packed.cuts) < 1 << 24
 
     def arranged(self, by_node: Array) -> Array:
-        """Eight-byte answers for the tree's nodes, as `walk` takes them."""
-        return by_node[self._packed.owner]  # type: ignore[no-any-return]
+        """Eight-byte answers for the tree's nodes, as `answers` takes them."""
+        return by_node[self._packed.owner]
 
-    def walk(self, cells: Cells, n_rows: int, answers: Array, threads: int) -> Array:
-        out = np.empty(n_rows, answers.dtype)
-        if not self._used:
-            out[:] = answers[0]
-        elif n_rows:
-            if isinstance(cells, np.ndarray) and not self._can_read_in_place(cells):
-                cells = {index: cells[:, index] for index in self._used}
-            walk = self._walk_matrix if isinstance(cells, np.ndarray) else self._walk_columns
-            words, out_words = answers.view(np.int64), out.view(np.int64)
-            n_parts = min(threads, n_rows // _ROWS_PER_THREAD + 1)
-            parts = [
-                slice(n_rows * part // n_parts, n_rows * (part + 1) // n_parts)
-                for part in range(n_parts)
-            ]
-            map_threads(lambda part: walk(cells, part, words, out_words[part]), parts, threads)
+    def answers(self, cells: Cells, n_rows: int, answers: Array, threads: int) -> Array:
+        """The answer of each row's leaf."""
+        if answers.dtype.kind == "f":  # the kernel copies words, whatever they mean
+            return self.answers(cells, n_rows, answers.view(np.int64), threads).view(answers.dtype)
+        if not (self._used and n_rows):
+            return np.full(n_rows, answers[0])
+        out = np.empty(n_rows, np.int64)
+        if threads == 1 or n_rows < _ROWS_PER_THREAD:
+            self._fill(out, cells, answers)
+            return out
+
+        def fill(part: slice) -> None:
+            if isinstance(cells, dict):
+                self._fill(out[part], {index: cells[index][part] for index in self._used}, answers)
+            else:
+                self._fill(out[part], cells[part], answers)
+
+        n_parts = min(threads, n_rows // _ROWS_PER_THREAD + 1)
+        bounds = pairwise(n_rows * part // n_parts for part in range(n_parts + 1))
+        map_threads(fill, list(starmap(slice, bounds)), threads)
         return out
 
-    def _can_read_in_place(self, matrix: Array) -> bool:
-        row_step, column_step = matrix.strides
-        return (
-            (matrix.dtype == np.float64 or (matrix.dtype == np.float32 and self._fits_float32))
-            and not self._has_ranges
-            and matrix.flags.aligned
-            and all(step > 0 and not step % matrix.itemsize for step in matrix.strides)
-            and kernels.BLOCK * row_step + matrix.shape[1] * column_step < matrix.itemsize << 31
-        )
-
-    def _walk_matrix(self, matrix: Any, part: slice, answers: Array, out: Array) -> None:
-        row_stride, column_stride = (step // matrix.itemsize for step in matrix.strides)
-        matrix = matrix[part]
-        if matrix.flags.forc:
-            flat = matrix.ravel("K")
-        else:
-            size = (len(matrix) - 1) * row_stride + (matrix.shape[1] - 1) * column_stride + 1
-            flat = as_strided(matrix, (size,), (matrix.itemsize,))
-        self._run(flat, row_stride, self._layout(matrix.dtype, column_stride, False), answers, out)
-
-    def _walk_columns(self, columns: Any, part: slice, answers: Array, out: Array) -> None:
-        is_narrow = self._fits_float32 and all(
-            columns[index].itemsize <= 2 or columns[index].dtype == np.float32
-            for index in self._used
-        )
-        dtype = np.dtype(np.float32 if is_narrow else np.float64)
-        height = kernels.BLOCK
-        if len(out) > kernels.BLOCK:
-            height *= max(_STAGED_BYTES // dtype.itemsize // len(self._used) // kernels.BLOCK, 8)
+    def _fill(self, out: Array, cells: Cells, answers: Array) -> None:
+        if not isinstance(cells, dict):
+            flags = cells.flags
+            if flags.aligned and (layout := self._layout(cells.dtype, cells.strides, False)):
+                self._run(cells.ravel("K") if flags.forc else _span(cells), layout, answers, out)
+                return
+            cells = {index: cells[:, index] for index in self._used}
+        columns = [cells[index] for index in self._used]
+        is_narrow = all(each.itemsize <= 2 or each.dtype == np.float32 for each in columns)
+        dtype = np.dtype(np.float32 if is_narrow and self._fits_float32 else np.float64)
+        height = BLOCK
+        if len(out) > BLOCK:
+            height *= max(_STAGED_BYTES // dtype.itemsize // len(columns) // BLOCK, 8)
         # With a power of two between them, the columns would compete for the same cache sets.
-        staged = np.empty((len(self._used), height + 16), dtype)
-        layout = self._layout(dtype, height + 16, True)
+        staged = np.empty((len(columns), height + 16), dtype)
+        layout = self._layout(dtype, staged.strides[::-1], True)
+        assert layout
         for first in range(0, len(out), height):
             count = min(height, len(out) - first)
-            rows = slice(part.start + first, part.start + first + count)
-            for place, index in enumerate(self._used):
-                staged[place, :count] = columns[index][rows]
+            for place, column in enumerate(columns):
+                staged[place, :count] = column[first : first + count]
                 if self._has_ranges:
-                    _apply_range(self._features[index], staged[place, :count])
-            self._run(staged.ravel(), 1, layout, answers, out[first : first + count])
+                    _apply_range(self._features[self._used[place]], staged[place, :count])
+            self._run(staged.ravel(), layout, answers, out[first : first + count])
 
-    def _layout(self, dtype: np.dtype[Any], column_stride: int, only_used: bool) -> Layout:
-        key = dtype, column_stride, only_used
-        layout = self._layouts.get(key)
-        if layout is None:
-            places = np.arange(len(self._features))
-            if only_used:
-                places = np.searchsorted(self._used, places)
-            root, moves = self._packed.moves(places * column_stride)
-            layout = root, self._packed.cuts_as(dtype), moves
-            # Replaced whole, since other threads may be reading it.
-            kept = self._layouts if len(self._layouts) < _MOST_LAYOUTS else {}
-            self._layouts = {**kept, key: layout}
-        return layout
+    def _layout(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> Layout | None:
+        key = dtype, strides, is_staged
+        layouts = self._layouts  # replaced whole, since other threads may be reading it
+        if key not in layouts:
+            kept = layouts if len(layouts) < _MOST_LAYOUTS else {}
+            self._layouts = layouts = {**kept, key: self._lay_out(dtype, *strides, is_staged)}
+        return layouts[key]
 
-    def _run(self, flat: Array, stride: int, layout: Layout, answers: Array, out: Array) -> None:
+    def _lay_out(
+        self, dtype: np.dtype[Any], row_bytes: int, column_bytes: int, is_staged: bool
+    ) -> Layout | None:
+        """None for a matrix that the kernel cannot read where it lies."""
+        size, places = dtype.itemsize, np.arange(len(self._features))
+        if is_staged:
+            places, lines = np.searchsorted(self._used, places), places[:0]
+        elif (
+            self._has_ranges
+            or not (dtype == np.float64 or (dtype == np.float32 and self._fits_float32))
+            or min(row_bytes, column_bytes) <= 0
+            or (row_bytes | column_bytes) % size
+            or BLOCK * row_bytes + len(places) * column_bytes >= size << 32
+        ):
+            return None
+        else:
+            touched = np.add.outer(
+                np.array(self._used[:64]) * column_bytes, np.arange(BLOCK) * row_bytes
+            )
+            lines = np.unique(touched // FETCHED_BYTES) * FETCHED_BYTES
+            # A walk that reads little of the block is better off fetching only what it needs.
+            lines = lines[: (len(lines) <= BLOCK // 2 * self._packed.first_steps) * len(lines)]
+        root, moves = self._packed.moves(places * (column_bytes // size))
+        return row_bytes // size, root, self._packed.cuts_as(dtype), moves, lines
+
+    def _run(self, flat: Array, layout: Layout, answers: Array, out: Array) -> None:
         flat.setflags(write=False)  # numba would compile again for a writable array
-        packed = self._packed
-        scratch = (
-            np.empty(kernels.BLOCK + kernels.GROUP, np.uint64),
-            np.empty(kernels.BLOCK, np.uint16),
-        )
-        rest = packed.lists, packed.first_leaf, packed.first_steps, packed.tree.depth, answers
-        # The quicker walk goes as far as the first NaN.
-        done = kernels.walk(flat, stride, *layout, None, *rest, out, *scratch)
-        if done < len(out):
-            kernels.walk(flat[done * stride :], stride, *layout, True, *rest, out[done:], *scratch)
+        states, rows = np.empty(BLOCK + GROUP, np.uint64), np.empty(BLOCK, np.uint16)
+        for missing in (None, True):  # the quicker walk goes as far as the first NaN
+            done = walk(flat, *layout, missing, *self._plan, answers, out, states, rows)
+            if done == len(out):
+                return
+            flat, out = flat[done * layout[0] :], out[done:]
+
+
+def _span(matrix: Array) -> Array:
+    """All the memory from a matrix's first cell to its last, as one dimension."""
+    n_bytes = (len(matrix) - 1) * matrix.strides[0] + (matrix.shape[1] - 1) * matrix.strides[1]
+    return as_strided(matrix, (n_bytes // matrix.itemsize + 1,), (matrix.itemsize,))
 
 
 def _apply_range(feature: Feature, cells: Array) -> None:

@@ -92,12 +92,18 @@ def _from_numpy(cells: Array) -> Column:
         return cells.astype(f"{cells.dtype.kind}8[us]").astype(object)
     if cells.dtype.kind == "S":
         return cells.astype(str)
+    if cells.dtype == object and len(cells) and type(cells[0]) in _PLAIN_NUMBERS:
+        return _from_sequence(cells.tolist())
     return cells if cells.dtype.kind in "biufUO" else cells.astype(object)
 
 
 def _from_sequence(cells: Any) -> Column:
-    if len(cells) and type(cells[0]) in _PLAIN_NUMBERS and set(map(type, cells)) <= _PLAIN_NUMBERS:
-        return np.array(cells)
+    if len(cells) and (cells[0] is None or type(cells[0]) in _PLAIN_NUMBERS):
+        types = set(map(type, cells))
+        if types <= _PLAIN_NUMBERS:
+            return np.array(cells)
+        if float in types and types <= {float, type(None)}:
+            return np.array(cells, np.float64)
     return np.fromiter(cells, object, len(cells))
 
 
@@ -189,7 +195,7 @@ def filtered(column: Column, is_kept: Array) -> Column:
         return Nullable(column.values[is_kept], column.is_present[is_kept])
     if isinstance(column, Coded):
         return Coded(column.dictionary, column.indices[is_kept])
-    return column[is_kept]  # type: ignore[no-any-return]
+    return column[is_kept]
 
 
 def holds_numbers(column: Column) -> bool:

@@ -25,7 +25,7 @@ from treecomp.tables.layout import (
     is_blank,
     may_be_totals,
 )
-from treecomp.tables.numerals import decimal_marks
+from treecomp.tables.numerals import shown_mark
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.streams import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
 from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table, counted
@@ -129,8 +129,8 @@ def _find_separator(start: bytes) -> str:
 
 
 def _find_decimal(body: list[_Record], separator: str) -> str | None:
-    marks = decimal_marks({cell for record in body for cell in record.cells})
-    return marks.pop() if len(marks) == 1 and separator not in marks else None
+    mark = shown_mark(cell for record in body for cell in record.cells)
+    return None if mark == separator else mark  # a quoted "1,5" may be a list
 
 
 def _lines_above_totals(body: bytes, separator: str, mark: str) -> int | None:

@@ -1,7 +1,8 @@
 """Finds a column's distinct values, so that Python reads each of them once and not each cell."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +45,7 @@ def distinct(column: Column) -> tuple[list[Any], Array]:
             return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
         lexicon, indices = Lexicon.empty().index_text(column)
         return lexicon.words(), indices
-    if not KernelLoad.pays(len(column)) or not column.itemsize:
+    if _are_all_apart(column) or not KernelLoad.pays(len(column)) or not column.itemsize:
         return _by_dict(column.tolist())
     lexicon, indices = Lexicon.empty().index([_describe_array(column)])
     if column.dtype != object:
@@ -57,13 +58,18 @@ def distinct(column: Column) -> tuple[list[Any], Array]:
     return values, indices if len(values) == len(merged) else looked_up(merged, indices)
 
 
+def _are_all_apart(column: Array) -> bool:
+    """Whether a column of objects seems to have one for each cell."""
+    return column.dtype == object and len(set(map(id, column[:200].tolist()))) > 150
+
+
 def _by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
-    places: dict[Any, int] = {}
+    places: dict[Any, int] = defaultdict(count().__next__)
     try:
-        indices = [places.setdefault(cell, len(places)) for cell in cells]
+        indices = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
     except TypeError:
         raise NestedCells from None
-    return list(places), np.array(indices, np.int32)
+    return list(places), indices
 
 
 class NestedCells(TreecompError):

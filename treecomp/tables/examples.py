@@ -192,7 +192,8 @@ def _rest(labels: Labels, is_kept: Array) -> tuple[tuple[Category, ...] | None, 
 def _gather(
     table: Table, positions: list[int], outcomes: dict[int, Typed | str]
 ) -> tuple[tuple[Feature, ...], dict[int, Array], list[str]]:
-    features, columns, notes = [], {}, []
+    features, columns = [], {}
+    notes: list[str] = []
     left_out: dict[str, list[str]] = {}
     for index, position in enumerate(positions):
         outcome = outcomes.get(position)

@@ -13,17 +13,18 @@ import pyarrow as pa
 from treecomp.errors import TreecompError, no_such
 from treecomp.tables.columns import text_array
 from treecomp.tables.layout import HEAD_ROWS, empty_file, ends_in_totals, find_layout, is_blank
+from treecomp.tables.numerals import shown_mark
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.spelling import folded, tidied
 from treecomp.tables.streams import Block, Stream, last_line_end
-from treecomp.tables.table import BATCH_CELLS, Batch, Pending, Table, numbered_place
+from treecomp.tables.table import Batch, Pending, Table, batch_rows, numbered_place
 
 
 @contextmanager
 def _reading_as(kind: str, file: str, *faults: type[BaseException]) -> Iterator[None]:
     try:
         yield
-    except (OSError, *faults) as error:
+    except faults as error:
         raise TreecompError(f"cannot read {file} as {kind}: {error}") from error
 
 
@@ -31,7 +32,7 @@ def open_parquet(stream: Stream) -> Table:
     import pyarrow.parquet as pq
 
     file = stream.seekable_file()
-    with _reading_as("Parquet", stream.name, pa.ArrowException, UnicodeError):
+    with _reading_as("Parquet", stream.name, OSError, pa.ArrowException, UnicodeError):
         source = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
         schema, n_rows = source.schema_arrow, source.metadata.num_rows
     names = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas'
@@ -47,8 +48,8 @@ def open_parquet(stream: Stream) -> Table:
                 (first + rows.num_rows) / max(n_rows, 1),
             )
 
-        first, size = 0, max(1024, BATCH_CELLS // max(len(wanted), 8))
-        with _reading_as("Parquet", stream.name, pa.ArrowException):
+        first, size = 0, batch_rows(len(wanted))
+        with _reading_as("Parquet", stream.name, OSError, pa.ArrowException):
             for rows in source.iter_batches(size, columns=wanted or names[:1], use_threads=False):
                 yield partial(batch, rows, first)
                 first += rows.num_rows
@@ -68,6 +69,10 @@ def open_json_lines(
     keys = list(dict.fromkeys(key for _, (columns, _) in parsed for key in columns))
     if not keys:
         raise empty_file(stream.name)
+    heads = (cells[:HEAD_ROWS] for cells in parsed[0][1][0].values())
+    decimal = decimal or shown_mark(
+        cell for head in heads for cell in (head if isinstance(head, list) else head.to_pylist())
+    )
 
     def batch(block: Block, ready: tuple[dict[str, Any], int] | None = None) -> Batch:
         columns, n_rows = ready or _json_columns(stream.name, block)
@@ -158,13 +163,14 @@ def open_workbook(stream: Stream, expected: Collection[str], options: ReadOption
     from python_calamine import CalamineError, CalamineWorkbook
 
     decimal, chosen = options.get("decimal"), options.get("sheet")
-    with _reading_as("a spreadsheet", stream.name, CalamineError):
+    with _reading_as("a spreadsheet", stream.name, OSError, CalamineError):
         book = CalamineWorkbook.from_filelike(stream.seekable_file())
         if chosen is not None and chosen not in book.sheet_names:
             raise TreecompError(f"{stream.name}: {no_such('sheet', chosen, book.sheet_names)}")
         sheets = map(book.get_sheet_by_name, [chosen] if chosen else book.sheet_names)
         sheet = _likeliest_sheet(sheets, expected)
         cells = sheet.to_python()
+    decimal = decimal or shown_mark(chain.from_iterable(cells[:HEAD_ROWS]))
     texts = ([_cell_text(cell, decimal) for cell in row] for row in cells)
     top = sheet.start[0] + 1 if sheet.start else 1
     numbered = [(number, row) for number, row in enumerate(texts, top) if not is_blank(row)]

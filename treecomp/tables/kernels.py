@@ -135,7 +135,7 @@ def _look_up(
     indices: Array,
 ) -> bool:
     """Tries each cell's first slot, with no branch. Writes -1, and says so, if that fails."""
-    missed = 0
+    missed: Any = 0
     if longest <= 8:
         for i in range(count):
             length = lengths[i]
@@ -217,7 +217,7 @@ def index_words(
 
 
 @inlined
-def _short_whole(address: int, length: int) -> int:
+def _short_whole(address: int, length: int) -> Any:
     """The value of up to eight digits with no leading zero, else -1, with no loop to mispredict."""
     word = uint64(_load_64(address)) ^ uint64(0x3030303030303030)
     is_padded = (word & uint64(0xFF) == 0) & (length > 1)

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from treecomp.errors import TreecompError
 from treecomp.tables.table import (
-    BATCH_CELLS,
     Batch,
     Pending,
     Table,
+    batch_rows,
     check_width,
     counted,
     given_names,
@@ -36,7 +36,7 @@ def open_memory(data: Any, names: Sequence[str] | None = None, is_streamed: bool
     batches: list[Pending] = [partial(Batch, n_rows, column, is_whole=True)]
     if is_array and is_streamed and n_rows:
         # Column after column of a whole array would each read all of it, and copy all of it.
-        size = max(BATCH_CELLS // max(width, 1), 2048)
+        size = batch_rows(width)
         batches = [partial(_slice, data, first, size) for first in range(0, n_rows, size)]
     has_names = names is not None or not isinstance(own, int)
     return Table(known, lambda _: batches, has_names, is_array=is_array)

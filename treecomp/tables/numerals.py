@@ -63,9 +63,15 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
         if "," in cell or "." in cell:
             text = _plain_signs(cell)
             fitting = [mark for mark, numeral in _NUMERALS.items() if numeral.fullmatch(text)]
-            if len(fitting) == 1:
+            if len(fitting) == 1 and (fitting == ["."] or "," in text):  # not from an IP address
                 shown.add(fitting[0])
     return shown
+
+
+def shown_mark(cells: Iterable[object]) -> str | None:
+    """The decimal mark of a table, if the text among these cells shows just one."""
+    marks = decimal_marks({cell for cell in cells if isinstance(cell, str)})
+    return marks.pop() if len(marks) == 1 else None
 
 
 def plain_numbers(text: Text, mark: str, *, zero_padded: bool) -> Array | None:

@@ -55,7 +55,7 @@ class Stream:
     def seekable_file(self) -> BinaryIO:
         """For formats that are read from their end."""
         if self._size and self._file is self._stored:
-            return self._file  # type: ignore[no-any-return]
+            return self._file
         with reading(self.name):
             return io.BytesIO(self._file.read())
 

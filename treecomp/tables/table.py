@@ -16,7 +16,6 @@ MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
 MAX_CATEGORY_LENGTH = 1_000_000
 MAX_ROW_BYTES = 32 << 20
-BATCH_CELLS = 1 << 20
 
 
 def numbered_place(row: int) -> str:
@@ -101,6 +100,11 @@ class Table:
 def check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise TreecompError(f"the table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}")
+
+
+def batch_rows(n_columns: int) -> int:
+    """Enough rows to outweigh the cost of each column, and few enough to stay in the cache."""
+    return max((1 << 20) // max(n_columns, 8), 2048)
 
 
 def made_up_name(position: int) -> str:
