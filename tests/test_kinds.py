@@ -32,9 +32,7 @@ def frames():
     yield frame.convert_dtypes(dtype_backend="pyarrow")
     for dtype in ("string[python]", "string[pyarrow]", "category"):
         yield frame.astype({"word": dtype, "y": dtype})
-    yield frame.astype(
-        {"word": pd.CategoricalDtype(["unused", *filter(None, COLUMNS["word"][:3])])}
-    )
+    yield frame.astype({"word": pd.CategoricalDtype(["unused", *{*COLUMNS["word"]} - {None}])})
     yield pl.DataFrame(COLUMNS).cast({"word": pl.Categorical, "y": pl.Enum(["b", "a"])})
     coded = [
         part.set_column(0, "word", part["word"].dictionary_encode())
@@ -165,3 +163,14 @@ def test_many_columns_categories_and_classes():
     assert len(dataset.classes) == 1000
     wide = np.random.default_rng(0).random((50, 1000))
     assert len(read_dataset(wide, wide[:, 0] > 0.5).columns) == 1000
+
+
+@pytest.mark.parametrize(
+    "cells", [pd.cut([1, 5], 2), pd.to_timedelta([1, 2], "D"), pd.to_datetime([0, 10**9])]
+)
+def test_pandas_own_types_are_categories_as_the_reference_walk_reads_them(cells):
+    frame = pd.DataFrame({"x": cells, "y": ["a", "b"]})
+    model = treecomp.train(frame)
+    assert (
+        model.predict(frame).tolist() == [model.predict_one([cell]) for cell in cells] == ["a", "b"]
+    )

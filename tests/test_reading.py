@@ -58,6 +58,8 @@ SAVED = {
     "empty rows": "\n" + CLEAN.replace("good\n", "good\n\n  \n,,,\n , , , \n"),
     "title": "Sales, by city\n\n" + CLEAN,
     "padded title": "Sales,,,\nExported:,2024-01-31,,\n,,,\n" + CLEAN,
+    "wide title": "Sales, by city, 2024, final\n\n" + CLEAN,
+    "comments": "# a, b, c, d\n# e\n" + CLEAN,
     "group names": "Place,Figures,,\n" + CLEAN,
     "separator line": "sep=;\n" + text(";"),
     "fence": f"```csv\n{CLEAN}```\n",
@@ -249,8 +251,15 @@ def test_a_published_table_gives_the_tree_of_its_cleaned_copy(name, separator, h
     path = public("as-published", name)
     cleaned = pd.read_csv(
         path, sep=separator, header=0 if has_header else None, skipinitialspace=True,
-        na_values="?", float_precision="round_trip",
+        na_values="?",
     ).add_prefix("" if has_header else "x")  # fmt: skip
     ours, theirs = (treecomp.train(data, target, algorithm="id3") for data in (path, cleaned))
     assert ours.n_leaves > 1
     assert ours.show() == theirs.show()
+
+
+def test_a_sheets_text_cells_show_its_decimal_mark(tmp_path):
+    need_module("openpyxl")
+    cells = {"price": ["1.234,5", 7.25], "count": ["2.068", "12"], "y": ["a", "b"]}
+    pd.DataFrame(cells).to_excel(tmp_path / "t.xlsx", index=False)
+    assert content(read_dataset(tmp_path / "t.xlsx"))[1] == {0: [1234.5, 7.25], 1: [2068, 12]}

@@ -89,7 +89,7 @@ def pack(forest: Forest) -> Packed:
 
 
 def _first_steps(tree: Tree) -> int:
-    """The depth by which half of the training rows had reached their leaves."""
+    """The depth by which two fifths of the training rows had reached their leaves."""
     weights = np.where(tree.feature == LEAF, tree.rows if tree.rows[0] else 1.0, 0.0)
     finished = np.cumsum(np.add.reduceat(weights, [level.start for level in tree.levels]))
-    return max(1, int(np.searchsorted(finished, finished[-1] / 2)))
+    return max(1, int(np.searchsorted(finished, 0.4 * finished[-1])))

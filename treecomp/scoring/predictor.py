@@ -19,9 +19,10 @@ from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.pipeline import stream_threads
 from treecomp.tables.sources import whole
-from treecomp.tables.table import Batch, Pending, Table, counted, quoted
+from treecomp.tables.table import Batch, Pending, Table
 from treecomp.threads import thread_count
 from treecomp.tree import LEAF, Forest, Unknown
+from treecomp.wording import counted, quoted
 
 if TYPE_CHECKING:
     from treecomp.scoring.forest import ForestScorer

@@ -15,9 +15,10 @@ from treecomp.scoring.walker import Cells
 from treecomp.scoring.writing import Picked, Results, open_writer
 from treecomp.tables.columns import text_array, to_arrow
 from treecomp.tables.options import ReadOptions
-from treecomp.tables.table import Batch, Table, counted
+from treecomp.tables.table import Batch, Table
 from treecomp.threads import thread_count
 from treecomp.tree import Unknown
+from treecomp.wording import counted
 
 
 @dataclass(frozen=True)

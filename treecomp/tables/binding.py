@@ -28,9 +28,10 @@ from treecomp.tables.numerals import typed_number
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.sources import open_table, whole
 from treecomp.tables.spelling import MISSING_WORDS, tidied, word_key
-from treecomp.tables.table import Batch, Table, counted
+from treecomp.tables.table import Batch, Table
 from treecomp.threads import map_threads, thread_count
 from treecomp.tree import Forest
+from treecomp.wording import counted
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from treecomp.tables.cells import Cells
 from treecomp.tables.columns import Array
 from treecomp.tables.numerals import is_numeral, is_zero_padded, typed_number
 from treecomp.tables.spelling import MISSING_WORDS, tidied, word_key
-from treecomp.tables.table import MAX_CATEGORY_LENGTH, quoted
+from treecomp.tables.table import MAX_CATEGORY_LENGTH
+from treecomp.wording import quoted
 
 _WHOLE = re.compile(r"(-?[0-9]{1,100})(?:[.,]0*)?")
 _EXAMPLES = 3

@@ -13,7 +13,8 @@ from treecomp.features import Feature
 from treecomp.tables.columns import Array, Coded, Column, Nullable, Text, as_floats, holds_numbers
 from treecomp.tables.distinct import NestedCells, distinct, looked_up
 from treecomp.tables.numerals import decimal_marks, is_numeral, plain_numbers, typed_number
-from treecomp.tables.table import Table, quoted
+from treecomp.tables.table import Table
+from treecomp.wording import quoted
 
 _ANY_NUMBERS = Feature("")
 

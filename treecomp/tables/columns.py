@@ -20,6 +20,7 @@ _NUMBER_TYPES = {
     pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
     for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
+_PANDAS_OWN = {"IntervalArray", "PeriodArray", "TimedeltaArray"}
 _PLAIN_NUMBERS = {int, float, np.int64, np.float64}
 
 
@@ -89,7 +90,8 @@ def _from_numpy(cells: Array) -> Column:
             return _from_sequence(cells.tolist())
         cells = np.asarray(cells).reshape(-1)
     if cells.dtype.kind in "Mm":
-        return cells.astype(f"{cells.dtype.kind}8[us]").astype(object)
+        times, indices = np.unique(cells.astype(f"{cells.dtype.kind}8[us]"), return_inverse=True)
+        return Coded(times.astype(object), indices)
     if cells.dtype.kind == "S":
         return cells.astype(str)
     if cells.dtype == object and len(cells) and type(cells[0]) in _PLAIN_NUMBERS:
@@ -108,7 +110,9 @@ def _from_sequence(cells: Any) -> Column:
 
 
 def _from_pandas(cells: Any) -> Column:
-    if getattr(cells, "ndim", 1) == 2 or isinstance(cells.dtype, np.dtype):
+    if type(getattr(cells, "array", cells)).__name__ in _PANDAS_OWN:
+        return _from_numpy(np.asarray(cells.astype(object)))  # which are spelled as pandas does
+    if cells.ndim == 2 or isinstance(cells.dtype, np.dtype):
         return _from_numpy(np.asarray(cells))
     cells = getattr(cells, "array", cells)
     if hasattr(cells, "__arrow_array__") and getattr(cells.dtype, "storage", "") != "python":
@@ -139,14 +143,9 @@ def _from_arrow(chunks: list[pa.Array]) -> Column:
     if pa.types.is_decimal(kind):  # by way of text, which rounds as float() does
         return _from_arrow([chunk.cast(pa.string()).cast(pa.float64()) for chunk in chunks])
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        return _from_sequence_of_repeats(pa.chunked_array(chunks))
+        coded = pa.chunked_array(chunks).combine_chunks().dictionary_encode(null_encoding="encode")
+        return Coded(np.fromiter(coded.dictionary.to_pylist(), object), _values(coded.indices))
     return _from_sequence([cell for chunk in chunks for cell in chunk.to_pylist()])
-
-
-def _from_sequence_of_repeats(cells: pa.ChunkedArray) -> Array:
-    """Makes an object for each distinct value only."""
-    encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-    return np.fromiter(encoded.dictionary.to_pylist(), object)[_values(encoded.indices)]
 
 
 def _values(chunk: pa.Array) -> Array:

@@ -28,7 +28,8 @@ from treecomp.tables.layout import (
 from treecomp.tables.numerals import shown_mark
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.streams import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
-from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table, counted
+from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table
+from treecomp.wording import counted
 
 _SEPARATORS = ",;\t|"
 _HEAD_CELLS = 20_000
@@ -45,14 +46,7 @@ class _Record:
 def open_delimited(
     stream: Stream, pieces: Iterator[bytes], expected: Collection[str], options: ReadOptions
 ) -> Table:
-    start = next(pieces, b"")
-    while len(start) <= MAX_ROW_BYTES and (more := next(pieces, None)) is not None:
-        start += more
-        if count_lines(start) > 3:
-            break
-    else:
-        more = None if len(start) <= MAX_ROW_BYTES else b""
-    is_whole = more is None
+    start, is_whole = _first_lines(pieces)
     if b"\0" in start[:2]:
         raise stream.undecodable(options.get("encoding"))
     separator = options.get("separator") or _find_separator(start)
@@ -63,7 +57,8 @@ def open_delimited(
         raise TreecompError(
             f"{stream.name}: the first row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
         )
-    layout = find_layout([record.cells for record in head], expected, options)
+    gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].last_line + 1}
+    layout = find_layout([record.cells for record in head], gaps, expected, options)
     decimal = options.get("decimal") or _find_decimal(head[layout.first_row :], separator)
     n_above = head[layout.first_row - 1].last_line + 1 if layout.first_row else 0
     body, notes = start[_line_offset(start, n_above) :], list(layout.notes)
@@ -73,12 +68,22 @@ def open_delimited(
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
         parser = _Parser(stream.name, separator, layout, positions)
-        halves = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
-        for block in stream.blocks(chain(halves, pieces), parser.rows_end, n_above + 1):
+        early = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
+        for block in stream.blocks(chain(early, pieces), parser.rows_end, n_above + 1):
             parser.check_closed(block)
             yield partial(parser.parse, block)
 
     return Table(layout.names, batches, layout.has_names, stream.name, True, decimal, notes=notes)
+
+
+def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
+    """Enough text to judge the layout by, and whether it is the whole file."""
+    start = next(pieces, b"")
+    for more in pieces:
+        start += more
+        if count_lines(start) > 3 or len(start) > MAX_ROW_BYTES:
+            return start, False
+    return start, True
 
 
 def _lines(text: bytes | bytearray) -> io.TextIOWrapper:

@@ -1,6 +1,8 @@
 """Finds a column's distinct values, so that Python reads each of them once and not each cell."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from typing import Any, Self
@@ -14,6 +16,7 @@ from treecomp.tables import kernels
 from treecomp.tables.columns import Array, Coded, Column, Nullable, Text, text_array
 
 _FEW_CELLS = 32  # up to here Python is as quick as a kernel
+_FEW_OBJECTS = 500  # and up to here, if the cells need not be decoded
 _LAYOUTS = {pa.string().id: kernels.OFFSETS_32, pa.large_string().id: kernels.OFFSETS_64}
 _NO_END = np.iinfo(np.int64).max
 
@@ -42,10 +45,11 @@ def distinct(column: Column) -> tuple[list[Any], Array]:
         return [*values, None], np.where(column.is_present, indices, len(values))
     if isinstance(column, Text):
         if not KernelLoad.pays(len(column)):
-            return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
+            with _decoding():
+                return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
         lexicon, indices = Lexicon.empty().index_text(column)
         return lexicon.words(), indices
-    if _are_all_apart(column) or not KernelLoad.pays(len(column)) or not column.itemsize:
+    if len(column) <= _FEW_OBJECTS or _are_all_apart(column) or not KernelLoad.pays(len(column)):
         return _by_dict(column.tolist())
     lexicon, indices = Lexicon.empty().index([_describe_array(column)])
     if column.dtype != object:
@@ -72,9 +76,8 @@ def _by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
     return list(places), indices
 
 
-class NestedCells(TreecompError):
-    def __init__(self) -> None:
-        super().__init__("a column holds lists or other collections, not single values")
+class NestedCells(TypeError):
+    """Cells that are lists or other collections."""
 
 
 def looked_up(entries: Array, indices: Array) -> Array:
@@ -167,7 +170,13 @@ class Lexicon:
         starts = self.starts[first : self.n_words + 1]
         pool = self.pool[starts[0] : starts[-1]].tobytes()
         bounds = pairwise((starts - starts[0]).tolist())
-        try:
+        with _decoding():
             return [pool[start:end].decode() for start, end in bounds]
-        except UnicodeError:
-            raise TreecompError("a column of text holds bytes that are not UTF-8") from None
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise TreecompError("a column of text holds bytes that are not UTF-8") from None

@@ -9,9 +9,15 @@ import numpy as np
 from treecomp.errors import TreecompError, no_such
 from treecomp.features import Category, Feature
 from treecomp.tables.cells import Cells
-from treecomp.tables.columns import Array, filtered
+from treecomp.tables.columns import Array, as_floats, filtered
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.kinds import Declared, Typed, read_feature, why_misleading
+from treecomp.tables.kinds import (
+    Declared,
+    Typed,
+    are_plainly_measures,
+    read_feature,
+    why_misleading,
+)
 from treecomp.tables.labels import (
     Labels,
     check_has_rows,
@@ -25,8 +31,9 @@ from treecomp.tables.labels import (
 )
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.sources import open_table, whole
-from treecomp.tables.table import Table, counted
+from treecomp.tables.table import Table, is_made_up
 from treecomp.threads import map_threads, thread_count
+from treecomp.wording import counted
 
 Names = Iterable[Any] | str | None
 
@@ -51,7 +58,8 @@ def read_dataset(
     if task not in ("classify", "regress"):
         raise no_such("task", task, ("classify", "regress"))
     n_threads = thread_count(threads)
-    with open_table(data, options) as table:
+    is_own_name = isinstance(target, str) and not is_made_up(target)
+    with open_table(data, options, [target] * is_own_name) as table:
         if not table.names:
             raise table.refusal("the table is empty: it has no columns")
         weights_at = table.position(weights) if is_name(weights) else None
@@ -94,11 +102,18 @@ def read_dataset(
     is_all_kept = bool(is_kept.all())
 
     def read_one(position: int) -> Typed | str:
+        if (
+            is_all_kept
+            and position not in kinds
+            and are_plainly_measures(raw := rows.column(position))
+        ):
+            return Typed(Feature(table.names[position]), as_floats(raw))
         cells = table_cells(table, rows, position)
+        is_screened = screen and position not in named and len(read) > 1
         cells = cells if is_all_kept else _kept(cells, is_kept)
-        typed = read_feature(cells, kinds.get(position))
-        if screen and position not in named and len(read) > 1:
-            return why_misleading(cells, typed, rows.n_rows) or typed
+        typed = read_feature(cells, kinds.get(position), is_screened)
+        if is_screened and isinstance(typed, Typed):
+            return why_misleading(typed, rows.n_rows) or typed
         return typed
 
     outcomes = map_threads(read_one, read, n_threads if rows.n_rows >= _THREADED_ROWS else 1)

@@ -176,7 +176,9 @@ def open_workbook(stream: Stream, expected: Collection[str], options: ReadOption
     numbered = [(number, row) for number, row in enumerate(texts, top) if not is_blank(row)]
     if not numbered:
         raise empty_file(stream.name)
-    layout = find_layout([row for _, row in numbered[:HEAD_ROWS]], expected, options)
+    head = numbered[:HEAD_ROWS]
+    gaps = {at for at in range(1, len(head)) if head[at][0] > head[at - 1][0] + 1}
+    layout = find_layout([row for _, row in head], gaps, expected, options)
     numbers = [number for number, _ in numbered[layout.first_row :]]
     rows, notes = [row for _, row in numbered[layout.first_row :]], list(layout.notes)
     if chosen is None and len(book.sheet_names) > 1:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treecomp.features import Feature, is_missing
+from treecomp.features import MISSING_NUMBER_WORDS, Feature, is_missing
 from treecomp.tables.categories import Categories, find_categories
 from treecomp.tables.cells import Cells
 from treecomp.tables.columns import Array, Coded, Nullable, holds_numbers
@@ -38,20 +38,31 @@ class Typed:
     notes: tuple[str, ...] = ()
 
 
-def read_feature(cells: Cells, declared: Declared) -> Typed:
+def read_feature(cells: Cells, declared: Declared, drop_dates: bool) -> Typed | str:
+    """The typed column, or else why it is left out."""
     if declared == "numeric":
         return Typed(Feature(cells.name), cells.numbers())
-    if declared == "categorical" or isinstance(cells.column, Coded):
-        return _categorical(cells, find_categories(cells))
-    numbers = cells.quick_numbers(zero_padded=False)
-    notes: tuple[str, ...] = ()
+    numbers = None if declared else cells.quick_numbers(zero_padded=False)
     if numbers is None:
+        if drop_dates and _holds_dates(cells):
+            return "it holds dates"
+        if declared or isinstance(cells.column, Coded):
+            return _categorical(cells, find_categories(cells))
         is_numeric, notes = _spells_numbers(cells)
         if not is_numeric:
             return _categorical(cells, find_categories(cells), notes)
         numbers = cells.numbers()
     flags = _flags(cells, numbers)
     return _categorical(cells, flags) if flags else Typed(Feature(cells.name), numbers)
+
+
+def are_plainly_measures(column: Any) -> bool:
+    """Whether the first cells already rule out a flag, a constant and a counter."""
+    if type(column) is not np.ndarray or column.ndim != 1 or column.dtype.kind not in "fiu":
+        return False
+    glance = column[:8].tolist()
+    seen = {cell for cell in glance if cell == cell}
+    return len(seen) > 2 and (len(seen) < len(glance) or glance[0] % 1 > 0)
 
 
 def _categorical(cells: Cells, found: Categories, notes: tuple[str, ...] = ()) -> Typed:
@@ -90,7 +101,9 @@ def _spells_numbers(cells: Cells) -> tuple[bool, tuple[str, ...]]:
     """Whether text or objects are all numbers. Refuses numbers that have a few words among them."""
     values = cells.distinct[0]
     sample = values[:: max(1, len(values) // 1000)]
-    if all(isinstance(value, str) and not any(map(str.isdigit, value[:3])) for value in sample):
+    if all(
+        isinstance(value, str) and not any(map(str.isdigit, value.lstrip()[:3])) for value in sample
+    ):
         return False, ()
     if any(isinstance(value, str) and is_zero_padded(value) for value in values):
         return False, ()
@@ -121,7 +134,7 @@ def _spells_numbers(cells: Cells) -> tuple[bool, tuple[str, ...]]:
 def _refuse_amounts(cells: Cells, sample: list[Any]) -> None:
     """As categories, prices and measures would make a tree that knows only the amounts it saw."""
     words = [value.strip() for value in sample if isinstance(value, str)]
-    amounts = [_AMOUNT.fullmatch(word) for word in words if word not in ("", "?", "NA", "N/A")]
+    amounts = [_AMOUNT.fullmatch(word) for word in words if word not in MISSING_NUMBER_WORDS]
     dressed = [amount for amount in amounts if amount and (amount[1] or amount[3])]
     if len(dressed) < 2 or not all(amount and is_numeral(amount[2]) for amount in amounts):
         return
@@ -140,14 +153,14 @@ def _refuse_amounts(cells: Cells, sample: list[Any]) -> None:
         )
 
 
-def holds_dates(cells: Cells) -> bool:
+def _holds_dates(cells: Cells) -> bool:
     if holds_numbers(cells.column):
         return False
     present = (value for value in cells.distinct[0] if not is_missing(value))
     found = False
     for value in present:
         if isinstance(value, str):
-            if value.strip().upper() in ("", "?", "NA", "N/A"):
+            if value.strip().upper() in MISSING_NUMBER_WORDS:
                 continue
             if not _DATE.fullmatch(value.strip()):
                 return False
@@ -157,7 +170,7 @@ def holds_dates(cells: Cells) -> bool:
     return found
 
 
-def why_misleading(cells: Cells, typed: Typed, n_rows_read: int) -> str | None:
+def why_misleading(typed: Typed, n_rows_read: int) -> str | None:
     """Why a column is better left out, if it is."""
     values, n_categories = typed.values, len(typed.feature.categories)
     if not typed.feature.is_categorical:
@@ -166,11 +179,7 @@ def why_misleading(cells: Cells, typed: Typed, n_rows_read: int) -> str | None:
         return "it is empty"
     if n_categories == 1 and not values.any():
         return "it is constant"
-    if typed.feature.is_numbered:
-        return None
-    if holds_dates(cells):
-        return "it holds dates"
-    if n_categories >= _NEARLY_ALL * _ENOUGH_ROWS:
+    if not typed.feature.is_numbered and n_categories >= _NEARLY_ALL * _ENOUGH_ROWS:
         n_present = np.count_nonzero(values != n_categories)
         if n_present >= _ENOUGH_ROWS and n_categories >= _NEARLY_ALL * n_present:
             return "nearly every row has its own value"

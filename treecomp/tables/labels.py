@@ -12,7 +12,8 @@ from treecomp.features import Category
 from treecomp.tables.categories import find_categories
 from treecomp.tables.cells import Cells
 from treecomp.tables.columns import Array, as_column
-from treecomp.tables.table import MAX_CLASSES, Batch, Table, counted, numbered_place
+from treecomp.tables.table import MAX_CLASSES, Batch, Table, numbered_place
+from treecomp.wording import counted
 
 _MOST_FRACTIONS = 20  # grades and ratings are classes; more distinct values are a measurement
 _GIVEN = Table((), lambda _: ())

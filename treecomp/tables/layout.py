@@ -11,7 +11,8 @@ from treecomp.errors import TreecompError
 from treecomp.tables.numerals import is_numeral, typed_number
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.spelling import folded, tidied
-from treecomp.tables.table import check_width, counted, given_names, made_up_name
+from treecomp.tables.table import check_width, given_names, is_made_up, made_up_name
+from treecomp.wording import counted
 
 Row = Sequence[str]
 HEAD_ROWS = 100  # how many rows are enough to judge by
@@ -35,8 +36,13 @@ def is_blank(row: Row) -> bool:
     return not any(cell.strip() for cell in row)
 
 
-def find_layout(rows: Sequence[Row], expected: Collection[str], options: ReadOptions) -> Layout:
-    """Lays out rows that are not blank. `expected` are names that a header is likely to hold."""
+def find_layout(
+    rows: Sequence[Row], gaps: Collection[int], expected: Collection[str], options: ReadOptions
+) -> Layout:
+    """Lays out rows that are not blank, of which those in `gaps` follow a blank one.
+
+    `expected` are names that a header is likely to hold.
+    """
     check_width(max(map(len, rows)))
     rows = [[tidied(cell) for cell in row] for row in rows]
     names, has_header = options.get("names"), options.get("header")
@@ -44,10 +50,13 @@ def find_layout(rows: Sequence[Row], expected: Collection[str], options: ReadOpt
     if top is not None:
         has_header = True
     else:
-        top = _first_below_titles(rows)
+        top = _header_set_apart(rows, gaps) or _first_below_titles(rows)
     if has_header is None:
         verdict = _judge(rows[top], rows[top + 1 :])
-        wants_header = names is None and not _are_made_up(expected)
+        is_record = len(rows) == 1 and any(map(is_numeral, rows[0]))
+        wants_header = (
+            names is None and not is_record and not (expected and all(map(is_made_up, expected)))
+        )
         has_header = verdict == "header" or (verdict is None and wants_header)
     header, body = rows[top] if has_header else [], rows[top + has_header :]
 
@@ -73,10 +82,6 @@ def find_layout(rows: Sequence[Row], expected: Collection[str], options: ReadOpt
     return Layout(top + has_header, width, places, known, has_header, has_names, notes)
 
 
-def _are_made_up(names: Collection[str]) -> bool:
-    return bool(names) and all(re.fullmatch(r"x\d+", name) for name in names)
-
-
 def _filled_places(rows: Sequence[Row], width: int) -> set[int]:
     empty = set(range(width))
     for row in rows:
@@ -89,8 +94,21 @@ def _row_naming(rows: Sequence[Row], names: Collection[str]) -> int | None:
     wanted = {folded(str(name)) for name in names}
     for index, row in enumerate(rows[:_MOST_TITLES] if wanted else ()):
         if wanted <= set(map(folded, row)):
-            return index if len(wanted) > 2 or _judge(row, rows[index + 1 :]) != "data" else None
+            is_sure = index == 0 or len(wanted) > 2
+            return index if is_sure or _judge(row, rows[index + 1 :]) != "data" else None
     return None
+
+
+def _header_set_apart(rows: Sequence[Row], gaps: Collection[int]) -> int:
+    """A header that follows a blank row or a comment, under titles that are as wide as it is."""
+    for index, row in enumerate(rows[1:_MOST_TITLES], 1):
+        if (index in gaps or rows[index - 1][0].startswith("#")) and not row[0].startswith("#"):
+            below = rows[index + 1 :]
+            is_alone = all(row) and not any(map(_is_number, row)) and len(below) > index
+            is_alone = is_alone and not any(any(map(str.__eq__, row, each)) for each in below)
+            if is_alone and len(row) == len(below[0]) > 1 and _judge(row, below) == "header":
+                return index
+    return 0
 
 
 def _first_below_titles(rows: Sequence[Row]) -> int:

@@ -15,11 +15,11 @@ from treecomp.tables.table import (
     Table,
     batch_rows,
     check_width,
-    counted,
     given_names,
     made_up_name,
     numbered_place,
 )
+from treecomp.wording import counted
 
 
 def open_memory(data: Any, names: Sequence[str] | None = None, is_streamed: bool = False) -> Table:

@@ -111,6 +111,10 @@ def made_up_name(position: int) -> str:
     return f"x{position}"
 
 
+def is_made_up(name: str) -> bool:
+    return name[:1] == "x" and name[1:].isdecimal()
+
+
 def given_names(names: Sequence[str], width: int) -> list[str]:
     """The user's names. As in the textbook, the labels' column at the end may go unnamed."""
     given = [str(name) for name in names]
@@ -119,14 +123,3 @@ def given_names(names: Sequence[str], width: int) -> list[str]:
     if len(given) != width:
         raise TreecompError(f"names has {len(given)} entries, but the table has {width} columns")
     return given
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def quoted(cell: object) -> str:
-    """A cell as a message shows it: short, and with no control characters."""
-    text = str(cell)
-    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:60])
-    return f'"{shown}{"…" if len(text) > 60 else ""}"'
