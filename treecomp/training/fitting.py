@@ -32,7 +32,9 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         dataset = _with_class_weights(dataset, settings.class_weights)
     if dataset.weights is not None and not dataset.weights.max() < 1e290:
         raise TreecompError("the weights are too large to add up; scale them down")
-    threads = threads_for(dataset, thread_count(settings.threads))
+    threads = threads_for(
+        dataset, thread_count(settings.threads), 4 if settings.algorithm == "auto" else 1
+    )
     algorithm, notes = settings.algorithm, []
     if algorithm == "c4.5" and dataset.classes is None:
         raise TreecompError('algorithm "c4.5" only classifies; to regress, use "auto" or "id3"')

@@ -39,9 +39,9 @@ class Prepared:
         return replace(self, table=self.table._replace(words=np.zeros((0, 0))))
 
 
-def threads_for(dataset: Dataset, threads: int) -> int:
+def threads_for(dataset: Dataset, threads: int, n_fits: int = 1) -> int:
     """A small table is done before a thread would start."""
-    return threads if dataset.n_rows * len(dataset.columns) >= _THREADED_CELLS else 1
+    return threads if dataset.n_rows * len(dataset.columns) * n_fits >= _THREADED_CELLS else 1
 
 
 def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -> Prepared:

@@ -63,6 +63,7 @@ def by_errors(prepared: Prepared, draft: Draft, confidence: float) -> Draft:
         stack=np.zeros(n_nodes + 1, np.int64),
         errors=np.empty(n_nodes),
         leaf_errors=np.empty(n_nodes),
+        has_new_rows=np.zeros(n_nodes, np.bool_),
         trial_stack=np.empty(n_nodes + 1, np.int64),
         trial_rows=np.empty_like(draft.rows),
         trial_start=np.empty_like(draft.start),

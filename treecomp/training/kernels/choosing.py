@@ -77,14 +77,16 @@ def _search_column(
         if span == 0:
             return False, 0
         if not column.is_categorical:
+            charge = 0.0
+            if rules.is_c45:  # a cut that does not earn its charge is of no interest
+                floor = charge = node.bit * math.log2(count_cuts(table, words, least))
             before = best_sorted_cut(table, work, node, words, column.missing, least, floor, split)
-            if before > 0 and rules.is_c45:
-                split.gain -= node.bit * math.log2(count_cuts(table, words, least))
-            elif before > 0 and rules.cut_charge > 0:
+            if before > 0 and rules.cut_charge > 0:
                 gap = (words[split.position] >> table.rank_shift) - (
                     words[split.position - 1] >> table.rank_shift
                 )
-                split.gain -= rules.cut_charge * node.bit * math.log2(span / gap)
+                charge = rules.cut_charge * node.bit * math.log2(span / gap)
+            split.gain -= charge
             return True, before
         counts, first_bin = work.wide, 0
         n_groups = count_sorted(table, work, node, words, groups)

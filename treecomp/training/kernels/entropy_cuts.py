@@ -13,7 +13,7 @@ from treecomp.training.kernels.layout import N_LANES, Array, Summary, Table, Wor
 
 # In rows for each class: a block must save more than it costs to weigh up.
 _LEAST_BLOCK, _LEAST_WEIGHTED_BLOCK = 6, 2
-_LEAST_BLOCKS = 5
+_LEAST_BLOCKS = 4
 
 
 @inlined

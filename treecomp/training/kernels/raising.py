@@ -22,6 +22,7 @@ class Pruning(NamedTuple):
     stack: Array  # nodes to enter, and ~node for those to decide on
     errors: Array  # by node: the estimate for its subtree
     leaf_errors: Array  # by node: the estimate if it were a leaf
+    has_new_rows: Array  # by node: whether it was raised, or lies under one that was
     trial_stack: Array
     trial_rows: Array  # the rows that a raised branch would gain, and their ranges by node
     trial_start: Array
@@ -41,14 +42,20 @@ def prune_by_errors(
         rows = draft.rows[draft.start[node] : draft.stop[node]]
         budget -= len(rows)
         if entering:
-            estimate = _estimate(draft, estimator, router.row_bits, node, rows[:0])
+            if work.has_new_rows[node]:
+                estimate = _estimate(draft, estimator, router.row_bits, node, rows[:0])
+            else:
+                estimate = _upper_errors(draft.weight[node], draft.loss[node], estimator)
             work.errors[node] = work.leaf_errors[node] = estimate
             if draft.column[node] >= 0:
-                route(draft, router, node, draft.rows, draft.start, draft.stop)
                 work.stack[height] = ~node
                 for index in range(n_children):
                     work.stack[height + 1 + index] = first + index
-                    draft.answer[first + index] = draft.answer[node]  # settles a tied vote
+                if work.has_new_rows[node]:
+                    route(draft, router, node, draft.rows, draft.start, draft.stop)
+                    for child in range(first, first + n_children):
+                        work.has_new_rows[child] = True
+                        draft.answer[child] = draft.answer[node]  # settles a tied vote
                 height += 1 + n_children
             continue
 
@@ -67,7 +74,7 @@ def prune_by_errors(
             draft.otherwise[node] = draft.otherwise[largest]
             draft.first_child[node] = draft.first_child[largest]
             draft.n_children[node] = draft.n_children[largest]
-            work.stack[height] = node
+            work.stack[height], work.has_new_rows[node] = node, True
             height += 1
         else:
             work.errors[node] = as_tree
@@ -135,12 +142,13 @@ def _estimate(draft: Draft, estimator: Estimator, row_bits: int, node: int, gain
         draft.weight[node], draft.loss[node] = weight, weight - most
         if inherited < most:
             draft.answer[node] = winner
-    return _upper_errors(weight / estimator.unit, (weight - most) / estimator.unit, estimator)
+    return _upper_errors(float(weight), float(weight - most), estimator)
 
 
 @subroutine
-def _upper_errors(rows: float, errors: float, estimator: Estimator) -> float:
+def _upper_errors(weight: float, loss: float, estimator: Estimator) -> float:
     """The upper confidence limit on a leaf's errors: exact for none, else approximate."""
+    rows, errors = weight / estimator.unit, loss / estimator.unit
     z, at_least_one = estimator.z, max(errors, 1.0)
     upper = max(rows, at_least_one)
     if at_least_one + 0.5 < rows:
