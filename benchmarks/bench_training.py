@@ -1,5 +1,7 @@
 """Growing trees, beside scikit-learn and YDF, on the tables that the targets name."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import ydf
@@ -38,17 +40,18 @@ def ydf_fit(frame, target):
     return learner.train(frame, verbose=0)
 
 
-def fit_alike(x, y, frame=None, slack=0.03):
+def fit_alike(x, y, frame=None, encoded=None):
     """Full trees break ties differently, so they agree if each fits its training rows as well."""
-    x, y, frame = x[:20_000], np.asarray(y)[:20_000], None if frame is None else frame[:20_000]
+    some = slice(None, None, len(y) // 20_000 + 1)
+    y = np.asarray(y)[some]
 
-    def accuracy(model):
+    def accuracy(model, rows):
         if isinstance(model, ydf.GenericModel):
-            return model.evaluate(frame).accuracy
-        predicted = model.predict(x)
-        return np.mean(np.isclose(predicted, y) if y.dtype.kind == "f" else predicted == y)
+            return model.evaluate(frame[some]).accuracy
+        return np.mean(np.isclose(model.predict(rows[some]), y))
 
-    return lambda ours, theirs: accuracy(ours) >= accuracy(theirs) - slack
+    theirs = x if encoded is None else encoded
+    return lambda ours, peer: accuracy(ours, x) >= accuracy(peer, theirs) - 0.01
 
 
 def compare_full_trees(name, x, y, target=None, categorical=()):
@@ -65,9 +68,18 @@ def compare_full_trees(name, x, y, target=None, categorical=()):
     )
 
 
-def compare_on_table(table):
+def labelled(table):
+    """A frame, and its labels as codes: scikit-learn is slow to read text labels."""
     frame, spec = public_frame(table)
-    y, task, categorical = frame.pop(spec["target"]), spec["task"], spec["categorical"]
+    y = frame.pop(spec["target"])
+    return frame, y if spec["task"] == "regress" else pd.Series(pd.factorize(y)[0]), spec
+
+
+def compare_on_table(table):
+    frame, y, spec = labelled(table)
+    task, categorical = spec["task"], spec["categorical"]
+    codes = {name: pd.factorize(frame[name], sort=True)[0] for name in categorical}
+    encoded = np.asfortranarray(frame.assign(**codes), np.float32)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     cases = {
         "c4.5": ({"algorithm": "c4.5"}, 5),
@@ -80,20 +92,19 @@ def compare_on_table(table):
             name: case for name, case in cases.items() if "c4.5" not in name
         }
     for name, (options, target) in cases.items():
-        if wanted(f"{table}: {name}"):
-            # A pruned tree is meant to fit less, so it is held only to beating a constant.
-            pruned = options.get("algorithm") != "id3"
-            compare(
-                f"{table}: {name}",
-                lambda o=options: treecomp.train(frame, y, task=task, threads=1, **o),
-                {
-                    "scikit-learn": lambda o=options: sklearn_fit(
-                        frame, y, categorical, task, o.get("weights")
-                    )
-                },
-                target,
-                beats_a_constant(frame, y, task) if pruned else fit_alike(frame, y),
-            )
+        if not wanted(f"{table}: {name}"):
+            continue
+        # The default is set beside a fit with its encoding; for the rest that is done already.
+        x, to_encode = (encoded, ()) if options else (frame, categorical)
+        # A pruned tree is meant to fit less, so it is held only to beating a constant.
+        is_full = options.get("algorithm") == "id3"
+        compare(
+            f"{table}: {name}",
+            partial(treecomp.train, frame, y, task=task, threads=1, **options),
+            {"scikit-learn": partial(sklearn_fit, x, y, to_encode, task, options.get("weights"))},
+            target,
+            fit_alike(frame, y, encoded=encoded) if is_full else beats_a_constant(frame, y, task),
+        )
 
 
 def beats_a_constant(x, y, task):
@@ -136,8 +147,7 @@ def run():
     if wanted(name := "full tree, 200,000 × 20 numbers"):
         compare_full_trees(name, *numbers(200_000), target=6)
     if wanted(name := "full tree, connect-4 from strings"):
-        frame, spec = public_frame("connect-4")
-        y = frame.pop(spec["target"])
+        frame, y, spec = labelled("connect-4")
         compare_full_trees(name, frame, y, 4, spec["categorical"])
     for table in TABLES:
         compare_on_table(table)
