@@ -6,20 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from treecomp.building import arrange, starts_of
+from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels.layout import Array, Draft
 from treecomp.training.preparing import Prepared
 from treecomp.tree import LEAF, NO_LABEL, Tree
 
 
-def finish(prepared: Prepared, draft: Draft) -> Tree:
+def skeleton(prepared: Prepared, draft: Draft) -> tuple[Tree, Array, Array]:
+    """The tree with empty leaves; the rows; and the leaves in the order of their rows."""
     dataset, n_nodes = prepared.dataset, len(draft.column)
     nothing = np.zeros(n_nodes, np.int32)
     tree, order = arrange(
-        feature=np.concatenate((prepared.features, [LEAF]))[draft.column],
+        feature=np.concatenate((prepared.features, [LEAF]), dtype=np.int32)[draft.column],
         cut=draft.cut,
         otherwise=draft.otherwise,
         child_ranges=(draft.first_child, draft.n_children),
-        children=np.arange(n_nodes),
+        children=np.arange(n_nodes, dtype=np.int32),
         member_ranges=(draft.member_start[:-1], draft.member_start[1:] - draft.member_start[:-1]),
         members=draft.members,
         rows=draft.stop - draft.start,
@@ -29,9 +31,12 @@ def finish(prepared: Prepared, draft: Draft) -> Tree:
         values=(),
     )
     leaves = (tree.feature == LEAF).nonzero()[0]
-    leaves = leaves[draft.start[order[leaves]].argsort()]
-    firsts, sizes = draft.start[order[leaves]], tree.rows[leaves].astype(np.intp)
-    owners, rows = leaves.repeat(sizes), draft.rows & prepared.row_mask
+    return tree, draft.rows & prepared.row_mask, leaves[draft.start[order[leaves]].argsort()]
+
+
+def with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tree:
+    sizes = tree.rows[leaves].astype(np.intp)
+    firsts, owners = sizes.cumsum() - sizes, leaves.repeat(sizes)
     labels, weights = dataset.labels[rows], dataset.weights
     if weights is not None:
         weights = weights[rows]

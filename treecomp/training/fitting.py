@@ -11,7 +11,7 @@ from treecomp.features import Feature
 from treecomp.tables.dataset import Dataset
 from treecomp.threads import thread_count
 from treecomp.training import pruning, tuning
-from treecomp.training.finishing import finish
+from treecomp.training.finishing import skeleton, with_leaves
 from treecomp.training.growing import Advance, grow
 from treecomp.training.kernels.layout import ANY_DEPTH, Rules, Table
 from treecomp.training.preparing import prepare, threads_for
@@ -63,7 +63,6 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         rules = _c45_rules(prepared.table, rules)
 
     draft = grow(prepared, rules, threads, advance)
-    prepared = prepared.spent()
     if algorithm == "c4.5":
         draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25)
     if algorithm == "auto":
@@ -71,11 +70,13 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
     elif settings.max_leaves:
         draft = pruning.within_budget(draft, settings.max_leaves)
 
+    parts = skeleton(prepared, draft)
+    del prepared, draft  # as large as the tree itself
     forest = Forest(
         features=dataset.features,
         target=dataset.target,
         classes=dataset.classes,
-        trees=(finish(prepared, draft),),
+        trees=(with_leaves(dataset, *parts),),
         origin=algorithm,
         weighted=dataset.weights is not None,
         target_position=dataset.target_position,

@@ -37,14 +37,16 @@ _CELLS_WORTH_SHARING = 20_000
 
 
 def grow(prepared: Prepared, rules: Rules, threads: int, advance: Advance) -> Draft:
-    """The full tree. This reorders the prepared words, so they serve only once."""
-    crew = _Crew(prepared.table, rules, threads, advance)
+    """The full tree. This uses up the prepared words."""
+    crew = _Crew(prepared.take_table(), rules, threads, advance)
     with ThreadPoolExecutor(threads) as pool:
         helpers = [pool.submit(crew.work) for _ in range(threads - 1)]
         crew.work()
         for helper in helpers:
             helper.result()
-    return _draft(prepared, _joined(crew.nodes, NODE), _joined(crew.members, MEMBER))
+    rows, nodes, members = crew.table.words[0].copy(), crew.nodes, crew.members
+    del crew  # frees the words before the nodes are copied
+    return _draft(prepared, rows, _fields(nodes, NODE), _fields(members, MEMBER))
 
 
 def root_gains(prepared: Prepared) -> Array:
@@ -152,31 +154,32 @@ def _new_work(table: Table) -> Work:
     )
 
 
-def _joined(parts: list[Array], record: np.dtype[np.void]) -> Array:
-    """NumPy copies plain words several times faster than records."""
-    return np.concatenate(parts).view(record)
+def _fields(parts: list[Array], record: np.dtype[np.void]) -> dict[str, Array]:
+    """Moves records, held as plain words because those copy faster, into an array per field."""
+    records = np.concatenate(parts).view(record)
+    parts.clear()
+    return {name: records[name].copy() for name in record.names or ()}
 
 
-def _draft(prepared: Prepared, nodes: Array, members: Array) -> Draft:
-    nodes = nodes.take(nodes["key"].argsort())
-    keys, column, n_children = nodes["key"].copy(), nodes["column"].copy(), nodes["n_children"]
-    first_child = starts_of(n_children, first=1)[:-1]
+def _draft(
+    prepared: Prepared, rows: Array, nodes: dict[str, Array], members: dict[str, Array]
+) -> Draft:
+    order = nodes["key"].argsort()
+    for name, field in nodes.items():
+        nodes[name] = field[order]
+    keys = nodes.pop("key")
+    first_child = starts_of(nodes["n_children"], first=1)[:-1]
     owners = first_child[keys.searchsorted(members["parent_key"])] + members["branch"]
     claims = np.sort(owners.astype(np.int64) << 32 | members["code"])
+    cut = _cuts(prepared, nodes["column"], nodes.pop("low_row"), nodes.pop("high_row"))
     return Draft(
-        column=column,
-        cut=_cuts(prepared, column, nodes["low_row"], nodes["high_row"]),
-        otherwise=nodes["otherwise"].copy(),
+        **nodes,
+        cut=cut,
         first_child=first_child,
-        n_children=n_children.copy(),
-        member_start=starts_of(np.bincount(owners, minlength=len(nodes))),
+        member_start=starts_of(np.bincount(owners, minlength=len(keys))),
         members=claims.astype(np.int32),
         start=keys.astype(np.int32),
-        stop=nodes["stop"].copy(),
-        rows=prepared.table.words[0].copy(),
-        weight=nodes["weight"].copy(),
-        loss=nodes["loss"].copy(),
-        answer=nodes["answer"].copy(),
+        rows=rows,
     )
 
 

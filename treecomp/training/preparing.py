@@ -17,7 +17,7 @@ MAX_CATEGORIES_BY_CLASSES = 2**27
 _THREADED_CELLS = 200_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Prepared:
     dataset: Dataset
     features: Array  # the feature index of each of the table's columns
@@ -34,9 +34,10 @@ class Prepared:
         ranking.keep_rows(self.table.words, self.row_mask, is_kept.view(np.uint8), words)
         return replace(self, table=self.table._replace(words=words))
 
-    def spent(self) -> Self:
-        """Lets go of the words, the bulk of the memory, once the last tree is grown."""
-        return replace(self, table=self.table._replace(words=np.zeros((0, 0))))
+    def take_table(self) -> Table:
+        """Hands the words over for growing. They are the bulk of the memory, and serve once."""
+        table, self.table = self.table, self.table._replace(words=np.zeros((0, 0)))
+        return table
 
 
 def threads_for(dataset: Dataset, threads: int, n_fits: int = 1) -> int:
@@ -67,7 +68,7 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
         weight=weight,
         target=target,
         amount=amount,
-        xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) + 1 if unit == 1 else 0),
+        xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) + 1 if unit == 1 and n_classes else 0),
     )
     return Prepared(dataset, np.array(features, np.intp), table, target_shift)
 

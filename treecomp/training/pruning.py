@@ -26,7 +26,7 @@ def at_price(draft: Draft, size: Array, price: float) -> Draft:
 
 def price_path(draft: Draft, size: Array, held: Array, prices: Array) -> Array:
     """[0]: the `held` loss of the tree at each price; [1]: its leaves."""
-    step = max(4, _VALUES_PER_CALL // len(size))
+    step = max(1, _VALUES_PER_CALL // len(size))
     is_leaf, path = np.empty(len(size), np.bool_), []
     for first in range(0, len(prices), step):
         some = prices[first : first + step]

@@ -20,6 +20,7 @@ MIN_ROWS = 50
 _N_FOLDS = 5
 _ROWS_TO_REPEAT = 2_000  # below this one round of folds is too noisy, so there are three
 _ROWS_TO_HOLD_OUT = 20_000  # enough to choose by: a large table needs only some of its folds
+_ROWS_FOR_LONE_LEAVES = 100_000  # beyond this a leaf for each row costs too much memory
 _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bound the memory
 
 _N_PRICES = 40
@@ -48,7 +49,8 @@ def plan(prepared: Prepared, limits: Rules, max_leaves: int | None, seed: int) -
     if dataset.classes:
         ways = {"gain ratio": base._replace(by_ratio=True), "information gain": base}
     else:  # a mean of very few rows is mostly noise, unless the target has none
-        sizes = dict.fromkeys(max(limits.min_leaf, size) for size in (1.0, 8.0, 24.0))
+        fewest = max(limits.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
+        sizes = dict.fromkeys(float(max(fewest, size)) for size in (1, 8, 24))
         ways = {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
 
     folds = []
