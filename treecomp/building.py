@@ -54,35 +54,40 @@ def arrange(
     A node whose feature is LEAF loses its children, and a split its values, so pruning is one
     assignment. Nodes that the root does not reach are dropped. The links must form no cycle.
     """
-    feature, children = np.asarray(feature, np.int32), np.asarray(children, np.intp)
-    child_first = np.asarray(child_ranges[0], np.intp)
-    n_children = np.where(feature == LEAF, np.intp(0), child_ranges[1])
-    levels = [np.zeros(1, np.intp)]
-    while len(level := levels[-1]):
-        levels.append(children[spans(child_first[level], n_children[level])])
-    order = np.concatenate(levels)
+    feature = np.asarray(feature, np.int32)
+    n_children = np.where(feature == LEAF, 0, child_ranges[1])
+    order = _breadth_first(np.asarray(children, np.int32), np.asarray(child_ranges[0]), n_children)
     is_leaf = feature[order] == LEAF
 
     def picked(array: ArrayLike, dtype: type[np.generic] = np.int32) -> NDArray[Any]:
         return np.asarray(array)[order].astype(dtype, copy=False)
 
-    n_members = picked(member_ranges[1])
+    member_first, n_members = map(picked, member_ranges)
+    member_start, member_places = starts_of(n_members), spans(member_first, n_members)
     n_values = picked(value_ranges[1]) * is_leaf
-    value_places = spans(picked(value_ranges[0]), n_values)
+    value_start, value_places = starts_of(n_values), spans(picked(value_ranges[0]), n_values)
+    del member_first, n_members, n_values  # a tree may have millions of nodes
     tree = Tree(
         feature=feature[order],
         cut=np.where(is_leaf, 0.0, picked(cut, np.float64)),
         otherwise=picked(otherwise) * ~is_leaf,
         child_start=starts_of(n_children[order], first=1),
-        member_start=starts_of(n_members),
-        members=np.asarray(members, np.int32)[spans(picked(member_ranges[0]), n_members)],
+        member_start=member_start,
+        members=np.asarray(members, np.int32)[member_places],
         rows=picked(rows, np.float64),
         label=picked(label),
-        value_start=starts_of(n_values),
+        value_start=value_start,
         outputs=np.asarray(outputs, np.int32)[value_places],
         values=np.asarray(values, np.float64)[value_places],
     )
     return tree, order
+
+
+def _breadth_first(children: Ints, first: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.intp]:
+    levels = [np.zeros(1, np.intp)]
+    while len(level := levels[-1]):
+        levels.append(children[spans(first[level], sizes[level])].astype(np.intp))
+    return np.concatenate(levels)
 
 
 @dataclass(slots=True)
