@@ -3,6 +3,7 @@
 import math
 import tempfile
 import warnings
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from tests.support import (
 )
 from treecomp.features import Feature
 from treecomp.tables.binding import read_columns
+from treecomp.tree import Combine
 
 SOME_TABLES = ("abalone", "hypothyroid", "soybean", "watermelon3", "public-tables")
 ODD_FEATURES = (
@@ -121,8 +123,8 @@ def test_a_tree_too_bushy_to_nest_or_to_keep_in_one_function(back_end, tmp_path)
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_a_forest_of_many_trees(back_end, tmp_path):
-    n_trees = 210 if back_end == "spark" else 1100  # more than SQL can add up in one expression
-    model = random_model(1, regress=True, n_trees=n_trees, depth=1)
+    n_trees = 1100  # more than SQL can add up in one expression
+    model = random_model(1, regress=True, n_trees=n_trees, depth=1, features=FEATURES[:2])
     assert_agrees(model, back_end, tmp_path, sample=40)
 
 
@@ -135,3 +137,22 @@ def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
     fitted = ensemble.RandomForestClassifier(20, random_state=0).fit(x, rng.integers(3, size=120))
     model = treecomp.convert(fitted)
     assert_agrees(model, back_end, tmp_path, x, sample=500, proba=True, layout=layout)
+
+
+@pytest.mark.parametrize("back_end", [each for each in BACK_ENDS if THOROUGH or each != "spark"])
+@pytest.mark.parametrize(
+    ("classes", "combine"),
+    [
+        (None, Combine((0.25,), 3.0, "sigmoid")),
+        (None, Combine((-700.0,), 1.0, "exp")),
+        (("no", "yes"), Combine((-1.5,), 1.0, "sigmoid", -5e-324)),  # three halves tie with it
+        ((False, True), Combine((900.0,), 1.0, "sigmoid", 901.0)),
+        ((0.5, 2.0), Combine((0.0, 1.5), 3.0, "identity")),
+        ((1, 2, 3), Combine((800.0, 801.5, -800.0), 1.0, "softmax")),
+    ],
+)
+def test_every_link_at_its_ties_and_extremes(classes, combine, back_end, tmp_path):
+    forest = replace(
+        random_model(1, regress=True, n_trees=3).forest, classes=classes, combine=combine
+    )
+    assert_agrees(treecomp.Model(forest), back_end, tmp_path, proba=bool(classes))

@@ -4,10 +4,12 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -22,6 +24,8 @@ from treecomp.verification.running import BrokenFileError, call, shortened
 Result = tuple[list[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows in order
 Engine = Callable[[pa.Table, str], Result]
 
+_CLUSTER_FLAGS = ("--encoding=UTF8", "--no-locale", "--no-sync")
+_SERVER_FLAGS = ("--listen_addresses=", "--jit=off", "--fsync=off", "--logging_collector=off")
 _POSTGRES_TYPES = {"double": "float8", "float": "float4", "int64": "int8", "bool": "boolean"}
 
 
@@ -107,27 +111,23 @@ def _postgres(folder: Path) -> Iterator[Engine]:
         return list(rows[0] if rows else ()), [list(row.values()) for row in rows]
 
     try:
-        tool(
-            "initdb",
-            "-D",
-            "cluster",
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "-N",
-        )
-        server = f"-c listen_addresses='' -k '{folder}' -c jit=off -c fsync=off"
-        tool("pg_ctl", "start", "-w", "-D", "cluster", "-l", "log", "-o", server)
+        tool("initdb", "cluster", "--username=postgres", "--auth=trust", *_CLUSTER_FLAGS)
     except BrokenFileError as error:
-        raise TreecompError(f"cannot start PostgreSQL: {error}") from None
-    try:
-        yield query
-    finally:
-        tool("pg_ctl", "stop", "-w", "-D", "cluster", "-m", "immediate")
+        raise TreecompError(f"cannot set up PostgreSQL: {error}") from None
+    # A child of ours, where pg_ctl would make a daemon that outlives a kill of the process group.
+    command = [str(tools / "postgres"), "-D", "cluster", "-k", str(folder), *_SERVER_FLAGS]
+    with (
+        open(folder / "log", "wb") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **settings) as server,
+    ):
+        try:
+            while "ready to accept connections" not in (said := (folder / "log").read_text()):
+                if server.poll() is not None:
+                    raise TreecompError(f"cannot start PostgreSQL: {shortened(said)}")
+                time.sleep(0.02)
+            yield query
+        finally:
+            server.send_signal(signal.SIGQUIT)  # stops at once
 
 
 def _postgres_folder() -> Path:
