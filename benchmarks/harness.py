@@ -32,7 +32,7 @@ def wanted(name):
     return re.search(only, name) is not None
 
 
-def measure(call, budget=0.6):
+def measure(call, budget=0.6, may_compile=False):
     """The first call apart, then the best of the calls that fit the budget."""
     gc.collect()
     with suppress(OSError):
@@ -42,7 +42,7 @@ def measure(call, budget=0.6):
     peak = _memory_mb("VmHWM") - before
     later = []
     while sum(later) < budget or (len(later) < 3 and sum(later) < 2 * budget):
-        if first > 4 and later == [] and not getattr(call, "compiles", False):
+        if first > 4 and later == [] and not may_compile:
             break  # no peer's warm-up matters beside a call this long
         later.append(_timed(call)[0])
     return Timing(result, first, min(later, default=first), peak)
@@ -50,12 +50,7 @@ def measure(call, budget=0.6):
 
 def compare(name, ours, peers, target=None, agree=np.array_equal):
     """Prints one row. `agree(our result, a peer's)` must hold for every peer."""
-
-    def our_call():
-        return ours()
-
-    our_call.compiles = True
-    mine = measure(our_call)
+    mine = measure(ours, may_compile=True)
     theirs = {peer: measure(call) for peer, call in peers.items()}
     for peer, timing in theirs.items():
         if not agree(mine.result, timing.result):
