@@ -14,6 +14,7 @@ import pytest
 
 import treecomp
 from tests.support import EXAMPLES, run
+from treecomp.scoring import streaming
 from treecomp.tables import delimited, streams
 from treecomp.tables.formulas import as_text
 
@@ -37,7 +38,9 @@ def records(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
-def test_rows_come_out_in_order_with_all_that_was_asked(model):
+@pytest.mark.parametrize("result_cells", [30, 10**6])
+def test_rows_come_out_in_order_with_all_that_was_asked(model, monkeypatch, result_cells):
+    monkeypatch.setattr(streaming, "_RESULT_CELLS", result_cells)
     result = run(
         "predict", "m.json", PENGUINS, "--keep", "all", "--proba", "--rule", "--threads", 3
     )
@@ -94,6 +97,13 @@ def test_unseen_values_are_counted_by_column_or_refused(model):
     refused = run("predict", "m.json", "-", "--unknown", "error", input=typed)
     assert (refused.exit_code, refused.stdout) == (2, "")
     assert "line 3" in refused.stderr
+
+
+def test_a_quoted_empty_cell_alone_on_its_line_is_a_row(model):
+    treecomp.train({"x": [1, 2, None], "y": ["a", "b", "b"]}).save("m.json")
+    assert (
+        run("predict", "m.json", "-", input='x\n1\n""\n\n \n1\n').stdout == "prediction\na\nb\na\n"
+    )
 
 
 def test_a_header_alone_gives_a_header(model):

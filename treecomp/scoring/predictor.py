@@ -160,16 +160,16 @@ class Predictor:
         if self.forest.combine:
             return self._scorer.probabilities(cells, n_rows, threads)
         leaves = self.leaf_nodes(cells, n_rows, threads)
-        if self._node_shares is None:
+        if self.node_shares is None:
             return self._shares(leaves)
-        return self._node_shares.take(leaves, axis=0, mode="clip")
+        return self.node_shares.take(leaves, axis=0, mode="clip")
 
     def _labels(self, cells: Cells, n_rows: int, threads: int) -> Array:
         if self.forest.classes is None:
             return self.answers(cells, n_rows, threads)
         if self._leaf_labels is not None:
             return self._walker.answers(cells, n_rows, self._leaf_labels, threads)
-        return self.classes.take(self.answers(cells, n_rows, threads), mode="clip")
+        return self.classes[self.answers(cells, n_rows, threads)]
 
     @cached_property
     def classes(self) -> Array:
@@ -206,7 +206,10 @@ class Predictor:
         return self.classes[self._leaf_answers]
 
     @cached_property
-    def _node_shares(self) -> Array | None:
+    def node_shares(self) -> Array | None:
+        """Each node's probabilities, for a lone tree where they take little room."""
+        if self.forest.combine:
+            return None
         n_nodes = self.forest.tree.n_nodes
         is_small = n_nodes * len(self.classes) <= _DENSE_SHARES
         return self._shares(np.arange(n_nodes)) if is_small else None

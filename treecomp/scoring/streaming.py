@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +21,8 @@ from treecomp.tables.table import Batch, Table
 from treecomp.threads import thread_count
 from treecomp.tree import Unknown
 from treecomp.wording import counted
+
+_RESULT_CELLS = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,18 @@ class ResultColumns:
         shares = [f"proba_{each}" for each in forest.classes or ()] if proba else []
         self.names = ["prediction", *shares, *(["rule"] if rule else [])]
 
+    @cached_property
+    def _shares(self) -> list[pa.Array]:
+        return list(map(to_arrow, np.transpose(self._predictor.node_shares)))  # type: ignore[arg-type]
+
     def of(self, cells: Cells, n_rows: int, threads: int) -> Results:
         predictor = self._predictor
         answers = predictor.answers(cells, n_rows, threads)
         columns = [to_arrow(answers) if self.classes is None else Picked(self.classes, answers)]
-        if self._proba:
+        if self._proba and predictor.node_shares is not None:
+            leaves = predictor.leaf_nodes(cells, n_rows, threads)
+            columns.extend(Picked(shares, leaves) for shares in self._shares)
+        elif self._proba:
             columns.extend(map(to_arrow, predictor.probabilities(cells, n_rows, threads).T))
         if self._rules is not None:
             columns.append(Picked(self._rules, predictor.leaf_nodes(cells, n_rows, threads)))
@@ -79,16 +90,25 @@ def score_file(
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
         with open_writer(out, out_path, [*kept, *added.names], job.verbatim) as writer:
 
-            def encode(rows: Batch, cells: Cells, threads: int) -> tuple[Any, ...]:
-                results = {name: rows.column(position) for name, position in kept.items()}
-                results |= added.of(cells, rows.n_rows, threads)
-                return *writer.encode(results), rows.n_rows, rows.progress
+            def encode(rows: Batch, cells: Any, part: slice) -> tuple[Any, int]:
+                results = {name: rows.column(position)[part] for name, position in kept.items()}
+                sliced = {index: column[part] for index, column in cells.items()}
+                return writer.encode(results | added.of(sliced, part.stop - part.start, 1))
+
+            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
+                size = _RESULT_CELLS // len(added.names)
+                parts = pairwise([*range(0, rows.n_rows or 1, size), rows.n_rows])
+                pieces = (encode(rows, cells, slice(*part)) for part in parts)
+                # With many classes, results dwarf their rows; they then wait to be written.
+                return list(pieces) if rows.n_rows <= size else pieces, rows.n_rows, rows.progress
 
             n_rows, n_guarded = 0, writer.n_guarded_names
-            batches = predictor.stream(table, encode, threads, tally, list(kept.values()))
-            for content, guarded, count, share in batches:
-                writer.write(content)
-                n_rows, n_guarded = n_rows + count, n_guarded + guarded
+            batches = predictor.stream(table, finish, threads, tally, list(kept.values()))
+            for pieces, count, share in batches:
+                for content, guarded in pieces:
+                    writer.write(content)
+                    n_guarded += guarded
+                n_rows += count
                 if progress and share is not None:
                     progress(share)
     remarks = [*table.notes, f"Scored {counted(n_rows, 'row')}."]

@@ -85,7 +85,10 @@ class Walker:
         layouts = self._layouts  # replaced whole, since other threads may be reading it
         if key not in layouts:
             kept = layouts if len(layouts) < _MOST_LAYOUTS else {}
-            self._layouts = layouts = {**kept, key: self._lay_out(dtype, *strides, is_staged)}
+            self._layouts = layouts = {
+                **kept,
+                key: self._lay_out(dtype, strides[0], strides[1], is_staged),
+            }
         return layouts[key]
 
     def _lay_out(

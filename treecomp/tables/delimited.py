@@ -177,6 +177,8 @@ class _Parser:
         if _blank_rows(rows).size:  # the other columns tell an empty row from missing cells
             is_kept = np.ones(rows.num_rows, np.bool_)
             is_kept[_blank_rows(self._read(block, self.keys))] = False
+            if self.layout.width == 1:  # here "" is how a missing cell is written
+                is_kept |= np.diff(_offsets(rows.column(0).combine_chunks())) == 0
             rows = rows.filter(to_arrow(is_kept))
         first_line = block.first_line
         irregular = block if rows.num_rows != block.n_lines else None
@@ -227,6 +229,10 @@ class _Parser:
         return None
 
 
+def _offsets(text: pa.Array) -> Array:
+    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+
+
 def _blank_rows(rows: pa.Table) -> Array:
     """The rows whose cells are all empty or spaces. Few get past the first column."""
     blank = np.arange(rows.num_rows)
@@ -234,7 +240,7 @@ def _blank_rows(rows: pa.Table) -> Array:
         if not blank.size:
             break
         chunk = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
+        offsets = _offsets(chunk)
         data = np.frombuffer(chunk.buffers()[2] or b" ", np.uint8)
         ends = offsets[1:][blank]
         is_empty = ends == offsets[blank]

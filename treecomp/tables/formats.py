@@ -167,7 +167,8 @@ def open_workbook(stream: Stream, expected: Collection[str], options: ReadOption
         book = CalamineWorkbook.from_filelike(stream.seekable_file())
         if chosen is not None and chosen not in book.sheet_names:
             raise TreecompError(f"{stream.name}: {no_such('sheet', chosen, book.sheet_names)}")
-        sheets = map(book.get_sheet_by_name, [chosen] if chosen else book.sheet_names)
+        names = [chosen] if chosen else book.sheet_names
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         sheet = _likeliest_sheet(sheets, expected)
         cells = sheet.to_python()
     decimal = decimal or shown_mark(chain.from_iterable(cells[:HEAD_ROWS]))

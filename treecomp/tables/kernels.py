@@ -155,7 +155,7 @@ def _look_up(
             index = (int64(entry) - 1) | -int64(differs != 0) | (KEY_BYTES - length) >> 63
             indices[i] = index
             missed |= index
-    return missed < 0
+    return bool(missed < 0)
 
 
 @kernel
