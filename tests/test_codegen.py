@@ -125,9 +125,9 @@ def telling_models(feature):
         yield lone_model(nodes, [feature, Feature("w")], range(4))
 
 
-def outcome(predict, value, **options):
+def outcome(predict, value, w=None, **options):
     try:
-        return predict({"v": value, "w": 0}, **options)
+        return predict({"v": value, "w": w}, **options)
     except ValueError:
         return "refused"
 
@@ -141,6 +141,8 @@ def test_python_reads_raw_values_as_the_reference_walk_does(feature, unknown):
             for value in PORTABLE_VALUES + PYTHON_VALUES:
                 expected = outcome(model.predict_one, value, unknown=unknown)
                 assert outcome(predict, value) == expected, repr(value)
+                expected = outcome(model.predict_one, value, w=1, unknown=unknown)
+                assert outcome(predict, value, w=1) == expected, repr(value)
 
 
 def node(script, folder):
@@ -161,7 +163,7 @@ def test_javascript_reads_raw_values_as_the_reference_walk_does(tmp_path):
         f"""const values = [...{json.dumps(PORTABLE_VALUES)}, undefined, 1n, {2**53 + 1}n], all = [];
         for (let index = 0; index < {len(jobs)}; index++) {{
           const {{ predict }} = await import(`./m${{index}}.mjs`);
-          all.push(values.map((v) => {{ try {{ return predict({{ v, w: 0 }}); }} catch {{ return "refused"; }} }}));
+          all.push(values.map((v) => {{ try {{ return predict({{ v, w: null }}); }} catch {{ return "refused"; }} }}));
         }}
         console.log(JSON.stringify(all));""",  # noqa: E501
         tmp_path,

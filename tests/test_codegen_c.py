@@ -4,6 +4,7 @@ import math
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import treecomp
@@ -121,7 +122,7 @@ def test_an_accurate_adult_tree_fits_a_small_device(layout, flash_limit, tmp_pat
     need_tool("simavr")
     path, spec = public_table("adult")
     model = treecomp.train(path, **spec, max_leaves=16)
-    assert model.evaluate(path).accuracy >= 0.85
+    assert np.mean(model.predict(path) == pd.read_csv(path)[spec["target"]]) >= 0.85
     assert_agrees(model, "c", tmp_path, toolchain=need_tool("avr-gcc"), float32=True, layout=layout)
     output("avr-gcc", "-mmcu=atmega328p", "-std=gnu99", "-Os", "-c", "model.c", folder=tmp_path)
     lines = output("avr-size", "-A", "model.o", folder=tmp_path).splitlines()

@@ -148,9 +148,7 @@ def test_the_command_reports_the_leaves_or_a_smallest_record(tmp_path):
     path.write_text(path.read_text().replace('return "Gentoo"', 'return "Emperor"'))
     failed = run("verify", model, path, "--data", PENGUINS)
     assert failed.exit_code == 1
-    assert re.search(
-        r"For \{'flipper_length_mm': [\d.]+\}, with every other column m", failed.stdout
-    )
+    assert "For a record with every column missing" in failed.stdout
     assert "should be 'Gentoo', but the file gives a label that the model lacks" in failed.stdout
 
 

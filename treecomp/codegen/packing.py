@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from treecomp.codegen.spelling import Spelling
-from treecomp.tree import LEAF, Tree
+from treecomp.tree import LEAF, Ints, Tree
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,7 @@ def pack(trees: Sequence[Tree], spelling: Spelling) -> Tables:
         n_leaves += tree.n_leaves
         tables.roots.append(int(link[0]))
 
-        child = np.repeat(np.arange(tree.n_nodes), np.diff(tree.member_start))
-        parent = tree.parent[child]
-        is_case = child != tree.child_start[parent] + tree.otherwise[parent]
-        child, parent, codes = child[is_case], parent[is_case], tree.members[is_case]
+        parent, child, codes = routes_of(tree)
         order = np.lexsort((codes, parent))
 
         splits = np.flatnonzero(~is_leaf)
@@ -66,3 +63,11 @@ def pack(trees: Sequence[Tree], spelling: Spelling) -> Tables:
         tables.route_codes.extend(codes[order].tolist())
         tables.route_links.extend(link[child[order]].tolist())
     return tables
+
+
+def routes_of(tree: Tree) -> tuple[Ints, Ints, Ints]:
+    """The split, branch and code of each category that is tested for, as `otherwise`'s are not."""
+    child = np.repeat(np.arange(tree.n_nodes, dtype=np.int32), np.diff(tree.member_start))
+    parent = tree.parent[child]
+    is_case = child != tree.child_start[parent] + tree.otherwise[parent]
+    return parent[is_case], child[is_case], tree.members[is_case]

@@ -12,7 +12,7 @@ import numpy as np
 from treecomp.codegen import header
 from treecomp.codegen.literals import floor_float32
 from treecomp.codegen.options import Options
-from treecomp.codegen.packing import Tables, pack
+from treecomp.codegen.packing import Tables, pack, routes_of
 from treecomp.codegen.spelling import Input, Spelling, in_c, spelling_for
 from treecomp.codegen.steps import Function, Splits, Step, functions_of
 from treecomp.codegen.targets import TARGETS, Target
@@ -96,8 +96,9 @@ class Program:
         missing_code = np.array([feature.missing_code for feature in self.forest.features], np.intp)
         found: set[int] = set()
         for tree in self.forest.trees:
-            features = tree.feature[np.repeat(tree.parent, np.diff(tree.member_start))]
-            found.update(features[tree.members == missing_code[features]].tolist())
+            splits, _, codes = routes_of(tree)
+            features = tree.feature[splits]
+            found.update(features[codes == missing_code[features]].tolist())
         return {column for index, column in self.spelling.inputs.items() if index in found}
 
     @cached_property

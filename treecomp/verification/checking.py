@@ -41,10 +41,11 @@ class Mismatch:
     def __str__(self) -> str:
         given = {name: value for name, value in self.record.items() if value is not None}
         others = ", with every other column missing" if len(given) < len(self.record) else ""
+        record = f"{given}{others}" if given else "a record with every column missing"
         words = {None: "no answer", STRANGE_LABEL: STRANGE_LABEL}
         expected, found = (words.get(each, repr(each)) for each in (self.expected, self.found))
         verdict = f"the {self.what} should be {expected}, but the file gives {found}"
-        return f"For {given}{others},\n{verdict}."
+        return f"For {record},\n{verdict}."
 
 
 @dataclass(frozen=True)
