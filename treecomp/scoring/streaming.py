@@ -50,7 +50,8 @@ class ResultColumns:
 
     @cached_property
     def _shares(self) -> list[pa.Array]:
-        return list(map(to_arrow, np.transpose(self._predictor.node_shares)))  # type: ignore[arg-type]
+        by_node: Any = self._predictor.node_shares
+        return list(map(to_arrow, by_node.T))
 
     def of(self, cells: Cells, n_rows: int, threads: int) -> Results:
         predictor = self._predictor
