@@ -9,7 +9,17 @@ import pytest
 from tests.support import ROOT, random_model
 
 CORE = {
-    *("building", "checking", "cuts", "errors", "features", "files", "jit", "jit_compilers"),
+    *(
+        "arguments",
+        "building",
+        "checking",
+        "cuts",
+        "errors",
+        "features",
+        "files",
+        "jit",
+        "jit_compilers",
+    ),
     *("merging", "model_file", "textbook", "threads", "tree", "wording"),
 }
 # What each subsystem may import besides itself and the core. All else is glue, which may import

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from treecomp.errors import TreecompError, no_such
+from treecomp.arguments import check_names
+from treecomp.errors import TreecompError
 from treecomp.model import Model
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.examples import read_dataset, read_labels
@@ -95,6 +96,5 @@ def gains(data: Any, target: Any = None, **options: Unpack[TableOptions]) -> dic
 
 
 def _checked(options: Any, known: type) -> dict[str, Any]:
-    for name in options.keys() - known.__annotations__.keys():
-        raise no_such("option", name, known.__annotations__)
+    check_names(options, known)
     return {name: value for name, value in options.items() if value is not None}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from treecomp import model_file
-from treecomp.errors import TreecompError, no_such
+from treecomp.errors import TreecompError
 from treecomp.features import Category
 from treecomp.files import StrPath, read_text, write_files
 from treecomp.tree import Forest, Unknown
@@ -70,8 +70,6 @@ class Model:
 
     def predict_one(self, record: Record, unknown: Unknown = "fallback") -> Category:
         """The reference walk, which every back end agrees with."""
-        if unknown not in ("fallback", "error"):
-            raise no_such("setting of unknown", unknown, ("fallback", "error"))
         return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
 
     def emit(self, language: str = "python", **options: Unpack[EmitOptions]) -> str:

@@ -6,9 +6,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.arguments import check_names, whole_number
 from treecomp.features import Category, Feature
 from treecomp.inspection.nearest import Nearest
-from treecomp.inspection.options import check_names, whole_number
 from treecomp.model import Record
 from treecomp.tables.binding import read_columns
 from treecomp.tables.dataset import Dataset

@@ -7,10 +7,9 @@ loops abort under several Python threads.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral
 from typing import TypeVar
 
-from treecomp.errors import TreecompError
+from treecomp.arguments import whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,9 +23,7 @@ def thread_count(threads: int | None) -> int:
             if hasattr(os, "sched_getaffinity")
             else os.cpu_count() or 1
         )
-    if not isinstance(threads, Integral) or threads < 1:
-        raise TreecompError(f"threads must be a whole number from 1 up, not {threads!r}")
-    return int(threads)
+    return whole_number("threads", threads, 1)
 
 
 def map_threads(

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.arguments import refuses_unseen
 from treecomp.errors import TreecompError, no_such
 from treecomp.features import Category, Feature
 
@@ -164,17 +165,14 @@ class Forest:
     def read(self, record: Mapping[str, Any], unknown: Unknown = "fallback") -> dict[int, float]:
         """A record's number or category code for each used feature."""
         cells: dict[int, float] = {}
+        refuses = refuses_unseen(unknown)
         for index in self.used:
             feature = self.features[index]
             if feature.name not in record:
                 raise no_such("column", feature.name, record.keys())
             value = record[feature.name]
             cells[index] = feature.code(value) if feature.is_categorical else feature.number(value)
-            if (
-                unknown == "error"
-                and feature.is_categorical
-                and cells[index] == feature.unseen_code
-            ):
+            if refuses and feature.is_categorical and cells[index] == feature.unseen_code:
                 raise TreecompError(f'column "{feature.name}" holds the unseen category {value!r}')
         return cells
 

@@ -1,14 +1,16 @@
 """`treecomp compile`, and the flags that shape generated code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+from treecomp.cli.flags import stacked
 from treecomp.errors import TreecompError
 
-_FLAGS = (
+# Their keyword arguments are `EmitOptions`; None means not given.
+emit_options = stacked(
     click.option("--proba", is_flag=True, default=None, help="Also give class probabilities."),
     click.option("--rule", is_flag=True, default=None, help="Also give the rule's number."),
     click.option(
@@ -44,13 +46,6 @@ _FLAGS = (
         help="Render this Jinja template instead, whatever the output's suffix.",
     ),
 )
-
-
-def emit_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds a flag for each of `codegen.EmitOptions`. One that is not given arrives as None."""
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
 
 
 @click.command("compile")

@@ -1,27 +1,16 @@
 """The commands that learn from a table: `train` and `gains`."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from treecomp.cli.compile import emit_options
+from treecomp.cli.flags import Decorator, stacked
 from treecomp.cli.progress import progress_bar
 from treecomp.cli.reading import reading_options
 from treecomp.cli.writing import write_and_say
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _stacked(*decorators: Decorator) -> Decorator:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 def _columns(flag: str, text: str) -> Decorator:
@@ -40,7 +29,7 @@ def _class_weights(_: click.Context, __: click.Parameter, given: tuple[str, ...]
         raise click.BadParameter('give "balanced", or CLASS=WEIGHT once for each class') from None
 
 
-_table_options = _stacked(
+_table_options = stacked(
     click.option("--target", metavar="COL", help="The column to predict.  [default: the last]"),
     _columns("--categorical", 'Read a column as categories; repeat for more, or give "all".'),
     _columns("--numeric", "Read a column as numbers; repeat for more."),
@@ -50,7 +39,7 @@ _table_options = _stacked(
     click.option("--threads", type=int, metavar="N", help="Cores to use.  [default: all]"),
 )
 
-training_options = _stacked(
+training_options = stacked(
     _table_options,
     click.option(
         "--algorithm",

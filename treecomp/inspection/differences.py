@@ -9,12 +9,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError
 from treecomp.features import Category
 from treecomp.inspection.axes import shared_axes
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.options import split_options, whole_number
+from treecomp.inspection.options import split_options
 from treecomp.inspection.results import Result
 from treecomp.inspection.routing import Box
 from treecomp.inspection.wording import percent, printable, quoted, rounded, word

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError
-from treecomp.inspection.options import whole_number
 from treecomp.tables.dataset import Dataset
 
 DEFAULT_FOLDS = 5

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from treecomp.arguments import whole_number
 from treecomp.building import starts_of
 from treecomp.errors import TreecompError
-from treecomp.inspection.options import whole_number
 from treecomp.inspection.totals import add_up, leaf_values, node_weights, value_owners
 from treecomp.tree import LEAF, Forest, Tree
 from treecomp.wording import counted

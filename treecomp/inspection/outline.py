@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypedDict, Unpack
 
+from treecomp.arguments import check_names, whole_number
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.options import check_names, whole_number
 from treecomp.inspection.wording import printable
 from treecomp.tree import Forest
 

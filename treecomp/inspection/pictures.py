@@ -2,13 +2,13 @@
 
 import math
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError
 from treecomp.inspection import colours
 from treecomp.inspection.cards import Cards
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.layout import Drawing, lay_out
 from treecomp.inspection.members import require_lone
-from treecomp.inspection.options import whole_number
 from treecomp.inspection.pages import render
 from treecomp.tree import Forest
 

@@ -7,17 +7,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.options import whole_number
 from treecomp.scoring.predictor import Predictor
 from treecomp.tables.binding import Binder
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.options import ReadOptions
 from treecomp.tables.sources import read_table, whole
-from treecomp.tables.table import Batch, counted
+from treecomp.tables.table import Batch
 from treecomp.threads import thread_count
 from treecomp.tree import Forest, Ints
+from treecomp.wording import counted
 
 
 def coded_answers(forest: Forest, dataset: Dataset, threads: int | None) -> NDArray[Any]:

@@ -9,11 +9,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError, no_such
 from treecomp.features import Category, Feature
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.options import split_options, whole_number
+from treecomp.inspection.options import split_options
 from treecomp.inspection.results import Result, jsonable
 from treecomp.inspection.wording import amount, percent, printable, rounded, word
 from treecomp.tables.formulas import as_text

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal
 
+from treecomp.arguments import whole_number
 from treecomp.errors import TreecompError, no_such
 
 ALGORITHMS = ("auto", "id3", "c4.5")
@@ -27,11 +28,8 @@ class Settings:
         if self.algorithm not in ALGORITHMS:
             raise no_such("algorithm", self.algorithm, ALGORITHMS)
         for name, lowest in (("max_depth", 0), ("min_leaf", 1), ("max_leaves", 1), ("seed", 0)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and int(value) >= lowest):
-                raise TreecompError(
-                    f"{name} must be a whole number from {lowest} up, not {value!r}"
-                )
+            if (value := getattr(self, name)) is not None:
+                whole_number(name, value, lowest)
         if self.confidence is not None:
             if self.algorithm != "c4.5":
                 raise TreecompError('confidence sets the pruning of algorithm "c4.5" only')
