@@ -150,7 +150,8 @@ def walk(
             kept = uint64(0)
             for i in range(live):
                 state, row = states[i], rows[i]
-                block_out[row] = answers[uint64(uint32(state))]
+                # A row that goes on gets any answer for now, from a line that is in the cache.
+                block_out[row] = answers[uint64(max(uint32(state), uint32(first_leaf)))]
                 states[kept], rows[kept] = state, row
                 kept += uint64(uint32(state) < uint32(first_leaf))
             live = int64(kept)

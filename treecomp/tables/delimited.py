@@ -46,7 +46,8 @@ class _Record:
 def open_delimited(
     stream: Stream, pieces: Iterator[bytes], expected: Collection[str], options: ReadOptions
 ) -> Table:
-    start, is_whole = _first_lines(pieces)
+    start, following = _first_lines(pieces)
+    is_whole = not following
     if b"\0" in start[:2]:
         raise stream.undecodable(options.get("encoding"))
     separator = options.get("separator") or _find_separator(start)
@@ -69,21 +70,21 @@ def open_delimited(
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
         parser = _Parser(stream.name, separator, layout, positions)
         early = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
-        for block in stream.blocks(chain(early, pieces), parser.rows_end, n_above + 1):
+        for block in stream.blocks(chain(early, following, pieces), parser.rows_end, n_above + 1):
             parser.check_closed(block)
             yield partial(parser.parse, block)
 
     return Table(layout.names, batches, layout.has_names, stream.name, True, decimal, notes=notes)
 
 
-def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, bool]:
-    """Enough text to judge the layout by, and whether it is the whole file."""
+def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
+    """Enough text to judge the layout by, and the piece after it unless it is the whole file."""
     start = next(pieces, b"")
     for more in pieces:
-        start += more
         if count_lines(start) > 3 or len(start) > MAX_ROW_BYTES:
-            return start, False
-    return start, True
+            return start, [more]
+        start += more
+    return start, []
 
 
 def _lines(text: bytes | bytearray) -> io.TextIOWrapper:
@@ -242,11 +243,13 @@ def _blank_rows(rows: pa.Table) -> Array:
         chunk = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
         offsets = _offsets(chunk)
         data = np.frombuffer(chunk.buffers()[2] or b" ", np.uint8)
-        ends = offsets[1:][blank]
-        is_empty = ends == offsets[blank]
+        starts, ends = offsets[:-1], offsets[1:]
+        if len(blank) < len(chunk):
+            starts, ends = starts[blank], ends[blank]
+        is_empty = starts == ends
         is_padded = ~is_empty & (data.take(ends - 1, mode="clip") <= ord(" "))
         if is_padded.any():
             n_visible = np.concatenate(([0], np.cumsum(data > ord(" "))))
-            is_empty = n_visible[ends] == n_visible[offsets[blank]]
+            is_empty = n_visible[ends] == n_visible[starts]
         blank = blank[is_empty]
     return blank
