@@ -133,14 +133,27 @@ def scaling():
         ]
         one, two = timings
         ratio, peak = one.best / two.best, max(each.peak_mb for each in timings)
-        row(f"{n_rows:,} × 20, {algorithm}, 2 threads", duration(two.best), duration(two.first),
+        row(
+            f"{n_rows:,} × 20, {algorithm}, 2 threads",
+            duration(two.best),
+            duration(two.first),
             f"{peak:.0f} ({peak * 2**20 / x[:n_rows].nbytes:.1f} tables)",
-            f"1 thread {duration(one.best)}", f"{ratio:.2f}×", "1.6×" + ", missed" * (ratio < 1.6))  # fmt: skip
+            f"1 thread {duration(one.best)}",
+            f"{ratio:.2f}×",
+            "1.6×" + ", missed" * (ratio < 1.6),
+        )
         if algorithm == "id3":
             costs.append((one.best, n_rows * np.log(n_rows) * one.result.forest.tree.depth))
     took, allowed = np.divide(costs[1], costs[0])
-    row("10 times the rows", f"{took:.1f}× the time", "", "", f"n log n × depth: {allowed:.1f}×", "",
-        "no more" + ", missed" * bool(took > allowed))  # fmt: skip
+    row(
+        "10 times the rows",
+        f"{took:.1f}× the time",
+        "",
+        "",
+        f"n log n × depth: {allowed:.1f}×",
+        "",
+        "no more" + ", missed" * bool(took > allowed),
+    )
 
 
 def run():

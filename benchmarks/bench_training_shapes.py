@@ -8,7 +8,7 @@ from benchmarks.harness import numbers, wanted
 
 
 def shapes(n_rows):
-    """Functions that each make a table and its labels. Few columns keep the peers' time bearable."""
+    """Functions that each make a table and its labels. Few columns spare the peers."""
     rng = np.random.default_rng(n_rows)
     x, y = numbers(n_rows, n_columns=6, n_classes=3, seed=1)
 

@@ -1,4 +1,4 @@
-"""A plain, brute-force trainer, written from the definitions, for the kernels to be tested against."""
+"""A brute-force trainer, written from the definitions, to test the kernels against."""
 
 import math
 from collections import Counter

@@ -46,7 +46,7 @@ def test_watermelon():
 
 
 def test_one_class_has_no_entropy_and_no_gain():
-    assert treecomp.entropy("aa".split() * 3) == 0
+    assert treecomp.entropy(["a"] * 3) == 0
     assert treecomp.gains({"x": [3, 4], "y": ["a", "a"]}, "y") == {"x": 0}
 
 
