@@ -1,18 +1,18 @@
 """The flags of every command that reads a table."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+from treecomp.cli.flags import stacked
 
 
 def split_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
-_OPTIONS = (
+# Their keyword arguments are `ReadOptions`; None means not given.
+reading_options = stacked(
     click.option("--names", metavar="A,B,…", callback=split_names,
                  help="Column names, for a table that has none."),
     click.option("--header/--no-header", default=None,
@@ -25,10 +25,3 @@ _OPTIONS = (
                  help="The file's encoding, such as cp1252 or gbk.  [default: UTF-8]"),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
 )  # fmt: skip
-
-
-def reading_options(command: Command) -> Command:
-    """Adds flags whose keyword arguments are `ReadOptions`; None means not given."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import numpy as np
 
+from treecomp.arguments import refuses_unseen
 from treecomp.building import spans
-from treecomp.errors import TreecompError, UnseenWarning, no_such
+from treecomp.errors import TreecompError, UnseenWarning
 from treecomp.features import Category
 from treecomp.scoring.arrays import ArrayCoder
 from treecomp.scoring.packing import Array
@@ -42,9 +43,7 @@ class UnseenTally:
     """Counts unseen categories by column, or refuses the first."""
 
     def __init__(self, forest: Forest, unknown: Unknown | None) -> None:
-        if unknown not in (None, "fallback", "error"):
-            raise no_such("setting of unknown", unknown, ("fallback", "error"))
-        self._features, self._refuses = forest.features, unknown == "error"
+        self._features, self._refuses = forest.features, refuses_unseen(unknown)
         self._found: dict[int, Unseen] = {}
 
     def add(self, table: Table, unseen: dict[int, Unseen]) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from treecomp.arguments import check_names
 from treecomp.errors import TreecompError, no_such
 from treecomp.features import is_missing
 from treecomp.tables.columns import as_column
@@ -49,9 +50,7 @@ def open_table(
 
 
 def _checked(options: ReadOptions) -> ReadOptions:
-    for key in options:
-        if key not in ReadOptions.__annotations__:
-            raise no_such("option", key, ReadOptions.__annotations__)
+    check_names(options, ReadOptions)
     checked = options.copy()
     if isinstance(names := options.get("names"), str):
         checked["names"] = [name.strip() for name in names.split(",")]
