@@ -16,7 +16,7 @@ from tests.importing import (
     text_columns,
     with_category_types,
 )
-from tests.support import need_module
+from tests.support import need_module, unavailable
 from treecomp import TreecompError
 
 FAMILIES = {
@@ -33,7 +33,7 @@ def estimator(family, task="two classes", **settings):
     module = need_module("sklearn.tree" if family.endswith("Tree") else "sklearn.ensemble")
     kind = getattr(module, family + ("Regressor" if task == "regression" else "Classifier"))
     if not settings.keys() <= inspect.signature(kind).parameters.keys():
-        pytest.skip(f"this scikit-learn's {family} has no {' or '.join(settings)}")
+        unavailable(f"this scikit-learn's {family} has no {' or '.join(settings)}")
     return kind(**FAMILIES[family] | settings, random_state=0)
 
 

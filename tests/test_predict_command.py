@@ -163,3 +163,11 @@ def test_a_closed_pipe_in_an_ascii_locale_is_no_error(model, tmp_path):
         process.stdout.close()
         assert b"Error" not in process.stderr.read()
     assert process.returncode == 0
+
+
+def test_rows_of_bare_separators_are_skipped_and_counted(tmp_path):
+    treecomp.train(EXAMPLES / "fish.csv").save(tmp_path / "fish.json")
+    rows = "no surfacing,flippers\n1,1\n,\n1,\n"
+    result = run("predict", tmp_path / "fish.json", "-", input=rows)
+    assert len(result.stdout.splitlines()) == 3
+    assert "Skipped 1 row in which every cell is empty" in result.stderr

@@ -71,7 +71,7 @@ def test_splits_on_few_of_many_categories_are_searched(monkeypatch):
     leaves = [Node(members=group, rows=1, values={0: place}) for place, group in enumerate(groups)]
     tree = build([Node(feature=0, otherwise=2, children=[1, 2, 3], rows=3), *leaves])[0]
     model = Model(Forest((Feature("w", "categorical", words),), "y", None, (tree,)))
-    assert (packing.pack(model.forest).cuts < 0).any()
+    assert (packing.pack(model.forest).tables["last"] < 0).any()
     records = [{"w": word} for word in (*words, None, "new")]
     check(model, records, records)
 

@@ -72,9 +72,9 @@ class Nearest:
         found[order] = found.copy()
         near = self.labels[found]
         if not self.votes:
-            return near.mean(1)
+            return np.asarray(near.mean(1))
         votes = [np.count_nonzero(near == near[:, [place]], axis=1) for place in range(self.k)]
-        return near[np.arange(len(near)), np.argmax(votes, axis=0)]
+        return np.asarray(near[np.arange(len(near)), np.argmax(votes, axis=0)])
 
     def _scaled(self, cells: Floats) -> Floats:
         """In place, on a row for each column. An infinity stands at the end of the range."""

@@ -28,7 +28,7 @@ def add_up(tree: Tree, values: Floats) -> Totals:
         raised = tree.parent[keys[-1] // width].astype(np.int64) * width + keys[-1] % width
         distinct, group = np.unique(np.concatenate((own_keys[own], raised)), return_inverse=True)
         keys.append(distinct)
-        sums.append(np.bincount(group, np.concatenate((values[own], sums[-1]))))
+        sums.append(np.bincount(group, np.concatenate((values[own], sums[-1]))).astype(float))
     nodes, outputs = np.divmod(np.concatenate(keys[::-1]), width)
     starts = starts_of(np.bincount(nodes, minlength=tree.n_nodes))
     return Totals(

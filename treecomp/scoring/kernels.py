@@ -1,32 +1,31 @@
 """The walk of many rows down one tree.
 
-A block of rows moves down one level at a time. The rows do not wait for each other, so their
-loads overlap, and no branch depends on a cell, so none is mispredicted. What limits the speed is
-then the number of instructions, which is why a row's whole state is one word: its node's slot in
-the lower half and, in the upper, where the cell that this node reads lies in the block. A step
-adds one of the node's `moves` to that word. `packing.py` lays out the slots.
+A dozen rows step down together. They do not wait for each other, so their loads overlap, and no
+branch depends on a cell, so none is mispredicted. A row's whole state is one word, which stays in
+a register: its node in the lower half and, in the upper, where its cells start in the block.
+`packing.py` lays out the nodes.
 
-`missing` and `lists` are None for a walk with no NaN or no categories, and numba then leaves the
-code for them out.
+`nan_ways` and `tables` are None for a walk with no NaN or no categories, and numba then leaves
+the code for them out.
 """
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from treecomp.jit import inlined, kernel, subroutine
+from treecomp.jit import inlined, kernel
 
 Array = NDArray[Any]
 
-BLOCK = 256
-GROUP = 8  # steps are unrolled by so many rows
-FETCHED_BYTES = 128  # ahead of time, for each group that steps
-_HALF, _ONE = uint64(32), uint64(1)
-_STEPS_BETWEEN_DROPS = 3
+GROUP = 12  # as many states as the registers can hold
+BLOCK = 42 * GROUP
+_HALF = uint64(32)
+_STEPS_BETWEEN_DROPS = 4
 
 
 def _prefetch_code(context: Any, address: Any) -> Any:
@@ -42,117 +41,102 @@ def _prefetch_code(context: Any, address: Any) -> Any:
     return types.none(address), generate
 
 
-_prefetch = intrinsic(_prefetch_code)
+def _group_code(context: Any) -> Any:
+    """Room for a group's states on the stack, from where the compiler moves them to registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        room = cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(64), GROUP))
+        return builder.bitcast(room, ir.IntType(64).as_pointer())
+
+    return types.CPointer(types.uint64)(), generate
+
+
+_prefetch, _room_for_group = intrinsic(_prefetch_code), intrinsic(_group_code)
 
 
 @inlined
-def _search(lists: Array, slot: Any, n_codes: Any, code: Any) -> Any:
-    """A code's place, from 1, among those that a split lists; 0 if it is not there."""
-    low, high = 1, n_codes + 1
-    while low < high:
-        middle = (low + high) >> 1
-        if lists[slot + uint64(middle)] < code:
-            low = middle + 1
-        else:
-            high = middle
-    return uint64(low if low <= n_codes and lists[slot + uint64(low)] == code else 0)
-
-
-@subroutine
-def _step(
-    states: Array,
-    live: int,
-    cells: Array,
-    cuts: Array,
-    moves: Array,
-    missing: bool | None,
-    lists: Array | None,
-    next_block: Any,
-    lines: Array,
-    fetched: int,
-) -> int:
-    """Moves the live rows down a level. Gives -1 at a NaN that this walk cannot route.
-
-    Meanwhile it fetches more of the next block's `lines`, so that reading and walking overlap,
-    and gives how many are fetched.
-    """
-    for group in range((live + GROUP - 1) // GROUP):
-        if fetched < len(lines):
-            _prefetch(next_block + lines[uint64(fetched)])
-            _prefetch(next_block + lines[uint64(fetched)] + FETCHED_BYTES // 2)
-            fetched += 1
-        for i in range(GROUP):
-            state = states[uint64(GROUP * group + i)]
-            slot, cell = uint64(uint32(state)), cells[state >> _HALF]
-            cut = cuts[slot]
-            if missing is not None:
-                way = uint64(cut < cell) | uint64(cell != cell) & uint64(cuts[slot + _ONE] > 0)
-            elif (cut < cell) | (cut >= cell):
-                way = uint64(not cut >= cell)  # in this form, one comparison serves both lines
+def _category_way(table: Any, entries: Array, cell: float) -> Any:
+    """The child that a code leads to; 0 at a node that is not a categorical split."""
+    if table.last >= 0:
+        place = int64(abs(cell) if abs(cell) < table.last else table.last)
+    else:
+        place, high = 1, int64(1 - table.last)
+        while place < high:
+            middle = (place + high) >> 1
+            if entries[uint64(table.start + middle)].code < cell:
+                place = middle + 1
             else:
-                return -1
-            if lists is not None:
-                last = cuts[slot + _ONE]
-                if last < 0:
-                    way = _search(lists, slot, int64(-last), int64(cell))
-                else:
-                    way += uint64(int64(abs(cell) if abs(cell) < last else last))
-            states[uint64(GROUP * group + i)] = state + moves[uint64(uint32(state + way))]
-    return fetched
+                high = middle
+        if place > -table.last or entries[uint64(table.start + place)].code != cell:
+            place = 0
+    return uint64(entries[uint64(table.start + place)].way)
 
 
 @kernel
 def walk(
     all_cells: Array,
     row_stride: int,
-    root: int,
-    cuts: Array,
-    moves: Array,
+    nodes: Array,
     lines: Array,
-    missing: bool | None,
-    lists: Array | None,
-    first_leaf: int,
     first_steps: int,
+    nan_ways: Array | None,
+    tables: Array | None,
+    entries: Array,
     depth: int,
     answers: Array,
     out: Array,
-    states: Array,
-    rows: Array,
+    all_states: Array,
+    all_rows: Array,
 ) -> int:
-    """Writes the answer in each row's last slot, and gives the number of rows done.
+    """Writes the answer of each row's leaf, and gives the number of rows done.
 
-    `states` and `rows` are scratch for one block.
+    It stops at a block with a NaN that it cannot route. While it walks one block it fetches the
+    next one's `lines` [group, step, line], whose shape also sets the size of a block. The last two
+    arrays are scratch, for rows at the root and below it.
     """
-    block_bytes = BLOCK * row_stride * all_cells.itemsize
-    for first in range(0, len(out), BLOCK):
+    group = _room_for_group()
+    block = len(lines) * GROUP
+    block_bytes = block * row_stride * all_cells.itemsize
+    kept_states, kept_rows = all_states[1], all_rows[1]
+    for first in range(0, len(out), block):
         cells, block_out = all_cells[first * row_stride :], out[first:]
-        next_block, fetched = int64(cells.ctypes.data) + block_bytes, 0
-        live: Any = min(BLOCK, len(out) - first)
-        for i in range(live):
-            states[i], rows[i] = root + (i * row_stride << 32), i
-        level, steps = 0, first_steps
+        next_block = int64(cells.ctypes.data) + block_bytes
+        live: Any = min(block, len(out) - first)
+        states, rows = all_states[0], all_rows[0]
+        if first == 0:
+            for i in range(live):
+                states[i], rows[i] = i * row_stride << 32, i
+        level, steps, n_bursts = 0, first_steps, lines.shape[1]
         while live:
             for i in range(GROUP - 1):  # repeats fill the last group
-                states[uint64(live + i)] = states[0]
+                states[uint64(live + i)], rows[uint64(live + i)] = states[0], rows[0]
             if level + steps + 1 >= depth:
                 steps = depth - level
-            for _ in range(steps):
-                fetched = _step(
-                    states, live, cells, cuts, moves, missing, lists, next_block, lines, fetched
-                )
-                if fetched < 0:
-                    return first
-            level, steps = level + steps, _STEPS_BETWEEN_DROPS
-            if level == depth:
-                for i in range(live):
-                    block_out[rows[i]] = answers[uint64(uint32(states[i]))]
-                break
             kept = uint64(0)
-            for i in range(live):
-                state, row = states[i], rows[i]
-                # A row that goes on gets any answer for now, from a line that is in the cache.
-                block_out[row] = answers[uint64(max(uint32(state), uint32(first_leaf)))]
-                states[kept], rows[kept] = state, row
-                kept += uint64(uint32(state) < uint32(first_leaf))
-            live = int64(kept)
+            for start in range(0, live, GROUP):
+                for i in range(GROUP):
+                    group[i] = states[uint64(start + i)]
+                for step in range(steps):
+                    if step < n_bursts:
+                        for line in lines[uint64(start // GROUP), step]:
+                            _prefetch(next_block + line)
+                    for i in range(GROUP):
+                        at = uint64(uint32(group[i]))
+                        cut, cell = nodes[at].cut, cells[(group[i] >> _HALF) + nodes[at].offset]
+                        if nan_ways is not None:
+                            way = uint64(cut < cell) | uint64(cell != cell) & uint64(nan_ways[at])
+                        elif (cut < cell) | (cut >= cell):
+                            way = uint64(not cut >= cell)  # so one comparison serves both lines
+                        else:
+                            return first
+                        if tables is not None:
+                            way += _category_way(tables[at], entries, cell)
+                        group[i] += nodes[at].to_children + way
+                for i in range(GROUP):
+                    at, row = uint64(uint32(group[i])), rows[uint64(start + i)]
+                    block_out[row] = answers[at]  # a row that goes on gets its own later
+                    kept_states[kept], kept_rows[kept] = group[i], row
+                    kept += uint64(nodes[at].to_children != 0)
+            level, steps, n_bursts = level + steps, _STEPS_BETWEEN_DROPS, 0
+            states, rows, live = kept_states, kept_rows, int64(kept)
     return len(out)

@@ -1,12 +1,12 @@
-"""Lays a tree out in slots for the walk in `kernels.py`.
+"""Lays a tree out for the walk in `kernels.py`.
 
-A node has a slot for each way out of it, and the splits come before the leaves.
+Nodes keep the tree's order, in which siblings are adjacent, so a step adds the distance to the
+first child and then the way that the row goes. A leaf's distance is 0, and its cut is infinite,
+so it leads to itself. A categorical split has an infinite cut too, and finds the way in its
+stretch of the entries:
 
-    node                        ways                              first two `cuts`
-    numeric split               at most the cut, above it         the cut; 0.5 if NaN goes above
-    categorical split           each code, then all later codes   inf; the last way
-    the same, as a sorted list  any other code, then each listed  inf; minus the number listed
-    leaf                        two, which both lead to itself    inf; 0
+    last >= 0    an entry for each code, and then entry `last` for all later codes
+    last < 0     an entry for any other code, and then -last entries in order of their codes
 """
 
 from dataclasses import dataclass
@@ -19,77 +19,79 @@ from treecomp.tree import LEAF, Forest, Tree
 
 Array = NDArray[Any]
 
-_FREE_SLOTS = 1 << 20  # past these, a split may not take many more slots than it lists codes
+_TABLE = np.dtype([("start", "u4"), ("last", "i4")])
+_ENTRY = np.dtype([("way", "u4"), ("code", "i4")])
+_FREE_SLOTS = 1 << 20  # past these, a split may not take many more entries than it lists codes
 
 
 @dataclass(frozen=True)
 class Packed:
     tree: Tree
-    first_slot: Array  # of each node
-    owner: Array  # the node that each slot belongs to
-    target: Array  # the node that each slot leads to
     cuts: Array
-    lists: Array | None  # the code in each slot of a sorted list; None with no categorical split
-    first_leaf: int  # slot
+    nan_ways: Array
+    tables: Array | None  # by node; None with no categorical split
+    entries: Array
     first_steps: int  # how many steps pass before it pays to look for finished rows
 
-    def moves(self, offsets: Array) -> tuple[int, Array]:
-        """The root's state and the moves, for rows with each feature's cell at these offsets."""
-        states = np.append(offsets, 0)[self.tree.feature] << 32 | self.first_slot
-        return int(states[0]), (states[self.target] - states[self.owner]).view(np.uint64)
-
-    def cuts_as(self, dtype: np.dtype[Any]) -> Array:
-        """Rounding down keeps each test exact for narrower cells."""
-        with np.errstate(all="ignore"):
+    def nodes(self, dtype: np.dtype[Any], offsets: Array) -> Array:
+        """The nodes, for cells of this type at these offsets from the start of their row."""
+        tree = self.tree
+        distance = (tree.child_start[:-1] - np.arange(tree.n_nodes)) * (tree.feature != LEAF)
+        # In eight bytes a node, even a large tree stays in the processor's own cache.
+        is_small = dtype == np.float32 and max(offsets.max(), distance.max()) < 1 << 16
+        whole = np.uint16 if is_small else np.uint32
+        nodes = np.empty(tree.n_nodes, [("cut", dtype), ("offset", whole), ("to_children", whole)])
+        # A leaf reads the root's cell, which cannot be a NaN that has not been met already.
+        nodes["offset"] = np.append(offsets, offsets[tree.feature[0]])[tree.feature]
+        nodes["to_children"] = distance
+        with np.errstate(all="ignore"):  # rounding down keeps each test exact for narrower cells
             cuts = self.cuts.astype(dtype)
-            return np.where(cuts > self.cuts, np.nextafter(cuts, -np.inf), cuts)
+            nodes["cut"] = np.where(cuts > self.cuts, np.nextafter(cuts, -np.inf), cuts)
+        return nodes
 
 
 def pack(forest: Forest) -> Packed:
     tree = forest.tree
-    nodes, is_leaf = np.arange(tree.n_nodes), tree.feature == LEAF
     on_codes = np.array([each.is_categorical for each in forest.features] + [False])[tree.feature]
-    on_numbers = ~on_codes & ~is_leaf
-    first_child = tree.child_start[:-1]
-    otherwise = first_child + tree.otherwise
+    on_numbers = ~on_codes & (tree.feature != LEAF)
+    tables, entries = _category_tables(tree, on_codes)
+    return Packed(
+        tree,
+        cuts=np.where(on_numbers, tree.cut, np.inf),
+        nan_ways=(tree.otherwise * on_numbers).astype(np.uint8),
+        tables=tables if on_codes.any() else None,
+        entries=entries,
+        first_steps=_first_steps(tree),
+    )
 
-    child = np.repeat(nodes, np.diff(tree.member_start))
-    is_case = child != otherwise[tree.parent[child]]
-    child, code = child[is_case], tree.members[is_case].astype(np.int64)
-    order = np.lexsort((code, tree.parent[child]))
-    child, code = child[order], code[order]
+
+def _category_tables(tree: Tree, on_codes: Array) -> tuple[Array, Array]:
+    child = np.repeat(np.arange(tree.n_nodes), np.diff(tree.member_start))
     split = tree.parent[child]
+    way = child - tree.child_start[split]
+    cases = np.flatnonzero(way != tree.otherwise[split])
+    cases = cases[np.lexsort((tree.members[cases], split[cases]))]
+    split, way, code = split[cases], way[cases], tree.members[cases].astype(np.int64)
     n_listed = np.bincount(split, minlength=tree.n_nodes)
 
-    size = np.full(tree.n_nodes, 2)
+    size = on_codes.astype(np.int64)
     np.maximum.at(size, split, code + 2)
     is_list = (size > 8 * n_listed + 64) & (np.cumsum(size) > _FREE_SLOTS)
     size[is_list] = 1 + n_listed[is_list]
-    in_order = np.argsort(is_leaf, kind="stable")
-    first_slot = np.empty(tree.n_nodes, np.int64)
-    first_slot[in_order] = np.cumsum(size[in_order]) - size[in_order]
-    owner = np.repeat(in_order, size[in_order])
+    start = 1 + np.cumsum(size) - size  # entry 0 serves all the other nodes
 
-    target = np.select([on_codes, on_numbers], [otherwise, first_child], nodes)[owner]
-    target[first_slot[on_numbers] + 1] += 1
+    tables, entries = np.zeros(tree.n_nodes, _TABLE), np.zeros(1 + size.sum(), _ENTRY)
+    tables["start"] = start * on_codes
+    tables["last"] = np.where(is_list, -n_listed, size - on_codes)
+    entries["way"][1:] = np.repeat(tree.otherwise, size)
     place_in_list = 1 + np.arange(len(split)) - np.searchsorted(split, split)
-    code_slot = first_slot[split] + np.where(is_list[split], place_in_list, code)
-    target[code_slot] = child
-    lists = np.zeros(len(owner), np.int32)
-    lists[code_slot] = code
-
-    cuts = np.zeros(len(owner))
-    cuts[first_slot] = np.where(on_numbers, tree.cut, np.inf)
-    cuts[first_slot + 1] = np.select([is_list, on_codes], [-n_listed, size - 1], tree.otherwise / 2)
-    first_leaf = len(owner) - 2 * tree.n_leaves
-    return Packed(
-        tree, first_slot, owner, target, cuts, lists if on_codes.any() else None, first_leaf,
-        _first_steps(tree),
-    )  # fmt: skip
+    places = start[split] + np.where(is_list[split], place_in_list, code)
+    entries["way"][places], entries["code"][places] = way, code
+    return tables, entries
 
 
 def _first_steps(tree: Tree) -> int:
-    """The depth by which two fifths of the training rows had reached their leaves."""
+    """The depth by which half of the training rows had reached their leaves."""
     weights = np.where(tree.feature == LEAF, tree.rows if tree.rows[0] else 1.0, 0.0)
     finished = np.cumsum(np.add.reduceat(weights, [level.start for level in tree.levels]))
-    return max(1, int(np.searchsorted(finished, 0.4 * finished[-1])))
+    return max(1, int(np.searchsorted(finished, 0.5 * finished[-1])))

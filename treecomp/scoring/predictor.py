@@ -186,16 +186,16 @@ class Predictor:
 
     @cached_property
     def _leaves(self) -> Array:
-        return self._walker.arranged(np.arange(self.forest.tree.n_nodes, dtype=np.int64))
+        return np.arange(self.forest.tree.n_nodes, dtype=np.int64)
 
     @cached_property
     def _leaf_answers(self) -> Array:
         tree = self.forest.tree
         if self.forest.classes is not None:
-            return self._walker.arranged(tree.label.astype(np.int64))
+            return tree.label.astype(np.int64)
         numbers = np.zeros(tree.n_nodes)
         numbers[tree.feature == LEAF] = tree.values
-        return self._walker.arranged(numbers)
+        return numbers
 
     @cached_property
     def _leaf_labels(self) -> Array | None:

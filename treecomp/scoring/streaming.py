@@ -96,23 +96,26 @@ def score_file(
                 sliced = {index: column[part] for index, column in cells.items()}
                 return writer.encode(results | added.of(sliced, part.stop - part.start, 1))
 
-            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
+            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, int, float | None]:
                 size = _RESULT_CELLS // len(added.names)
                 parts = pairwise([*range(0, rows.n_rows or 1, size), rows.n_rows])
                 pieces = (encode(rows, cells, slice(*part)) for part in parts)
                 # With many classes, results dwarf their rows; they then wait to be written.
-                return list(pieces) if rows.n_rows <= size else pieces, rows.n_rows, rows.progress
+                ready = list(pieces) if rows.n_rows <= size else pieces
+                return ready, rows.n_rows, rows.n_empty, rows.progress
 
-            n_rows, n_guarded = 0, writer.n_guarded_names
+            n_rows, n_empty, n_guarded = 0, 0, writer.n_guarded_names
             batches = predictor.stream(table, finish, threads, tally, list(kept.values()))
-            for pieces, count, share in batches:
+            for pieces, count, skipped, share in batches:
                 for content, guarded in pieces:
                     writer.write(content)
                     n_guarded += guarded
-                n_rows += count
+                n_rows, n_empty = n_rows + count, n_empty + skipped
                 if progress and share is not None:
                     progress(share)
     remarks = [*table.notes, f"Scored {counted(n_rows, 'row')}."]
+    if n_empty:
+        remarks.append(f"Skipped {counted(n_empty, 'row')} in which every cell is empty.")
     if n_guarded:
         remarks.append(
             f"Put ' before {counted(n_guarded, 'cell')} that a spreadsheet would run as a "

@@ -7,34 +7,32 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from treecomp.features import Feature
-from treecomp.scoring.kernels import BLOCK, FETCHED_BYTES, GROUP, walk
+from treecomp.scoring.kernels import BLOCK, GROUP, walk
 from treecomp.scoring.packing import Array, pack
 from treecomp.threads import map_threads
 from treecomp.tree import Forest
 
 Cells = Array | dict[int, Array]  # a matrix with a column for each feature, or columns by index
-Layout = tuple[int, int, Array, Array, Array]  # the walk's row_stride, root, cuts, moves and lines
+Layout = tuple[int, Array, Array, int]  # the walk's row_stride, nodes, lines and steps
 
 _STAGED_BYTES = 1 << 20  # columns are copied side by side, a cache's worth at a time
 _ROWS_PER_THREAD = 20_000
 _MOST_LAYOUTS = 8
+_LINE_BYTES = 64
+_LINES_PER_BURST = 16
+_LINES_PER_BLOCK = 2048  # two blocks must fit the processor's own cache
 
 
 class Walker:
     def __init__(self, forest: Forest) -> None:
         self._features, self._used = forest.features, forest.used
         self._packed = packed = pack(forest)
-        self._plan = packed.lists, packed.first_leaf, packed.first_steps, forest.tree.depth
+        self._plan = packed.tables, packed.entries, forest.tree.depth
         self._layouts: dict[Any, Layout | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
-        self._fits_float32 = not self._has_ranges and len(packed.cuts) < 1 << 24
-
-    def arranged(self, by_node: Array) -> Array:
-        """Eight-byte answers for the tree's nodes, as `answers` takes them."""
-        return by_node[self._packed.owner]
 
     def answers(self, cells: Cells, n_rows: int, answers: Array, threads: int) -> Array:
-        """The answer of each row's leaf."""
+        """The answer of each row's leaf, from eight-byte answers by node."""
         if answers.dtype.kind == "f":  # the kernel copies words, whatever they mean
             return self.answers(cells, n_rows, answers.view(np.int64), threads).view(answers.dtype)
         if not (self._used and n_rows):
@@ -64,7 +62,7 @@ class Walker:
             cells = {index: cells[:, index] for index in self._used}
         columns = [cells[index] for index in self._used]
         is_narrow = all(each.itemsize <= 2 or each.dtype == np.float32 for each in columns)
-        dtype = np.dtype(np.float32 if is_narrow and self._fits_float32 else np.float64)
+        dtype = np.dtype(np.float32 if is_narrow and not self._has_ranges else np.float64)
         height = BLOCK
         if len(out) > BLOCK:
             height *= max(_STAGED_BYTES // dtype.itemsize // len(columns) // BLOCK, 8)
@@ -96,34 +94,53 @@ class Walker:
     ) -> Layout | None:
         """None for a matrix that the kernel cannot read where it lies."""
         size, places = dtype.itemsize, np.arange(len(self._features))
+        lines, first_steps = np.zeros((BLOCK // GROUP, 0, 0), np.int64), self._packed.first_steps
         if is_staged:
-            places, lines = np.searchsorted(self._used, places), places[:0]
+            places = np.searchsorted(self._used, places)
         elif (
             self._has_ranges
-            or not (dtype == np.float64 or (dtype == np.float32 and self._fits_float32))
+            or dtype not in (np.float64, np.float32)
             or min(row_bytes, column_bytes) <= 0
             or (row_bytes | column_bytes) % size
             or BLOCK * row_bytes + len(places) * column_bytes >= size << 32
         ):
             return None
         else:
-            touched = np.add.outer(
-                np.array(self._used[:64]) * column_bytes, np.arange(BLOCK) * row_bytes
-            )
-            lines = np.unique(touched // FETCHED_BYTES) * FETCHED_BYTES
-            # A walk that reads little of the block is better off fetching only what it needs.
-            lines = lines[: (len(lines) <= BLOCK // 2 * self._packed.first_steps) * len(lines)]
-        root, moves = self._packed.moves(places * (column_bytes // size))
-        return row_bytes // size, root, self._packed.cuts_as(dtype), moves, lines
+            lines = _lines_to_fetch(self._used, row_bytes, column_bytes, first_steps)
+        nodes = self._packed.nodes(dtype, places * (column_bytes // size))
+        return row_bytes // size, nodes, lines, first_steps
 
     def _run(self, flat: Array, layout: Layout, answers: Array, out: Array) -> None:
         flat.setflags(write=False)  # numba would compile again for a writable array
-        states, rows = np.empty(BLOCK + GROUP, np.uint64), np.empty(BLOCK, np.uint16)
-        for missing in (None, True):  # the quicker walk goes as far as the first NaN
-            done = walk(flat, *layout, missing, *self._plan, answers, out, states, rows)
+        states, rows = (
+            np.empty((2, BLOCK + GROUP), np.uint64),
+            np.empty((2, BLOCK + GROUP), np.uint16),
+        )
+        for nan_ways in (
+            None,
+            self._packed.nan_ways,
+        ):  # the quicker walk stops at a NaN
+            done = walk(flat, *layout, nan_ways, *self._plan, answers, out, states, rows)
             if done == len(out):
                 return
             flat, out = flat[done * layout[0] :], out[done:]
+
+
+def _lines_to_fetch(used: tuple[int, ...], row_bytes: int, column_bytes: int, steps: int) -> Array:
+    """Where the cache lines of a block start, dealt out among its groups and their steps."""
+    offsets = np.array(used) * column_bytes
+
+    def lines_of(n_rows: int) -> Array:
+        touched = np.add.outer(offsets, np.arange(n_rows) * row_bytes)
+        return np.unique(touched // _LINE_BYTES) * _LINE_BYTES
+
+    per_group = len(lines_of(4 * GROUP)) // 4 + 1
+    if per_group > 2 * GROUP * steps:  # a walk reads too little of so wide a row
+        return np.zeros((BLOCK // GROUP, 0, 0), np.int64)
+    n_groups = min(max(_LINES_PER_BLOCK // per_group, 1), BLOCK // GROUP)
+    n_bursts = min(-(-per_group // _LINES_PER_BURST), steps)
+    lines = lines_of(n_groups * GROUP)
+    return np.resize(lines, (n_groups, n_bursts, -(-len(lines) // (n_groups * n_bursts))))
 
 
 def _span(matrix: Array) -> Array:

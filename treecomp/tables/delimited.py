@@ -175,6 +175,7 @@ class _Parser:
 
     def parse(self, block: Block) -> Batch:
         rows = self._read(block, self.wanted or self.keys[:1])
+        n_read = rows.num_rows
         if _blank_rows(rows).size:  # the other columns tell an empty row from missing cells
             is_kept = np.ones(rows.num_rows, np.bool_)
             is_kept[_blank_rows(self._read(block, self.keys))] = False
@@ -193,7 +194,7 @@ class _Parser:
         def column(position: int) -> Any:
             return rows.column(self.keys[self.layout.places[position]])
 
-        return Batch(rows.num_rows, column, place, block.progress)
+        return Batch(rows.num_rows, column, place, block.progress, n_empty=n_read - rows.num_rows)
 
     def _read(self, block: Block, keys: list[str]) -> pa.Table:
         try:

@@ -32,6 +32,7 @@ class Batch:
     progress: float | None = None  # the share of the table that is read with this batch
     is_whole: bool = False  # whether the table has no other batch
     matrix: NDArray[Any] | None = None  # the same rows, if the table is a 2-D array
+    n_empty: int = 0  # rows of nothing but separators and spaces, which were skipped
 
 
 Pending = Callable[[], Batch]  # parses when called, so that any thread can do it

@@ -104,7 +104,7 @@ class Expectations:
         return rows
 
     def _is_refused(self, cells: Floats) -> NDArray[np.bool_]:
-        return np.any(cells == self._refused_codes, axis=1)
+        return np.asarray(np.any(cells == self._refused_codes, axis=1))
 
     @cached_property
     def _refused_codes(self) -> Floats:
