@@ -1,6 +1,6 @@
 """Lays a tree out for the walk in `kernels.py`.
 
-Nodes keep the tree's order, in which siblings are adjacent, so a step adds the distance to the
+Siblings are adjacent, so a step adds the distance to the
 first child and then the way that the row goes. A leaf's distance is 0, and its cut is infinite,
 so it leads to itself. A categorical split has an infinite cut too, and finds the way in its
 stretch of the entries:
@@ -27,6 +27,8 @@ _FREE_SLOTS = 1 << 20  # past these, a split may not take many more entries than
 @dataclass(frozen=True)
 class Packed:
     tree: Tree
+    order: Array  # the node in each place; the arrays below are by place
+    to_children: Array
     cuts: Array
     nan_ways: Array
     tables: Array | None  # by node; None with no categorical split
@@ -35,14 +37,13 @@ class Packed:
 
     def nodes(self, dtype: np.dtype[Any], offsets: Array) -> Array:
         """The nodes, for cells of this type at these offsets from the start of their row."""
-        tree = self.tree
-        distance = (tree.child_start[:-1] - np.arange(tree.n_nodes)) * (tree.feature != LEAF)
+        feature, distance = self.tree.feature[self.order], self.to_children
         # In eight bytes a node, even a large tree stays in the processor's own cache.
         is_small = dtype == np.float32 and max(offsets.max(), distance.max()) < 1 << 16
         whole = np.uint16 if is_small else np.uint32
-        nodes = np.empty(tree.n_nodes, [("cut", dtype), ("offset", whole), ("to_children", whole)])
+        nodes = np.empty(len(feature), [("cut", dtype), ("offset", whole), ("to_children", whole)])
         # A leaf reads the root's cell, which cannot be a NaN that has not been met already.
-        nodes["offset"] = np.append(offsets, offsets[tree.feature[0]])[tree.feature]
+        nodes["offset"] = np.append(offsets, offsets[feature[0]])[feature]
         nodes["to_children"] = distance
         with np.errstate(all="ignore"):  # rounding down keeps each test exact for narrower cells
             cuts = self.cuts.astype(dtype)
@@ -55,14 +56,32 @@ def pack(forest: Forest) -> Packed:
     on_codes = np.array([each.is_categorical for each in forest.features] + [False])[tree.feature]
     on_numbers = ~on_codes & (tree.feature != LEAF)
     tables, entries = _category_tables(tree, on_codes)
+    place, children_place = _places(tree)
+    order = np.argsort(place)
     return Packed(
         tree,
-        cuts=np.where(on_numbers, tree.cut, np.inf),
-        nan_ways=(tree.otherwise * on_numbers).astype(np.uint8),
-        tables=tables if on_codes.any() else None,
+        order,
+        to_children=((children_place - place) * (tree.feature != LEAF))[order],
+        cuts=np.where(on_numbers, tree.cut, np.inf)[order],
+        nan_ways=(tree.otherwise * on_numbers).astype(np.uint8)[order],
+        tables=tables[order] if on_codes.any() else None,
         entries=entries,
         first_steps=_first_steps(tree),
     )
+
+
+def _places(tree: Tree) -> tuple[Array, Array]:
+    """Where each node and its children lie. Depth first, a path's last steps share cache lines."""
+    n_children, parent = np.diff(tree.child_start), tree.parent
+    n_below = n_children.astype(np.int64)
+    for level in reversed(tree.levels[1:]):
+        np.add.at(n_below, parent[level], n_below[level].copy())
+    first_sibling, before = tree.child_start[parent[1:]], np.cumsum(n_below) - n_below
+    children_place = np.append(1, n_children[parent[1:]] + before[1:] - before[first_sibling])
+    for level in tree.levels[1:]:
+        children_place[level] += children_place[parent[level]]
+    place = children_place[parent[1:]] + np.arange(1, tree.n_nodes) - first_sibling
+    return np.append(0, place), children_place
 
 
 def _category_tables(tree: Tree, on_codes: Array) -> tuple[Array, Array]:

@@ -186,16 +186,16 @@ class Predictor:
 
     @cached_property
     def _leaves(self) -> Array:
-        return np.arange(self.forest.tree.n_nodes, dtype=np.int64)
+        return self._walker.arranged(np.arange(self.forest.tree.n_nodes, dtype=np.int64))
 
     @cached_property
     def _leaf_answers(self) -> Array:
         tree = self.forest.tree
         if self.forest.classes is not None:
-            return tree.label.astype(np.int64)
+            return self._walker.arranged(tree.label.astype(np.int64))
         numbers = np.zeros(tree.n_nodes)
         numbers[tree.feature == LEAF] = tree.values
-        return numbers
+        return self._walker.arranged(numbers)
 
     @cached_property
     def _leaf_labels(self) -> Array | None:

@@ -31,8 +31,12 @@ class Walker:
         self._layouts: dict[Any, Layout | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
 
+    def arranged(self, by_node: Array) -> Array:
+        """Eight-byte answers for the tree's nodes, as `answers` takes them."""
+        return by_node[self._packed.order]
+
     def answers(self, cells: Cells, n_rows: int, answers: Array, threads: int) -> Array:
-        """The answer of each row's leaf, from eight-byte answers by node."""
+        """The answer of each row's leaf."""
         if answers.dtype.kind == "f":  # the kernel copies words, whatever they mean
             return self.answers(cells, n_rows, answers.view(np.int64), threads).view(answers.dtype)
         if not (self._used and n_rows):
