@@ -1,6 +1,6 @@
 """The public calls that learn from a table: `train`, and the textbook's `entropy` and `gains`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import Any, Unpack
 
@@ -41,9 +41,12 @@ class TrainOptions(TableOptions, total=False):
 def train(
     data: Any,
     target: Any = None,
+    names: Sequence[str] | None = None,
+    algorithm: str = "auto",
+    task: str = "classify",
     *,
     progress: Progress | None = None,
-    **options: Unpack[TrainOptions],
+    **options: Any,
 ) -> Model:
     """Learns a tree from a path, a frame, a dict of columns, a 2-D array, or a list of rows.
 
@@ -58,11 +61,14 @@ def train(
     confidence: for "c4.5"; the lower, the more it prunes. The default is 0.25.
     threads: the default is every core. The tree is the same for any number.
     seed: draws the validation folds of "auto".
+    header, separator, decimal, encoding, sheet: how to read a file.
     progress: called, perhaps from other threads, with the share of the work that is done.
 
     The model's `summary` says what was read, left out and chosen.
     """
-    dataset, settings = read_for_training(data, target, **options)
+    dataset, settings = read_for_training(
+        data, target, names=names, algorithm=algorithm, task=task, **options
+    )
     fitted = fit(dataset, settings, progress)
     return Model(fitted.forest, summarize(dataset, fitted))
 
