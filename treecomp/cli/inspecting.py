@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from treecomp.cli.reading import Command
+from treecomp.cli.flags import Decorator
 from treecomp.errors import TreecompError
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ tree_option = click.option(
 )
 
 
-def output_option(text: str) -> Callable[[Command], Command]:
+def output_option(text: str) -> Decorator:
     path = click.Path(path_type=Path, dir_okay=False)
     return click.option("-o", "--output", type=path, metavar="FILE", help=text)
 

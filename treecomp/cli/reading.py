@@ -1,13 +1,10 @@
 """The flags of every command that reads a table."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from treecomp.cli.flags import stacked
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def split_names(context: click.Context, option: click.Parameter, text: str | None) -> Any:

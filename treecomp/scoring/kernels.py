@@ -58,7 +58,7 @@ _prefetch, _room_for_group = intrinsic(_prefetch_code), intrinsic(_group_code)
 def _category_way(table: Any, entries: Array, cell: float) -> Any:
     """The child that a code leads to; 0 at a node that is not a categorical split."""
     if table.last >= 0:
-        place = int64(abs(cell) if abs(cell) < table.last else table.last)
+        place: Any = int64(abs(cell) if abs(cell) < table.last else table.last)
     else:
         place, high = 1, int64(1 - table.last)
         while place < high:

@@ -136,7 +136,7 @@ def _lines_to_fetch(used: tuple[int, ...], row_bytes: int, column_bytes: int, st
 
     def lines_of(n_rows: int) -> Array:
         touched = np.add.outer(offsets, np.arange(n_rows) * row_bytes)
-        return np.unique(touched // _LINE_BYTES) * _LINE_BYTES
+        return np.unique(touched - touched % _LINE_BYTES)
 
     per_group = len(lines_of(4 * GROUP)) // 4 + 1
     if per_group > 2 * GROUP * steps:  # a walk reads too little of so wide a row
