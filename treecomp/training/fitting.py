@@ -64,7 +64,7 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
 
     draft = grow(prepared, rules, threads, advance)
     if algorithm == "c4.5":
-        draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25)
+        draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25, threads)
     if algorithm == "auto":
         draft = tuning.pruned(prepared, draft, price, settings.max_leaves)
     elif settings.max_leaves:

@@ -20,7 +20,7 @@ class Estimator(NamedTuple):
 
 class Pruning(NamedTuple):
     stack: Array  # nodes to enter, and ~node for those to decide on
-    errors: Array  # by node: the estimate for its subtree
+    errors: Array  # by node: the estimate for its subtree, once it is entered; else 0
     leaf_errors: Array  # by node: the estimate if it were a leaf
     has_new_rows: Array  # by node: whether it was raised, or lies under one that was
     trial_stack: Array
@@ -42,6 +42,8 @@ def prune_by_errors(
         rows = draft.rows[draft.start[node] : draft.stop[node]]
         budget -= len(rows)
         if entering:
+            if work.errors[node] > 0 and not work.has_new_rows[node]:
+                continue  # another thread has pruned this subtree
             if work.has_new_rows[node]:
                 estimate = _estimate(draft, estimator, router.row_bits, node, rows[:0])
             else:
