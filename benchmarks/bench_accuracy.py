@@ -18,7 +18,11 @@ PEERS = {
     "sklearn_tuned": "scikit-learn, tuned",
     "ydf": "YDF",
 }
-GRID = {"max_leaf_nodes": [16, 64, 256, 1024, None], "min_samples_leaf": [1, 5, 10, 20, 40]}
+SIZES = {"max_leaf_nodes": [8, 16, 32, 64, 128, 256, 512, 1024, None]}
+GRIDS = {
+    "tuned by max_leaf_nodes": SIZES,
+    "tuned by that and min_samples_leaf": SIZES | {"min_samples_leaf": [1, 5, 10, 20, 40]},
+}
 
 
 def folds(table):
@@ -40,11 +44,12 @@ def regress(table):
         model = treecomp.train(x, y, **spec)
         wide = pd.get_dummies(pd.concat([x, test_x])).to_numpy(float)
         shuffled = KFold(5, shuffle=True, random_state=0)
-        search = GridSearchCV(DecisionTreeRegressor(random_state=0), GRID, cv=shuffled)
-        peer = search.fit(wide[: len(y)], y).best_estimator_
-        answers = (model.predict(test_x), peer.predict(wide[len(y) :]))
-        errors = [np.sqrt(np.mean((each - test_y) ** 2)) for each in answers]
-        yield (errors[0], model.n_leaves), (errors[1], peer.get_n_leaves())
+        found = [(model.predict(test_x), model.n_leaves)]
+        for grid in GRIDS.values():
+            search = GridSearchCV(DecisionTreeRegressor(random_state=0), grid, cv=shuffled)
+            peer = search.fit(wide[: len(y)], y).best_estimator_
+            found.append((peer.predict(wide[len(y) :]), peer.get_n_leaves()))
+        yield [(np.sqrt(np.mean((answers - test_y) ** 2)), leaves) for answers, leaves in found]
 
 
 def summary(name, accuracy, leaves):
@@ -65,5 +70,6 @@ def run():
             summary(f"{name} (recorded)", peers[f"{column}_accuracy"], peers[f"{column}_leaves"])
     for table in filter(wanted, ("abalone", "california-housing")):
         means = np.mean(list(regress(table)), axis=0)
-        for name, (error, leaves) in zip(("treecomp", "scikit-learn, tuned"), means, strict=True):
+        names = ["treecomp", *(f"scikit-learn, {name}" for name in GRIDS)]
+        for name, (error, leaves) in zip(names, means, strict=True):
             row(f"{table}: {name}", f"RMSE {error:.5g}", f"{leaves:.0f}")

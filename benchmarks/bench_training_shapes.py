@@ -14,10 +14,10 @@ def shapes(n_rows):
 
     def many_classes():
         scores = x[:, 0] + x[:, 1] + rng.normal(0, 0.02, n_rows)
-        return x, scores.argsort().argsort() * min(200, n_rows // 4) // n_rows
+        return x, scores.argsort().argsort() * min(50, n_rows // 4) // n_rows
 
     def many_categories():
-        codes = rng.integers(max(n_rows // 50, 5), size=(n_rows, 2))
+        codes = rng.integers(np.clip(n_rows // 50, 5, 500), size=(n_rows, 2))
         frame = pd.DataFrame({f"c{i}": pd.Series(codes[:, i]).map("k{}".format) for i in range(2)})
         return frame.assign(x=x[:, 0]), (codes[:, 0] + (x[:, 0] > 0)) % 3
 

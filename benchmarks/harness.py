@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import os
 import re
 import sys
@@ -60,7 +61,7 @@ def compare(name, ours, peers, target=None, agree=np.array_equal):
     ratio = ranked[0][1].best / mine.best
     goal = "" if target is None else f"{target:g}×" + ("" if ratio >= target else ", missed")
     row(name, duration(mine.best), duration(mine.first), f"{mine.peak_mb:.0f}", listed,
-        f"{ratio:.1f}×", goal)  # fmt: skip
+        f"{math.floor(ratio * 10) / 10}×", goal)  # fmt: skip
 
 
 def row(*cells):

@@ -25,7 +25,7 @@ Array = NDArray[Any]
 GROUP = 12  # as many states as the registers can hold
 BLOCK = 42 * GROUP
 _HALF = uint64(32)
-_STEPS_BETWEEN_DROPS = 4
+_STEPS_BETWEEN_DROPS = 3
 
 
 def _prefetch_code(context: Any, address: Any) -> Any:
