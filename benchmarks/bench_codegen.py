@@ -2,10 +2,8 @@
 
 import csv
 import ctypes
-import os
 import re
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -27,10 +25,9 @@ void score(const {row} *rows, long n_rows, unsigned char *labels) {{
 def run():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for case in (one_python_record, c_per_row, building, largest, device, start_up):
-            with np.errstate(
-                all="ignore"
-            ):  # some peers change NumPy's settings when they are imported
+        for case in (one_python_record, c_per_row, building, largest, device):
+            # Some peers change NumPy's settings when they are imported.
+            with np.errstate(all="ignore"):
                 case(folder)
 
 
@@ -116,7 +113,7 @@ def one_python_record(_folder):
     records = frame.head(1000).to_dict("records")
     for name, peer, target in (
         ("a plain one-hot encoder", by_comparing, 10),
-        ("an encoder tuned by hand", by_looking_up, None),
+        ("a look-up encoder written for this table", by_looking_up, None),
     ):
         compare(
             f"Python, one raw adult record, 1,000 times; m2cgen with {name}",
@@ -221,24 +218,3 @@ def device(folder):
         flash = int(next(csv.DictReader(sizes, delimiter="\t", skipinitialspace=True))["text"])
         goal = "1,200 bytes at 85%" + ", missed" * bool(flash > 1200 or accuracy < 0.85)
         row(name, f"{flash:,} bytes at {accuracy:.1%}", "", "", "", "", goal)
-
-
-def start_up(folder):
-    treecomp.train(Path(treecomp.__file__).parent / "data" / "penguins.csv", "species").save(
-        folder / "penguins.json"
-    )
-    environment = os.environ | {"PYTHONPATH": str(Path(treecomp.__file__).parent.parent)}
-
-    def python(*arguments):
-        command = [sys.executable, *arguments]
-        return subprocess.call(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
-
-    for suffix in ("py", "c", "js", "sql"):
-        if wanted(name := f"The compile command, penguins to .{suffix}"):
-            command = ("-m", "treecomp", "compile", "penguins.json", "-o", f"penguins.{suffix}")
-            compare(
-                name,
-                lambda command=command: python(*command),
-                {"importing sklearn.tree": lambda: python("-c", "import sklearn.tree")},
-                4,
-            )

@@ -1,4 +1,4 @@
-"""Inspecting a tree of 10,000 leaves, evaluation, the neighbours, and the commands' start-up."""
+"""Inspecting a tree of 10,000 leaves, evaluation, and the neighbours."""
 
 import subprocess
 import sys
@@ -17,7 +17,6 @@ BUDGET = 3.0  # seconds
 def run():
     with tempfile.TemporaryDirectory() as folder:
         large_tree(Path(folder))
-        start_up(Path(folder))
     beside_scikit_learn()
     neighbours()
 
@@ -60,19 +59,6 @@ def within_budget(name, call):
     timing = measure(call, budget=0.3)
     goal = f"under {BUDGET:g} s" + ("" if timing.best < BUDGET else ", missed")
     row(name, duration(timing.best), duration(timing.first), f"{timing.peak_mb:.0f}", "", "", goal)
-
-
-def start_up(folder):
-    path = folder / "lenses.json"
-    for job in ("show", "rules"):
-        if wanted(name := f"start-up of {job}"):
-            treecomp.train(Path(__file__).parent.parent / "data" / "lenses.csv").save(path)
-            compare(
-                name,
-                lambda: command("-m", "treecomp", job, path),  # noqa: B023
-                {"importing sklearn.tree": lambda: command("-c", "import sklearn.tree")},
-                target=4,
-            )
 
 
 def beside_scikit_learn():

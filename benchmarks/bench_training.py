@@ -54,18 +54,15 @@ def fit_alike(x, y, frame=None, encoded=None):
     return lambda ours, peer: accuracy(ours, x) >= accuracy(peer, theirs) - 0.01
 
 
-def compare_full_trees(name, x, y, target=None, categorical=()):
+def compare_full_trees(name, x, y, target=None, categorical=(), too_slow=None):
     frame = pd.DataFrame(x).rename(columns=str).assign(label=y)
-    compare(
-        name,
-        lambda: treecomp.train(x, y, algorithm="id3", threads=1),
-        {
-            "scikit-learn": lambda: sklearn_fit(x, y, categorical),
-            "YDF": lambda: ydf_fit(frame, "label"),
-        },
-        target,
-        fit_alike(x, y, frame),
-    )
+    peers = {
+        "scikit-learn": partial(sklearn_fit, x, y, categorical),
+        "YDF": partial(ydf_fit, frame, "label"),
+    }
+    peers.pop(too_slow, None)
+    ours = partial(treecomp.train, x, y, algorithm="id3", threads=1)
+    compare(name, ours, peers, target, fit_alike(x, y, frame))
 
 
 def labelled(table):

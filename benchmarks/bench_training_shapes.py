@@ -48,4 +48,8 @@ def run():
             if wanted(name := f"{shape}, {size}"):
                 x, y = make()
                 categorical = ["c0", "c1"] if shape == "many categories" else []
-                compare_full_trees(name, x, y.astype(int), 3 if n_rows > 10_000 else 1, categorical)
+                is_large = n_rows > 10_000
+                # On a million rows of codes it takes minutes, and YDF is the faster peer anyway.
+                too_slow = "scikit-learn" if categorical and is_large else None
+                target = 3 if is_large else 1
+                compare_full_trees(name, x, y.astype(int), target, categorical, too_slow)

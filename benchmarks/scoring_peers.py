@@ -24,7 +24,7 @@ def fitted_pipeline(frame, labels, categorical, n_leaves):
 
 
 def _onnx_session(tree, inputs, steps, threads):
-    """Built by hand, since skl2onnx does not import with scikit-learn 1.10."""
+    """Built directly, since skl2onnx does not import with scikit-learn 1.10."""
     import onnxruntime
     from onnx import TensorProto, helper
 

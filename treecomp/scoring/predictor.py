@@ -202,7 +202,7 @@ class Predictor:
         """The labels themselves, if they are numbers that the walk can write directly."""
         if self.forest.combine or self.classes.dtype not in (np.int64, np.float64):
             return None
-        return self.classes[self._leaf_answers]
+        return self._walker.arranged(self.classes[self.forest.tree.label])
 
     @cached_property
     def node_shares(self) -> Array | None:

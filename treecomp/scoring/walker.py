@@ -32,15 +32,16 @@ class Walker:
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
 
     def arranged(self, by_node: Array) -> Array:
-        """Eight-byte answers for the tree's nodes, as `answers` takes them."""
-        return by_node[self._packed.order]
+        """Eight-byte answers by node, as `answers` takes them. Small ones become bytes."""
+        is_small = by_node.dtype == np.int64 and by_node.min() >= 0 and by_node.max() < 256
+        return by_node[self._packed.order].astype(np.uint8 if is_small else by_node.dtype)
 
     def answers(self, cells: Cells, n_rows: int, answers: Array, threads: int) -> Array:
         """The answer of each row's leaf."""
         if answers.dtype.kind == "f":  # the kernel copies words, whatever they mean
             return self.answers(cells, n_rows, answers.view(np.int64), threads).view(answers.dtype)
         if not (self._used and n_rows):
-            return np.full(n_rows, answers[0])
+            return np.full(n_rows, answers[0], np.int64)
         out = np.empty(n_rows, np.int64)
         if threads == 1 or n_rows < _ROWS_PER_THREAD:
             self._fill(out, cells, answers)
