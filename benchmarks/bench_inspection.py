@@ -82,7 +82,7 @@ def beside_scikit_learn():
             },
         )
     if wanted(names[1]):
-        from treecomp.inspection.pictures import picture
+        from treecomp.pictures.drawing import picture
 
         compare(
             names[1],

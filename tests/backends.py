@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import need_module, need_tool, unavailable
-from treecomp.building import Node, build
-from treecomp.checking import check_forest
+from treecomp.core.build import Node, build
+from treecomp.core.validate import check_forest
 from treecomp.features import Feature
 from treecomp.model import Model
 from treecomp.tables.binding import read_columns
 from treecomp.tree import Forest
-from treecomp.verification.checking import check
-from treecomp.verification.engines import Engines
+from treecomp.verification.compare import check
+from treecomp.verification.runners.engines import Engines
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.
 THOROUGH = bool(os.environ.get("TREECOMP_THOROUGH"))

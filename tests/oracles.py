@@ -4,9 +4,9 @@ import itertools
 import math
 import random
 
-from treecomp.building import Node, build
+from treecomp.core.build import Node, build
+from treecomp.core.rules import merge_answers
 from treecomp.features import Feature
-from treecomp.merging import merge_answers
 from treecomp.model import Model
 from treecomp.tree import NO_LABEL, Forest
 

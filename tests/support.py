@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from treecomp.building import Node, build
-from treecomp.checking import check_forest
 from treecomp.cli import main
+from treecomp.core.build import Node, build
+from treecomp.core.validate import check_forest
 from treecomp.features import Feature
 from treecomp.model import Model
 from treecomp.tree import NO_LABEL, Combine, Forest

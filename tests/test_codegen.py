@@ -21,7 +21,7 @@ import pytest
 import treecomp
 from tests.backends import assert_agrees, balanced, chain, load_python, lone_model
 from tests.support import EXAMPLES, ROOT, need_module, need_tool, random_model, run, unavailable
-from treecomp.building import Node
+from treecomp.core.build import Node
 from treecomp.features import Feature
 
 LANGUAGES = ("python", "c", "javascript", "sql")

@@ -10,7 +10,7 @@ import pytest
 import treecomp
 from tests.backends import STRICT, assert_agrees, balanced, lone_model, verified, write
 from tests.support import CUTS, EXAMPLES, FEATURES, need_tool, public_table, random_model
-from treecomp.building import Node
+from treecomp.core.build import Node
 from treecomp.features import Feature
 
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"

@@ -11,10 +11,10 @@ import treecomp
 from tests.backends import DIALECTS, assert_agrees, engines, lone_model, need
 from tests.support import random_model
 from tests.test_codegen import COLUMNS, telling_models
-from treecomp.building import Node
 from treecomp.codegen.dialects import DIALECTS as SPELLINGS
+from treecomp.core.build import Node
 from treecomp.features import Feature
-from treecomp.verification.running import BrokenFileError
+from treecomp.verification.runners.job import BrokenFileError
 
 TYPED_COLUMNS = [
     pa.array([0, 1, 2, 10, None]),

@@ -12,8 +12,8 @@ import treecomp
 from tests import oracles
 from tests.oracles import COLOUR, CUTS, FLAG, SIZES
 from tests.support import EXAMPLES, random_model, run
+from treecomp.core.rules import merge_answers
 from treecomp.features import Feature
-from treecomp.merging import merge_answers
 
 FEATURES = (SIZES[0], COLOUR, FLAG)
 

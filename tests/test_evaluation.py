@@ -6,9 +6,9 @@ import pytest
 
 import treecomp
 from tests.support import EXAMPLES, need_module, public, random_model, random_records, run
-from treecomp.inspection.folds import draw_folds
+from treecomp.evaluation.folds import draw_folds
 from treecomp.neighbors import Neighbors
-from treecomp.tables.examples import read_dataset
+from treecomp.tables.infer.examples import read_dataset
 
 PENGUINS = EXAMPLES / "penguins.csv"
 

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from tests.support import CUTS, FEATURES, random_model, random_records
 from treecomp import TreecompError
-from treecomp.building import Node, build
-from treecomp.checking import check_forest
+from treecomp.core.build import Node, build
+from treecomp.core.validate import check_forest
 from treecomp.features import Feature
-from treecomp.scoring import forest as scoring
-from treecomp.scoring import forest_sweep
+from treecomp.scoring.forest import scorer as scoring
+from treecomp.scoring.forest import sweep as forest_sweep
 from treecomp.tree import Combine, Forest
 
 seeds = st.integers(0, 10**6)

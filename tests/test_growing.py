@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import treecomp
 from tests import slow_trainer
 from tests.support import need_module
-from treecomp import model_file
-from treecomp.cuts import short_cuts
+from treecomp.core import model_file
+from treecomp.core.cuts import short_cuts
 
 
 def random_table(seed, n_rows, n_classes=3, spread=6):
@@ -127,7 +127,7 @@ def test_counted_and_sorted_columns_give_the_same_tree(algorithm, seed, monkeypa
     columns, labels = random_table(seed, 400, n_classes=4)
     weights = np.random.default_rng(seed).random(400) + 0.1 if seed % 2 else None
     counted = train(columns, labels, algorithm, weights=weights)
-    monkeypatch.setattr("treecomp.training.ranking._MAX_BINS", 2)
+    monkeypatch.setattr("treecomp.training.rank._MAX_BINS", 2)
     assert text(train(columns, labels, algorithm, weights=weights)) == text(counted)
 
 

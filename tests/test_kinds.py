@@ -13,8 +13,8 @@ import treecomp
 from tests.test_reading import content
 from treecomp import TreecompError
 from treecomp.tables.binding import read_labelled
-from treecomp.tables.distinct import KernelLoad
-from treecomp.tables.examples import read_dataset, read_labels
+from treecomp.tables.cells.distinct import KernelLoad
+from treecomp.tables.infer.examples import read_dataset, read_labels
 
 COLUMNS = {
     "word": ["red", None, "a word too long to lie in a view", "red", ""] * 20,

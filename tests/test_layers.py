@@ -1,6 +1,7 @@
 """Imports point towards the tree, and each command loads only what it needs."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -8,31 +9,20 @@ import pytest
 
 from tests.support import ROOT, random_model
 
-CORE = {
-    *(
-        "arguments",
-        "building",
-        "checking",
-        "cuts",
-        "errors",
-        "features",
-        "files",
-        "jit",
-        "jit_compilers",
-    ),
-    *("merging", "model_file", "textbook", "threads", "tree", "wording"),
-}
-# What each subsystem may import besides itself and the core. All else is glue, which may import
-# anything.
-MAY_IMPORT = {
-    "tables": set(),
-    "codegen": {"templates"},
-    "importers": set(),
-    "training": {"tables"},
-    "scoring": {"tables"},
-    "verification": {"codegen", "scoring", "tables"},
-    "inspection": {"codegen", "scoring", "tables"},
-}
+PACKAGE = ROOT / "treecomp"
+PARTS = sorted(
+    path.stem
+    for path in PACKAGE.iterdir()
+    if not path.name.startswith("_") and not path.is_symlink()
+    if path.suffix == ".py" or (path / "__init__.py").exists()
+)
+
+
+def documented_layers():
+    """Each part's layer, as the numbered table of docs/architecture.md has it."""
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\d+) \| ([^|]*)\|", page, re.MULTILINE)
+    return {part: int(n) for n, cell in rows for part in re.findall(r"`(\w+)(?:/|\.py)`", cell)}
 
 
 def imported_parts(path):
@@ -46,15 +36,15 @@ def imported_parts(path):
         yield from (name.split(".")[1] for name in names if name.startswith("treecomp."))
 
 
-@pytest.mark.parametrize("part", [*sorted(CORE), *MAY_IMPORT])
-def test_imports_point_towards_the_tree(part):
-    package = ROOT / "treecomp"
-    paths = [package / f"{part}.py"] if part in CORE else list((package / part).rglob("*.py"))
-    allowed = CORE | {part} | MAY_IMPORT.get(part, set())
-    assert paths
-    assert {
-        (path.name, p) for path in paths for p in imported_parts(path) if p not in allowed
-    } == set()
+@pytest.mark.parametrize("part", PARTS)
+def test_imports_point_down_the_documented_layers(part):
+    layers = documented_layers()
+    assert part in layers, "docs/architecture.md must give each part a layer"
+    paths = list((PACKAGE / part).rglob("*.py")) or [PACKAGE / f"{part}.py"]
+    imported = {(path.name, each) for path in paths for each in imported_parts(path)}
+    is_public = layers[part] == max(layers.values())
+    allowed = {each for each in layers if is_public or layers[each] < layers[part]} | {part}
+    assert {(name, each) for name, each in imported if each not in allowed} == set()
 
 
 @pytest.mark.parametrize(

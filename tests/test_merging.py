@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_model, random_records
-from treecomp.checking import check_forest
-from treecomp.merging import merge_answers
+from treecomp.core.rules import merge_answers
+from treecomp.core.validate import check_forest
 from treecomp.tree import LEAF, Forest
 
 

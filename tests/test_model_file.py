@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import treecomp
 from tests.support import random_model, random_records
-from treecomp import TreecompError, model_file
+from treecomp import TreecompError
+from treecomp.core import model_file
 
 
 @given(st.integers(), st.booleans(), st.sampled_from([None, 3]))

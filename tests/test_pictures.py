@@ -18,9 +18,9 @@ from tests.support import (
     random_records,
     run,
 )
-from treecomp.checking import check_forest
-from treecomp.inspection.pictures import picture
-from treecomp.inspection.plots import plane
+from treecomp.core.validate import check_forest
+from treecomp.pictures.drawing import picture
+from treecomp.pictures.plots import plane
 
 PENGUINS = EXAMPLES / "penguins.csv"
 AWKWARD = ["</text>", "a&b", "\\N", "$x$", "纹理", "{{x}}"]

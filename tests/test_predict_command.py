@@ -14,8 +14,9 @@ import pytest
 
 import treecomp
 from tests.support import EXAMPLES, run
-from treecomp.scoring import streaming
-from treecomp.tables import delimited, streams
+from treecomp.scoring import score_file as streaming
+from treecomp.tables.formats import delimited
+from treecomp.tables.formats import lines as streams
 from treecomp.tables.formulas import as_text
 
 PENGUINS = EXAMPLES / "penguins.csv"

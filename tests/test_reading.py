@@ -13,8 +13,9 @@ import pytest
 import treecomp
 from tests.support import EXAMPLES, need_module, public
 from treecomp import TreecompError
-from treecomp.tables import delimited, streams
-from treecomp.tables.examples import read_dataset
+from treecomp.tables.formats import delimited
+from treecomp.tables.formats import lines as streams
+from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.sources import read_table
 
 HEADER = ["city", "amount", "count", "class"]

@@ -7,7 +7,7 @@ import pytest
 
 import treecomp
 from tests.support import ROOT
-from treecomp import model_file
+from treecomp.core import model_file
 
 SAVED = ROOT / "tests" / "saved"
 EXPECTED = json.loads((SAVED / "expected.json").read_text(encoding="utf-8"))

@@ -12,9 +12,9 @@ import pytest
 import treecomp
 from tests.support import public_table, public_tables, random_model, random_records
 from treecomp import Model, TreecompError, UnseenWarning
-from treecomp.building import Node, build
+from treecomp.core.build import Node, build
 from treecomp.features import Feature
-from treecomp.scoring import packing
+from treecomp.scoring.lone import packing
 from treecomp.tables.sources import read_table
 from treecomp.tree import Forest
 

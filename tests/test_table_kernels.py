@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treecomp.tables.columns import Text
-from treecomp.tables.distinct import KernelLoad, Lexicon, distinct
-from treecomp.tables.numerals import plain_numbers, typed_number
+from treecomp.tables.cells.containers import Text
+from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
+from treecomp.tables.cells.numerals import plain_numbers, typed_number
 
 
 @pytest.fixture(autouse=True, scope="module")

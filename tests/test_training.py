@@ -19,7 +19,7 @@ from tests import slow_trainer
 from tests.support import EXAMPLES, ROOT, public, public_table, run
 from tests.test_growing import random_table, train
 from treecomp import TreecompError
-from treecomp.learning import read_for_training
+from treecomp.api.train import read_for_training
 from treecomp.training import Settings, fit
 
 PENGUINS = EXAMPLES / "penguins.csv"

@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treecomp.errors import TreecompError, UnseenWarning
+from treecomp.support.errors import TreecompError, UnseenWarning
 
 if TYPE_CHECKING:
     from treecomp import neighbors, sklearn, spark  # noqa: F401
-    from treecomp.converting import convert
-    from treecomp.evaluating import cross_validate
-    from treecomp.learning import entropy, gains, train
+    from treecomp.api.convert import convert
+    from treecomp.api.cross_validate import cross_validate
+    from treecomp.api.train import entropy, gains, train
+    from treecomp.api.verify import verify
     from treecomp.model import Model, from_dict, load
-    from treecomp.verifying import verify
 
 __all__ = [
     "Model",
@@ -30,14 +30,14 @@ __all__ = [
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
     "Model": "model",
-    "convert": "converting",
-    "cross_validate": "evaluating",
-    "entropy": "learning",
+    "convert": "api.convert",
+    "cross_validate": "api.cross_validate",
+    "entropy": "api.train",
     "from_dict": "model",
-    "gains": "learning",
+    "gains": "api.train",
     "load": "model",
-    "train": "learning",
-    "verify": "verifying",
+    "train": "api.train",
+    "verify": "api.verify",
 }
 
 

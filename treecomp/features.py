@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treecomp.errors import TreecompError
+from treecomp.support.errors import TreecompError
 
 Category = str | int | float | bool
 Kind = Literal["numeric", "categorical", "ignored"]

@@ -7,22 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from treecomp import model_file
-from treecomp.errors import TreecompError
+from treecomp.core import model_file
 from treecomp.features import Category
-from treecomp.files import StrPath, read_text, write_files
+from treecomp.support.errors import TreecompError
+from treecomp.support.files import StrPath, read_text, write_files
 from treecomp.tree import Forest, Unknown
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from treecomp.codegen import EmitOptions
+    from treecomp.evaluation.assess import EvaluateOptions, Evaluation
     from treecomp.inspection.differences import Difference, DiffOptions
-    from treecomp.inspection.evaluation import EvaluateOptions, Evaluation
     from treecomp.inspection.explanations import Explanation
     from treecomp.inspection.outline import ShowOptions
-    from treecomp.inspection.plots import PlotOptions
-    from treecomp.inspection.rules import RuleOptions, Rules
+    from treecomp.inspection.rule_list import RuleOptions, Rules
+    from treecomp.pictures.plots import PlotOptions
     from treecomp.scoring.predictor import PredictOptions, Predictor
 
 Record = Mapping[str, Any] | Sequence[Any]
@@ -80,7 +80,7 @@ class Model:
 
     def write(self, path: StrPath, **options: Unpack[EmitOptions]) -> list[Path]:
         """Writes code, a model file, a picture or a report, as the suffix says. Gives the paths."""
-        from treecomp.outputs import render_outputs
+        from treecomp.api.outputs import render_outputs
 
         contents = render_outputs(self.forest, [Path(path)], **options)
         write_files(contents)
@@ -92,7 +92,7 @@ class Model:
 
     def to_dict(self) -> Any:
         """The textbook form: {column: {value: subtree or label}}."""
-        from treecomp.textbook import to_nested
+        from treecomp.core.textbook import to_nested
 
         return to_nested(self.forest)
 
@@ -110,7 +110,7 @@ class Model:
 
     def rules(self, data: Any = None, **options: Unpack[RuleOptions]) -> Rules:
         """One rule for each answer of the generated code, under the same number."""
-        from treecomp.inspection.rules import list_rules
+        from treecomp.inspection.rule_list import list_rules
 
         return list_rules(self.forest, data, **options)
 
@@ -132,7 +132,7 @@ class Model:
         self, data: Any, target: Any = None, **options: Unpack[EvaluateOptions]
     ) -> Evaluation:
         """How well the model does on labelled rows."""
-        from treecomp.inspection.evaluation import evaluate
+        from treecomp.evaluation.assess import evaluate
 
         return evaluate(self.forest, data, target, **options)
 
@@ -146,7 +146,7 @@ class Model:
         self, data: Any, x: str | None = None, y: str | None = None, **options: Unpack[PlotOptions]
     ) -> Any:
         """A Matplotlib figure: two numeric columns of `data` over the tree's decision regions."""
-        from treecomp.inspection.plots import plot
+        from treecomp.pictures.plots import plot
 
         return plot(self.forest, data, x, y, **options)
 
@@ -170,7 +170,7 @@ class Model:
         return f'<treecomp.Model of "{self.forest.target}": {trees}{self.n_leaves:,} leaves>'
 
     def _repr_svg_(self) -> str | None:
-        from treecomp.inspection.pictures import notebook_svg
+        from treecomp.pictures.drawing import notebook_svg
 
         return notebook_svg(self.forest)
 
@@ -185,6 +185,6 @@ def load(path: StrPath) -> Model:
 
 def from_dict(nested: Any, target: str = "class") -> Model:
     """A model from the textbook form. Each leaf counts as one row."""
-    from treecomp.textbook import from_nested
+    from treecomp.core.textbook import from_nested
 
     return Model(from_nested(nested, target))

@@ -6,15 +6,15 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.arguments import check_names, whole_number
+from treecomp.evaluation.nearest import Nearest
 from treecomp.features import Category, Feature
-from treecomp.inspection.nearest import Nearest
 from treecomp.model import Record
+from treecomp.support.options import check_names, whole_number
+from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_columns
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.examples import read_dataset
-from treecomp.tables.options import ReadOptions
-from treecomp.threads import thread_count
+from treecomp.tables.infer.examples import read_dataset
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Forest
 
 

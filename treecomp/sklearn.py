@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.errors import import_extra
-from treecomp.learning import train
+from treecomp.api.train import train
+from treecomp.support.errors import import_extra
 from treecomp.training import ClassWeights
 
 if not TYPE_CHECKING:

@@ -5,12 +5,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from treecomp.errors import TreecompError, import_extra
 from treecomp.model import Model
 from treecomp.scoring.predictor import UnseenTally
-from treecomp.scoring.streaming import ResultColumns
-from treecomp.scoring.writing import arrow_columns
-from treecomp.tables.memory import open_memory
+from treecomp.scoring.score_file import ResultColumns
+from treecomp.scoring.writers import arrow_columns
+from treecomp.support.errors import TreecompError, import_extra
+from treecomp.tables.formats.memory import open_memory
 from treecomp.tree import Unknown
 
 

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.arguments import refuses_unseen
-from treecomp.errors import TreecompError, no_such
 from treecomp.features import Category, Feature
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.options import refuses_unseen
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
@@ -20,6 +20,36 @@ Link = Literal["identity", "sigmoid", "softmax", "exp"]
 
 LEAF = -1  # the `feature` of a node that does not split
 NO_LABEL = -1  # the `label` of a node in a tree whose leaves hold numbers
+
+
+class Cases(NamedTuple):
+    """An entry for each category that a split tests for. The fallback's need no test."""
+
+    split: Ints
+    child: Ints
+    code: Ints
+
+
+class NodeLists(NamedTuple):
+    """A tree's arrays as lists, which Python indexes many times faster."""
+
+    feature: list[int]
+    cut: list[float]
+    parent: list[int]
+    child_start: list[int]
+    fallback: list[int]
+    member_start: list[int]
+    members: list[int]
+
+    def children(self, split: int) -> range:
+        return range(self.child_start[split], self.child_start[split + 1])
+
+    def cases(self, split: int) -> list[int]:
+        """The children that code tests for: all but the fallback."""
+        return [child for child in self.children(split) if child != self.fallback[split]]
+
+    def members_of(self, node: int) -> list[int]:
+        return self.members[self.member_start[node] : self.member_start[node + 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +90,34 @@ class Tree:
     @cached_property
     def parent(self) -> Ints:
         """Each node's parent; -1 for the root."""
-        parents = np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.child_start))
-        return np.concatenate((np.array([-1], np.int32), parents))
+        return np.concatenate((np.array([-1], np.int32), _owners(self.child_start)))
+
+    @property
+    def fallback(self) -> Ints:
+        """Each split's `otherwise` child, as a node."""
+        return self.child_start[:-1] + self.otherwise
+
+    @property
+    def member_owner(self) -> Ints:
+        """The node that each of `members` leads to."""
+        return _owners(self.member_start)
+
+    @property
+    def value_owner(self) -> Ints:
+        """The leaf that holds each of `values`."""
+        return _owners(self.value_start)
+
+    @property
+    def cases(self) -> Cases:
+        child = self.member_owner
+        split = self.parent[child]
+        is_case = child != self.fallback[split]
+        return Cases(split[is_case], child[is_case], self.members[is_case])
+
+    @cached_property
+    def lists(self) -> NodeLists:
+        arrays = self.feature, self.cut + 0.0, self.parent, self.child_start, self.fallback
+        return NodeLists(*(each.tolist() for each in (*arrays, self.member_start, self.members)))
 
     @cached_property
     def levels(self) -> list[slice]:
@@ -90,14 +146,14 @@ class Tree:
 
     def depth_first(self) -> Iterator[int]:
         """Nodes in the order that code tests them: a split, its cases, then its `otherwise`."""
-        starts, otherwise = self.child_start.tolist(), self.otherwise.tolist()
+        starts, fallback = self.child_start.tolist(), self.fallback.tolist()
         stack = [0]
         while stack:
             node = stack.pop()
             yield node
             first, stop = starts[node], starts[node + 1]
             if first < stop:
-                last = first + otherwise[node]
+                last = fallback[node]
                 stack.append(last)
                 stack.extend(child for child in range(stop - 1, first - 1, -1) if child != last)
 
@@ -113,6 +169,13 @@ class Tree:
                 passed = [child for child, test in zip(children, tests, strict=True) if test]
             path.append(passed[0] if passed else self.otherwise_child(node))
         return path
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # nothing cached
+
+
+def _owners(starts: Ints) -> Ints:
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,9 @@ def main(reader, seconds):
     import atheris
 
     with atheris.instrument_imports(
-        include=["treecomp.importers", "treecomp.model_file", "treecomp.checking"]
+        include=["treecomp.importers", "treecomp.core.model_file", "treecomp.core.validate"]
     ):
-        import treecomp.converting  # noqa: F401
+        import treecomp.api.convert  # noqa: F401
 
     def mutate(data, max_size, seed):
         rng = random.Random(seed)

@@ -10,24 +10,14 @@ from typing import Any
 
 import click
 
-from treecomp.errors import TreecompError
+from treecomp.support.errors import TreecompError
 
-# Each command's module, in the order that --help lists them. A module imports its subsystem
+# In the order that --help lists them. Each has a module in commands/, which imports its subsystem
 # inside the command, so that no command pays for another's libraries.
-_MODULES = {
-    "train": "train",
-    "compile": "compile",
-    "predict": "predict",
-    "verify": "verify",
-    "convert": "convert",
-    "show": "inspect",
-    "rules": "inspect",
-    "explain": "inspect",
-    "diff": "inspect",
-    "evaluate": "evaluate",
-    "gains": "train",
-    "plot": "inspect",
-}
+_COMMANDS = (
+    *("train", "compile", "predict", "verify", "convert"),
+    *("show", "rules", "explain", "diff", "evaluate", "gains", "plot"),
+)
 
 
 class _Refusal(click.ClickException):
@@ -36,20 +26,18 @@ class _Refusal(click.ClickException):
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f"treecomp.cli.{_MODULES[cmd_name]}")
+        module = import_module(f"treecomp.cli.commands.{cmd_name}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         for stream in (sys.stdout, sys.stderr):
-            if isinstance(
-                stream, io.TextIOWrapper
-            ):  # names come in any script, whatever the locale
+            if isinstance(stream, io.TextIOWrapper):  # names come in any script, in any locale
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         return super().main(*args, **kwargs)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from treecomp.files import StrPath
+from treecomp.support.files import StrPath
 from treecomp.tree import Forest, Unknown
 
 # The language that each suffix stands for.

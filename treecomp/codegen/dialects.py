@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from treecomp.codegen.literals import quoted
-from treecomp.errors import TreecompError
 from treecomp.features import Category
+from treecomp.support.errors import TreecompError
 
 LINE_BREAK = "\0"  # stands for one within a name until the query is indented; no SQL holds a NUL
 _CONTROL = re.compile(r"([\x01-\x1f])")  # kept out of literals, where a change of line ends bites

@@ -1,19 +1,16 @@
 """The comment at the top of each generated file, and the stamp in it that `verify` reads back."""
 
-import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from treecomp.codegen.code_options import Options
 from treecomp.codegen.literals import defused, mentioned, quoted, rows_of
-from treecomp.codegen.options import Options
 from treecomp.features import Feature
+from treecomp.support.text import counted
 from treecomp.tree import Forest
-from treecomp.wording import counted
 
 _STAMP = re.compile(r"treecomp model ([0-9a-f]{16})(?: with (\{.*\}))?")
 _MOST_NAMED = 5  # columns in the summary
@@ -23,25 +20,6 @@ _MOST_NAMED = 5  # columns in the summary
 class Stamp:
     fingerprint: str
     options: dict[str, Any]
-
-
-def fingerprint(forest: Forest) -> str:
-    """Tells models apart. Saving and loading a model does not change it."""
-    columns = [(each.name, each.kind, each.categories) for each in forest.features]
-    link = forest.combine and forest.combine.link
-    digest = hashlib.sha256(json.dumps([columns, forest.target, forest.classes, link]).encode())
-    parts: list[Any] = [
-        [*(each.missing_range or ()), *([] if each.fill is None else [each.fill])]
-        for each in forest.features
-    ]
-    if forest.combine:
-        base, divisor, _, threshold = astuple(forest.combine)
-        parts.append([*base, divisor, threshold])
-    parts += [getattr(tree, field.name) for tree in forest.trees for field in fields(tree)]
-    for part in parts:
-        digest.update(b"%d:" % len(part))
-        digest.update(np.add(part, 0.0).astype("<f8").tobytes())  # the sum turns -0.0 into 0.0
-    return digest.hexdigest()[:16]
 
 
 def read_stamp(text: str) -> Stamp | None:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from treecomp.codegen import header
+from treecomp.codegen.code_options import Options
 from treecomp.codegen.literals import floor_float32
-from treecomp.codegen.options import Options
-from treecomp.codegen.packing import Tables, pack, routes_of
 from treecomp.codegen.spelling import Input, Spelling, in_c, spelling_for
 from treecomp.codegen.steps import Function, Splits, Step, functions_of
+from treecomp.codegen.tables import Tables, pack, routes_of
 from treecomp.codegen.targets import TARGETS, Target
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk
+from treecomp.core.fingerprint import fingerprint
 from treecomp.features import Feature
 from treecomp.tree import LEAF, Forest
 
@@ -114,7 +115,7 @@ class Program:
 
     @cached_property
     def fingerprint(self) -> str:
-        return header.fingerprint(self.forest)
+        return fingerprint(self.forest)
 
     @property
     def summary(self) -> str:

@@ -10,12 +10,12 @@ import jinja2
 from treecomp import templates
 from treecomp.codegen import SUFFIXES, literals
 from treecomp.codegen.c_text import narrowest, spellings, whole_numbers
+from treecomp.codegen.code_options import settle
 from treecomp.codegen.header import read_stamp
 from treecomp.codegen.names import camel_case
-from treecomp.codegen.options import settle
 from treecomp.codegen.program import Program
-from treecomp.errors import TreecompError, no_such
 from treecomp.features import FLAG_WORDS, MISSING_NUMBER_WORDS
+from treecomp.support.errors import TreecompError, no_such
 from treecomp.tree import Forest
 
 _SETTINGS: dict[str, Any] = {

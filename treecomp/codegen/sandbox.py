@@ -11,8 +11,8 @@ from treecomp.codegen.literals import quoted
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
 from treecomp.codegen.steps import Step
-from treecomp.errors import TreecompError
-from treecomp.files import StrPath, read_text
+from treecomp.support.errors import TreecompError
+from treecomp.support.files import StrPath, read_text
 
 
 def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str:

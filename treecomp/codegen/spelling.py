@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from treecomp.codegen.code_options import Options
 from treecomp.codegen.literals import floor_float32, mentioned, nearest_float32
 from treecomp.codegen.names import Namespace, identifier, words
-from treecomp.codegen.options import Options
 from treecomp.codegen.targets import Target
 from treecomp.features import Category, Feature
 from treecomp.tree import Forest

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from treecomp.codegen.code_options import Options
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
-from treecomp.codegen.options import Options
 from treecomp.codegen.program import Program
 from treecomp.codegen.steps import Splits, Step
 from treecomp.codegen.walks import Walk, number_walk
-from treecomp.errors import TreecompError
+from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Forest
 
 _DEEPEST = 8  # SQLite's parser gives up at about 15, and the query may sit inside another

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.merging import Merged, merge_answers
+from treecomp.core.rules import Merged, merge_answers
 from treecomp.tree import LEAF, Floats, Forest, Tree
 
 Gives = Literal["label", "number", "rule", "amounts"]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.building import groups_of, spans
+from treecomp.core.build import groups_of, spans
 from treecomp.features import Category, Feature
+from treecomp.importers.column_steps import UNSEEN, Codes, Column, Encode, Impute, Indicate, Scale
 from treecomp.importers.source import Flags, Indices, Splits, unsupported
-from treecomp.importers.steps import UNSEEN, Codes, Column, Encode, Impute, Indicate, Scale
 from treecomp.tree import LEAF, Floats
 
 _CELLS_AT_ONCE = 1 << 22

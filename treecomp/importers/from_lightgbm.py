@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.building import spans
-from treecomp.errors import TreecompError, no_such
+from treecomp.core.build import spans
+from treecomp.importers.column_steps import Codes, Encode
 from treecomp.importers.source import (
     Indices,
     Source,
@@ -22,7 +22,7 @@ from treecomp.importers.source import (
     set_bits,
     unsupported,
 )
-from treecomp.importers.steps import Codes, Encode
+from treecomp.support.errors import TreecompError, no_such
 from treecomp.tree import Combine, Link
 
 _ZERO = float(np.float32(1e-35))  # to LightGBM, any number this small is zero

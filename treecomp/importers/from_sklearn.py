@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.importers.column_steps import Encode
 from treecomp.importers.pipelines import ordinal_encodings, sklearn_name
 from treecomp.importers.source import (
     Flags,
@@ -17,7 +18,6 @@ from treecomp.importers.source import (
     set_bits,
     unsupported,
 )
-from treecomp.importers.steps import Encode
 from treecomp.tree import Combine, Floats, Link
 
 _BITSET_SPLIT, _HASH_SPLIT = 1, 2  # a node's `split_kind`, from version 1.10

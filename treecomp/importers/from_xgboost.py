@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.building import spans
+from treecomp.core.build import spans
+from treecomp.importers.column_steps import Codes, Encode
 from treecomp.importers.source import (
     Source,
     Splits,
@@ -16,7 +17,6 @@ from treecomp.importers.source import (
     listed_codes,
     unsupported,
 )
-from treecomp.importers.steps import Codes, Encode
 from treecomp.tree import Combine, Floats, Link
 
 MAX_COLUMNS = 100_000

@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.features import is_missing
+from treecomp.importers.column_steps import (
+    STORED_ZERO,
+    Column,
+    Encode,
+    Equals,
+    Impute,
+    Indicate,
+    Scale,
+)
 from treecomp.importers.source import unsupported
-from treecomp.importers.steps import STORED_ZERO, Column, Encode, Equals, Impute, Indicate, Scale
 
 _Operations = list[tuple[np.ufunc, NDArray[Any]]]  # each with an operand for every column
 

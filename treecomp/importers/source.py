@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from treecomp.errors import TreecompError
 from treecomp.features import Category
-from treecomp.importers.steps import Codes, Encode
+from treecomp.importers.column_steps import Codes, Encode
+from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
 Indices = NDArray[np.intp]

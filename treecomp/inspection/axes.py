@@ -12,10 +12,10 @@ from itertools import count
 
 import numpy as np
 
-from treecomp.building import groups_of
-from treecomp.errors import TreecompError
+from treecomp.core.build import groups_of
 from treecomp.features import MISSING_NUMBER_WORDS, Category, Feature
 from treecomp.inspection.conditions import Condition
+from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Floats, Forest
 
 Cell = float | None  # a number or a code, as a model reads it; None for a missing number

@@ -9,19 +9,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from treecomp.arguments import whole_number
-from treecomp.errors import TreecompError
 from treecomp.features import Category
 from treecomp.inspection.axes import shared_axes
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.options import split_options
+from treecomp.inspection.keywords import split_options
+from treecomp.inspection.phrases import percent, printable, quoted, rounded, word
 from treecomp.inspection.results import Result
-from treecomp.inspection.routing import Box
-from treecomp.inspection.wording import percent, printable, quoted, rounded, word
-from treecomp.tables.options import ReadOptions
+from treecomp.inspection.value_sets import Box
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import whole_number
+from treecomp.support.text import counted
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Forest
-from treecomp.wording import counted
 
 DEFAULT_LIMIT = 50
 Pair = tuple[int, int]  # a node of the old tree, and one of the new

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from treecomp.core.rules import merge_answers
+from treecomp.core.totals import Totals, add_up, fold_up, leaf_values, node_weights
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, shared_axes
 from treecomp.inspection.conditions import MOST_NAMED, Condition, range_text
+from treecomp.inspection.phrases import amount, exact, listing, printable, rounded, word
 from treecomp.inspection.results import jsonable
-from treecomp.inspection.routing import Router
-from treecomp.inspection.totals import Totals, add_up, gather, leaf_values, node_weights
-from treecomp.inspection.wording import amount, exact, listing, printable, rounded, word
-from treecomp.merging import merge_answers
+from treecomp.inspection.value_sets import Router
 from treecomp.tree import LEAF, Forest
 
 
@@ -43,7 +43,7 @@ class Digest:
             return [classes[label] for label in tree.label.tolist()]
         values, weights = leaf_values(tree), node_weights(tree)
         with np.errstate(all="ignore"):
-            means = np.nan_to_num(gather(tree, values * weights) / weights)
+            means = np.nan_to_num(fold_up(tree, values * weights) / weights)
         return np.where(tree.feature == LEAF, values, means).tolist()  # type: ignore[no-any-return]
 
     @cached_property
@@ -57,8 +57,8 @@ class Digest:
     def rule_spans(self) -> list[tuple[int, int]]:
         """The first and the last rule under each node."""
         rule = np.array(self.rule, np.float64)
-        first = gather(self.tree, np.where(rule > 0, rule, np.inf), np.minimum)
-        last = gather(self.tree, rule, np.maximum)
+        first = fold_up(self.tree, np.where(rule > 0, rule, np.inf), np.minimum)
+        last = fold_up(self.tree, rule, np.maximum)
         return list(zip(first.astype(int).tolist(), last.astype(int).tolist(), strict=True))
 
     @cached_property

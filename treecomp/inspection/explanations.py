@@ -12,11 +12,11 @@ from treecomp.features import Category, Feature
 from treecomp.inspection.axes import Axis, lowest, runs
 from treecomp.inspection.conditions import MOST_NAMED, Condition
 from treecomp.inspection.digest import Digest
+from treecomp.inspection.phrases import percent, printable, word
 from treecomp.inspection.results import Result
-from treecomp.inspection.routing import Box
-from treecomp.inspection.wording import percent, printable, word
+from treecomp.inspection.value_sets import Box
+from treecomp.support.text import counted
 from treecomp.tree import Forest
-from treecomp.wording import counted
 
 Fallback = Literal["missing", "unseen", "unlisted"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from treecomp.inspection.totals import add_up, node_weights, value_owners
-from treecomp.inspection.wording import percent, printable, table
+from treecomp.core.totals import add_up, node_weights
+from treecomp.inspection.phrases import percent, printable, table
 from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Tree
 
 
@@ -51,6 +51,6 @@ def _squared_errors(tree: Tree, unit: float) -> Floats:
     rows, values = node_weights(tree), tree.values / unit
     if len(values) == tree.n_leaves and np.ptp(tree.outputs) == 0:
         values = values - values[0]  # a large mean would drown the differences
-    totals = add_up(tree, values * rows[value_owners(tree)])
+    totals = add_up(tree, values * rows[tree.value_owner])
     means = totals.sums / np.where(rows > 0, rows, 1.0)[totals.nodes]
     return -np.bincount(totals.nodes, means * totals.sums, tree.n_nodes).astype(np.float64)

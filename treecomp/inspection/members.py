@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from treecomp.arguments import whole_number
-from treecomp.building import starts_of
-from treecomp.errors import TreecompError
-from treecomp.inspection.totals import add_up, leaf_values, node_weights, value_owners
+from treecomp.core.build import starts_of
+from treecomp.core.totals import add_up, leaf_values, node_weights
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import whole_number
+from treecomp.support.text import counted
 from treecomp.tree import LEAF, Forest, Tree
-from treecomp.wording import counted
 
 
 def member(forest: Forest, index: int) -> Forest:
@@ -57,7 +57,7 @@ def _holds_shares(tree: Tree) -> bool:
 def _as_classifier(tree: Tree) -> Tree:
     rows = node_weights(tree)
     rows = np.where(rows > 0, rows, 1.0)
-    counts = tree.values * rows[value_owners(tree)]
+    counts = tree.values * rows[tree.value_owner]
     totals = add_up(tree, counts)
     heaviest_first = np.lexsort((-totals.sums, totals.nodes))
     label = totals.outputs[heaviest_first[totals.starts[:-1]]]

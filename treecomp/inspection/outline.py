@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypedDict, Unpack
 
-from treecomp.arguments import check_names, whole_number
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.wording import printable
+from treecomp.inspection.phrases import printable
+from treecomp.support.options import check_names, whole_number
 from treecomp.tree import Forest
 
 _DEEPEST_INDENT = 40  # below it lines give their depth, or a chain's text would grow as its square

@@ -7,18 +7,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from treecomp.arguments import whole_number
-from treecomp.errors import TreecompError
 from treecomp.inspection.digest import Digest
 from treecomp.scoring.predictor import Predictor
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import whole_number
+from treecomp.support.text import counted
+from treecomp.support.threads import thread_count
 from treecomp.tables.binding import Binder
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.options import ReadOptions
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
 from treecomp.tables.table import Batch
-from treecomp.threads import thread_count
 from treecomp.tree import Forest, Ints
-from treecomp.wording import counted
 
 
 def coded_answers(forest: Forest, dataset: Dataset, threads: int | None) -> NDArray[Any]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import int64, uint64
 
-from treecomp.jit import kernel
-from treecomp.scoring.packing import Array
+from treecomp.scoring.lone.packing import Array
+from treecomp.support.jit import kernel
 from treecomp.tables.table import batch_rows
 from treecomp.tree import Forest
 

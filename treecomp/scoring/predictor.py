@@ -7,26 +7,26 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import numpy as np
 
-from treecomp.arguments import refuses_unseen
-from treecomp.building import spans
-from treecomp.errors import TreecompError, UnseenWarning
+from treecomp.core.build import spans
 from treecomp.features import Category
 from treecomp.scoring.arrays import ArrayCoder
-from treecomp.scoring.packing import Array
-from treecomp.scoring.walker import Cells, Walker
+from treecomp.scoring.lone.packing import Array
+from treecomp.scoring.lone.walker import Cells, Walker
+from treecomp.support.errors import TreecompError, UnseenWarning
+from treecomp.support.options import refuses_unseen
+from treecomp.support.text import counted, quoted
+from treecomp.support.threads import thread_count
 from treecomp.tables.binding import Binder, Unseen
-from treecomp.tables.columns import joined
+from treecomp.tables.cells.containers import joined
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.options import ReadOptions
-from treecomp.tables.pipeline import stream_threads
+from treecomp.tables.in_order import stream_threads
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import whole
 from treecomp.tables.table import Batch, Pending, Table
-from treecomp.threads import thread_count
 from treecomp.tree import LEAF, Forest, Unknown
-from treecomp.wording import counted, quoted
 
 if TYPE_CHECKING:
-    from treecomp.scoring.forest import ForestScorer
+    from treecomp.scoring.forest.scorer import ForestScorer
 
 Result = TypeVar("Result")
 Score = Callable[[Cells, int, int], Array]  # takes cells, the number of rows and of threads
@@ -176,7 +176,7 @@ class Predictor:
 
     @cached_property
     def _scorer(self) -> "ForestScorer":
-        from treecomp.scoring.forest import ForestScorer
+        from treecomp.scoring.forest.scorer import ForestScorer
 
         return ForestScorer(self.forest)
 

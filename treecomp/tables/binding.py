@@ -9,12 +9,16 @@ from typing import Any, Unpack
 import numpy as np
 
 from treecomp.features import Category, Feature
-from treecomp.tables.categories import code_type
-from treecomp.tables.cells import Cells
-from treecomp.tables.columns import Array, Coded, Text, filtered
+from treecomp.support.text import counted
+from treecomp.support.threads import map_threads, thread_count
+from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.containers import Array, Coded, Text, filtered
+from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
+from treecomp.tables.cells.numerals import typed_number
+from treecomp.tables.cells.respelling import MISSING_WORDS, tidied, word_key
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.distinct import KernelLoad, Lexicon, looked_up
-from treecomp.tables.labels import (
+from treecomp.tables.infer.categories import code_type
+from treecomp.tables.infer.labels import (
     Labels,
     check_has_rows,
     check_labelled,
@@ -24,14 +28,10 @@ from treecomp.tables.labels import (
     number_labels,
     table_cells,
 )
-from treecomp.tables.numerals import typed_number
-from treecomp.tables.options import ReadOptions
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table, whole
-from treecomp.tables.spelling import MISSING_WORDS, tidied, word_key
 from treecomp.tables.table import Batch, Table
-from treecomp.threads import map_threads, thread_count
 from treecomp.tree import Forest
-from treecomp.wording import counted
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from treecomp.arguments import check_names
-from treecomp.errors import TreecompError, no_such
 from treecomp.features import is_missing
-from treecomp.tables.columns import as_column
-from treecomp.tables.distinct import distinct
-from treecomp.tables.memory import open_memory
-from treecomp.tables.options import ReadOptions
-from treecomp.tables.pipeline import stream_threads
-from treecomp.tables.streams import Stream, reading
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.options import check_names
+from treecomp.tables.cells.containers import as_column
+from treecomp.tables.cells.distinct import distinct
+from treecomp.tables.formats.lines import Stream, reading
+from treecomp.tables.formats.memory import open_memory
+from treecomp.tables.in_order import stream_threads
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import Batch, Table, given_names
 
 __all__ = ["ReadOptions", "open_table", "read_table", "whole"]
@@ -73,7 +73,8 @@ def _checked(options: ReadOptions) -> ReadOptions:
 def _open_file(
     data: Any, options: ReadOptions, expected: Collection[str], is_streamed: bool
 ) -> Iterator[Table]:
-    from treecomp.tables import delimited, formats
+    from treecomp.tables.formats import delimited
+    from treecomp.tables.formats import typed as formats
 
     with ExitStack() as stack:
         if isinstance(data, io.TextIOBase):

@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from treecomp.errors import TreecompError, no_such
-from treecomp.tables.spelling import folded
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.tables.cells.respelling import folded
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000

@@ -6,15 +6,16 @@ from threading import Lock
 
 import numpy as np
 
-from treecomp.errors import TreecompError, no_such
 from treecomp.features import Feature
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
-from treecomp.threads import thread_count
-from treecomp.training import pruning, tuning
-from treecomp.training.finishing import skeleton, with_leaves
-from treecomp.training.growing import Advance, grow
-from treecomp.training.kernels.layout import ANY_DEPTH, Rules, Table
-from treecomp.training.preparing import prepare, threads_for
+from treecomp.training import prune as pruning
+from treecomp.training.algorithms import auto as tuning
+from treecomp.training.grow import Advance, grow
+from treecomp.training.kernels.records import ANY_DEPTH, Rules, Table
+from treecomp.training.leaves import skeleton, with_leaves
+from treecomp.training.prepare import prepare, threads_for
 from treecomp.training.settings import ClassWeights, Settings
 from treecomp.tree import Forest
 

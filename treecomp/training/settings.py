@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
-from treecomp.arguments import whole_number
-from treecomp.errors import TreecompError, no_such
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.options import whole_number
 
 ALGORITHMS = ("auto", "id3", "c4.5")
 ClassWeights = Mapping[Any, float] | Literal["balanced"]

@@ -1,9 +1,9 @@
 """Says what training read and what it made."""
 
 from treecomp.features import Feature
+from treecomp.support.text import counted, quoted
 from treecomp.tables.dataset import Dataset
 from treecomp.training.fitting import Fitted
-from treecomp.wording import counted, quoted
 
 _MOST_LISTED = 60
 

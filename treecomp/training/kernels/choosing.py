@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from treecomp.jit import inlined
+from treecomp.support.jit import inlined
 from treecomp.training.kernels.counting import count_sorted
 from treecomp.training.kernels.entropy import xlogx
 from treecomp.training.kernels.grouped_splits import (
@@ -12,7 +12,7 @@ from treecomp.training.kernels.grouped_splits import (
     rotate,
     sweep_groups,
 )
-from treecomp.training.kernels.layout import (
+from treecomp.training.kernels.records import (
     ANY_DEPTH,
     TIE,
     Array,

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from treecomp.jit import inlined
+from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.layout import TIE, Array, Summary, Table, Work, at, whole
+from treecomp.training.kernels.records import TIE, Array, Summary, Table, Work, at, whole
 
 
 @inlined

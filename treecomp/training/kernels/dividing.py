@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from treecomp.jit import inlined
-from treecomp.training.kernels.layout import Array, Rules, Table, Work, at, whole
+from treecomp.support.jit import inlined
+from treecomp.training.kernels.records import Array, Rules, Table, Work, at, whole
 
 
 @inlined

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from treecomp.jit import inlined
-from treecomp.training.kernels.layout import Array, at
+from treecomp.support.jit import inlined
+from treecomp.training.kernels.records import Array, at
 
 _STEP_BITS = 9
 _MIDDLES = 1 + (np.arange(1 << _STEP_BITS) + 0.5) / (1 << _STEP_BITS)

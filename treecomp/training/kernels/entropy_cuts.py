@@ -7,9 +7,9 @@ might hold the best cut are gone through row by row.
 import math
 from typing import Any
 
-from treecomp.jit import inlined
+from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.layout import N_LANES, Array, Summary, Table, Work, at, whole
+from treecomp.training.kernels.records import N_LANES, Array, Summary, Table, Work, at, whole
 
 # In rows for each class: a block must save more than it costs to weigh up.
 _LEAST_BLOCK, _LEAST_WEIGHTED_BLOCK = 6, 2

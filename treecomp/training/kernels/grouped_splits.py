@@ -6,9 +6,9 @@
 import math
 from typing import Any
 
-from treecomp.jit import inlined
+from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.layout import Array, Summary, Table, Work, at
+from treecomp.training.kernels.records import Array, Summary, Table, Work, at
 from treecomp.training.kernels.sorted_cuts import variance_gain
 
 

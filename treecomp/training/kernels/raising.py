@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from treecomp.jit import large_kernel, subroutine
-from treecomp.training.kernels.layout import Array, Draft, at
+from treecomp.support.jit import large_kernel, subroutine
+from treecomp.training.kernels.records import Array, Draft, at
 from treecomp.training.kernels.routing import Router, route
 
 _SLACK = 0.1  # in rows: C4.5 takes the simpler tree unless it is worse by more than this

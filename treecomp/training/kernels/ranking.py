@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.jit import inlined, kernel
-from treecomp.training.kernels.layout import Array, at
+from treecomp.support.jit import inlined, kernel
+from treecomp.training.kernels.records import Array, at
 
 N_SLOTS = 1 << 12
 _MISSING_KEY = 2**63 - 1

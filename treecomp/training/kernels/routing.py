@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from treecomp.jit import inlined, large_kernel
+from treecomp.support.jit import inlined, large_kernel
 from treecomp.training.kernels.dividing import find_bounds, scatter, split_in_two
-from treecomp.training.kernels.layout import Array, Draft, at, whole
+from treecomp.training.kernels.records import Array, Draft, at, whole
 
 
 class Router(NamedTuple):

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.jit import inlined
+from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy_cuts import best_entropy_cut, is_cut
-from treecomp.training.kernels.layout import Array, Summary, Table, Work, at
+from treecomp.training.kernels.records import Array, Summary, Table, Work, at
 
 
 @inlined

@@ -2,8 +2,8 @@
 
 import math
 
-from treecomp.jit import large_kernel
-from treecomp.training.kernels.layout import Array, Draft, at
+from treecomp.support.jit import large_kernel
+from treecomp.training.kernels.records import Array, Draft, at
 
 
 @large_kernel

@@ -1,0 +1,1 @@
+"""The public calls. Each only joins the parts that do the work."""

@@ -1,0 +1,64 @@
+"""`treecomp explain`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from treecomp.cli.console import (
+    echo_result,
+    load_model,
+)
+from treecomp.cli.flags import (
+    json_option,
+    reading_options,
+    tree_option,
+)
+from treecomp.cli.typed_records import typed_record
+
+
+@click.command("explain")
+@click.argument("model")
+@click.argument("record", nargs=-1)
+@click.option("--data", metavar="FILE", help="Take the record from a table.")
+@click.option("--row", type=int, metavar="N", help="Its row there; the first record is 1.")
+@reading_options
+@tree_option
+@json_option
+def explain_command(
+    model: str,
+    record: tuple[str, ...],
+    data: str | None,
+    row: int | None,
+    tree: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Say why a record gets its answer, and what would change it.
+
+    RECORD is COLUMN=VALUE for each column that the tree reads, or one JSON object. Nothing after
+    the = is a missing value.
+
+    \b
+      treecomp explain fish.json "no surfacing=1" flippers=0
+      treecomp explain fish.json '{"no surfacing": 1, "flippers": null}'
+      treecomp explain fish.json --data data/fish.csv --row 3
+    """
+    from treecomp.inspection.keywords import split_options
+    from treecomp.tables.read_options import ReadOptions
+
+    if data is not None and record:
+        raise click.UsageError("give a RECORD or --data, not both")
+    if data is None and row is not None:
+        raise click.UsageError("--row needs --data")
+    reading = split_options(options, ReadOptions, data)
+    loaded = load_model(model, tree)
+    loaded.forest.tree  # noqa: B018 (a forest is refused before its record is asked for)
+    if data is None:
+        values = typed_record(loaded.forest, record)
+    else:
+        from treecomp.inspection.placing import record_at
+
+        values = record_at(loaded.forest, data, row, reading)
+    echo_result(loaded.explain(values), as_json)

@@ -1,0 +1,78 @@
+"""`treecomp predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treecomp.cli.flags import reading_options
+
+
+@click.command("predict")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("data", type=click.Path(allow_dash=True))
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, allow_dash=True),
+    metavar="FILE",
+    help="A .csv, .tsv, .gz or .parquet file.  [default: CSV on standard output]",
+)
+@click.option(
+    "--keep",
+    multiple=True,
+    metavar="COL",
+    help='Copy a column to the output as it was typed. Repeat it, or say "all".',
+)
+@click.option("--proba", is_flag=True, help="Add a column of probabilities for each class.")
+@click.option("--rule", is_flag=True, help="Add the number of the rule that gave each answer.")
+@click.option(
+    "--unknown",
+    type=click.Choice(["fallback", "error"]),
+    default="fallback",
+    show_default=True,
+    help="What to do with a category that training did not see.",
+)
+@click.option(
+    "--verbatim",
+    is_flag=True,
+    help="Do not put ' before text that a spreadsheet would run as a formula.",
+)
+@click.option("--threads", type=int, metavar="N", help="[default: every core]")
+@reading_options
+def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -> None:  # fmt: skip
+    """Score a table of any size, and write a column named prediction.
+
+    DATA is CSV or other delimited text (gzip too), Parquet, JSON Lines or xlsx; - is standard
+    input. It needs only the columns that the model reads. Rows come out in the order that they
+    went in, and an earlier output file is replaced only once all have been scored.
+
+    \b
+      treecomp predict penguins.json data/penguins.csv --keep species --proba -o scored.csv
+    """
+    import sys
+    from contextlib import nullcontext
+    from dataclasses import fields
+
+    from treecomp.cli.console import progress_bar
+    from treecomp.model import load
+    from treecomp.scoring.score_file import Job, score_file
+    from treecomp.scoring.writers import check_output
+    from treecomp.support.files import protect_inputs, replacing
+
+    output = None if str(output) == "-" else output
+    if output:
+        protect_inputs([output], [model, "/dev/stdin" if data == "-" else data])
+        check_output(output)
+    predictor = load(model).predictor
+    job = Job(**{each.name: flags.pop(each.name) for each in fields(Job)})
+    options: Any = flags
+    shares_terminal = not output and sys.stdout.isatty()
+    with (
+        replacing(output) if output else nullcontext(sys.stdout.buffer) as out,
+        progress_bar("Scoring") as progress,
+    ):
+        watch = None if shares_terminal else progress
+        remarks = score_file(predictor, data, out, output, job, options, watch)
+        out.flush()
+    click.echo("\n".join(remarks), err=True)

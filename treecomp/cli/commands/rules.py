@@ -1,0 +1,80 @@
+"""`treecomp rules`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from treecomp.cli.console import (
+    echo,
+    json_text,
+    load_model,
+    require_suffix,
+    write_output,
+)
+from treecomp.cli.flags import (
+    at_most_one,
+    json_option,
+    output_option,
+    reading_options,
+    target_option,
+    tree_option,
+)
+from treecomp.support.options import given
+
+_RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
+
+
+@click.command("rules")
+@click.argument("model")
+@click.option("--label", "--class", metavar="CLASS", help="Only the rules that give this class.")
+@click.option("--top", type=int, metavar="N", help="Only the N rules with the most rows.")
+@click.option("--data", metavar="FILE", help="Count each rule's support and errors on these rows.")
+@target_option
+@reading_options
+@tree_option
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(list(_RULE_FORMATS.values())),
+    help="[default: as the output's suffix says, or text]",
+)
+@output_option("Write to a .txt, .md, .csv or .json file.")
+@json_option
+def rules_command(
+    model: str,
+    data: str | None,
+    tree: int | None,
+    style: str | None,
+    output: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """List the rules, numbered as in the generated code.
+
+    Every record matches exactly one rule. A missing or unseen value meets a condition only where
+    the condition says so.
+
+    \b
+      treecomp rules lenses.json --class soft
+      treecomp rules lenses.json --data new.csv -o rules.md
+    """
+    at_most_one(format=style, json=as_json)
+    style = "json" if as_json else style
+    if output and not style:
+        require_suffix(output, list(_RULE_FORMATS))
+        style = _RULE_FORMATS[output.suffix.lower()]
+    rules = load_model(model, tree).rules(data, **given(options))
+    if style == "json":
+        text = json_text(rules.to_dict()) + "\n"
+    elif style == "csv":
+        # Without a byte-order mark, Excel reads "≤" in the local code page.
+        text = "\ufeff" * bool(output) + rules.to_csv()
+    else:
+        text = rules.to_markdown() if style == "markdown" else f"{rules}\n"
+    if output:
+        write_output(output, text, [model, data])
+    else:
+        echo(text, end="")

@@ -1,0 +1,103 @@
+"""`treecomp show`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from treecomp.cli.console import (
+    echo,
+    echo_json,
+    load_model,
+    require_suffix,
+    write_output,
+)
+from treecomp.cli.flags import (
+    at_most_one,
+    json_option,
+    output_option,
+    tree_option,
+)
+
+if TYPE_CHECKING:
+    from treecomp.model import Model
+
+
+@click.command("show")
+@click.argument("model")
+@click.option("--depth", type=int, metavar="N", help="Show N levels of splits, and fold the rest.")
+@tree_option
+@click.option(
+    "--code",
+    metavar="LANGUAGE",
+    help="Print the generated python, c, sql or javascript instead.",
+)
+@click.option("--importances", is_flag=True, help="Print each column's importance instead.")
+@output_option("Write a picture (.dot, .svg, .png) or a report (.html) instead.")
+@json_option
+def show_command(
+    model: str,
+    depth: int | None,
+    tree: int | None,
+    code: str | None,
+    importances: bool,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Print a tree with its counts, or draw it.
+
+    \b
+      treecomp show lenses.json --depth 2
+      treecomp show lenses.json --code python
+      treecomp show lenses.json -o report.html
+    """
+    at_most_one(code=code, importances=importances, output=output)
+    at_most_one(code=code, importances=importances, depth=depth)
+    at_most_one(output=output, json=as_json)
+    loaded = load_model(model, tree)
+    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if output:
+        write_output(output, _drawn(loaded, output, depth), [model])
+    elif code is not None:
+        source = loaded.emit(code)
+        if as_json:
+            echo_json({"language": code, "code": source})
+        else:
+            click.echo(_highlighted(source, code) if color else source, nl=False)
+    elif importances:
+        from treecomp.inspection.importances import importance_lines
+
+        shares = loaded.importances()
+        echo_json(shares) if as_json else click.echo("\n".join(importance_lines(shares)))
+    elif as_json:
+        from treecomp.inspection.outline import outline_fields
+
+        echo_json(outline_fields(loaded.forest, depth=depth))
+    else:
+        echo(loaded.show(depth=depth, color=color))
+
+
+def _drawn(model: Model, path: Path, depth: int | None) -> str | bytes:
+    from treecomp.pictures.drawing import SUFFIXES, picture
+
+    require_suffix(path, [*SUFFIXES, ".html"])
+    if path.suffix.lower() != ".html":
+        return picture(model.forest, path.suffix.lower(), depth)
+    if depth is not None:
+        raise click.UsageError("a report takes no --depth: its tree folds")
+
+    from treecomp.pictures.report import report
+
+    return report(model.forest)
+
+
+def _highlighted(source: str, language: str) -> str:
+    from pygments import highlight
+    from pygments.formatters import TerminalFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    return str(highlight(source, get_lexer_by_name(language), TerminalFormatter()))

@@ -1,0 +1,49 @@
+"""Reads a record from the command line."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from treecomp.support.errors import TreecompError, no_such
+
+if TYPE_CHECKING:
+    from treecomp.tree import Forest
+
+
+def typed_record(forest: Forest, arguments: tuple[str, ...]) -> dict[str, Any]:
+    """From one JSON object, or from COLUMN=VALUE for each column that the model reads."""
+    is_json = len(arguments) == 1 and arguments[0].lstrip().startswith("{")
+    record = _json_record(arguments[0]) if is_json else typed_values(forest, arguments)
+    needed = (forest.features[index].name for index in forest.used)
+    if absent := [f'"{name}"' for name in needed if name not in record]:
+        raise TreecompError(f"the record also needs {', '.join(absent)}; an empty value is missing")
+    return record
+
+
+def typed_values(forest: Forest, arguments: tuple[str, ...]) -> dict[str, Any]:
+    names = [feature.name for feature in forest.features]
+    known, values = {*names, forest.target}, {}
+    for argument in arguments:
+        starts = [argument[:place] for place, letter in enumerate(argument) if letter == "="]
+        if not starts:
+            raise TreecompError(f'"{argument}" is not COLUMN=VALUE; for a table, use --data')
+        # A name may hold "=" too, so the longest that fits is meant.
+        name = next((start for start in reversed(starts) if start in known), None)
+        if name is None:
+            raise no_such("column", starts[0], names)
+        if name in values:
+            raise TreecompError(f'column "{name}" is given twice')
+        values[name] = argument[len(name) + 1 :]
+    return values
+
+
+def _json_record(text: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TreecompError(f"the record is not valid JSON: {error}") from None
+    for name, value in record.items():
+        if isinstance(value, list | dict):
+            raise TreecompError(f'column "{name}" must hold one value, not {json.dumps(value)}')
+    return record

@@ -1,0 +1,1 @@
+"""Operations on trees that every part may use."""

@@ -1,0 +1,94 @@
+"""Merges branches that give the same answer, and numbers the rules that are left.
+
+Generated code, `rules`, `explain`, the pictures and `predict --rule` all take their rule numbers
+and evidence from here, which is why they agree.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from treecomp.core.build import arrange, starts_of
+from treecomp.core.totals import fold_up, leaf_values
+from treecomp.support.text import amount
+from treecomp.tree import LEAF, NO_LABEL, Ints, Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Merged:
+    tree: Tree  # gives the same label or number on every record; each leaf is one rule
+    rule: Ints  # for each of its nodes: the leaf's rule number, from 1; 0 for a split
+    node_of: Ints  # for each node of the original tree: the merged node that stands for it
+
+    @property
+    def original_rule(self) -> Ints:
+        """The rule number of each leaf of the original tree."""
+        return self.rule[self.node_of]
+
+
+def merge_answers(tree: Tree) -> Merged:
+    """Turns subtrees with one answer into leaves, then joins sibling leaves with one answer."""
+    n, parent = tree.n_nodes, tree.parent
+    nodes = np.arange(n)
+    votes = tree.label[0] != NO_LABEL
+    answers = tree.label if votes else leaf_values(tree)
+    low = fold_up(tree, np.where(tree.feature == LEAF, answers, np.inf), np.minimum)
+    high = fold_up(tree, np.where(tree.feature == LEAF, answers, -np.inf), np.maximum)
+    settled = low == high
+    inside_settled = np.concatenate(([False], settled[parent[1:]]))
+
+    # Each node is absorbed by a survivor: itself, its first like sibling, or a settled ancestor.
+    survivor = nodes.copy()
+    joinable = np.flatnonzero(settled & ~inside_settled)
+    answer_rank = np.unique(low[joinable], return_inverse=True)[1]
+    _, first, group = np.unique(
+        parent[joinable].astype(np.int64) * n + answer_rank, return_index=True, return_inverse=True
+    )
+    survivor[joinable] = joinable[first][group]
+    for level in tree.levels[1:]:
+        survivor[level] = np.where(inside_settled[level], survivor[parent[level]], survivor[level])
+
+    children = np.flatnonzero(survivor == nodes)[1:]
+    n_children = np.bincount(parent[children], minlength=n)
+    child_first = starts_of(n_children)[:-1]
+    fallback = survivor[np.minimum(tree.fallback, n - 1)]
+
+    visible = ~inside_settled[tree.member_owner]
+    member_owner, members = survivor[tree.member_owner[visible]], tree.members[visible]
+    n_members = np.bincount(member_owner, minlength=n)
+
+    width = int(tree.outputs.max(initial=0)) + 1
+    value_owner = survivor[tree.value_owner]
+    keys, key_of_value = np.unique(value_owner * width + tree.outputs, return_inverse=True)
+    n_values = np.bincount(keys // width, minlength=n)
+
+    merged, order = arrange(
+        feature=np.where(settled, LEAF, tree.feature),
+        cut=tree.cut,
+        otherwise=np.searchsorted(children, fallback) - child_first,
+        child_ranges=(child_first, n_children),
+        children=children,
+        member_ranges=(starts_of(n_members)[:-1], n_members),
+        members=members[np.lexsort((members, member_owner))],
+        rows=np.bincount(survivor, np.where(inside_settled, 0.0, tree.rows), minlength=n),
+        label=np.where(settled, low, tree.label) if votes else tree.label,
+        value_ranges=(starts_of(n_values)[:-1], n_values),
+        outputs=keys % width,
+        values=np.bincount(key_of_value, tree.values) if votes else low[keys // width],
+    )
+    new_index = np.zeros(n, np.int32)
+    new_index[order] = np.arange(len(order))
+    visits = np.fromiter(merged.depth_first(), np.intp)
+    rule = np.zeros(merged.n_nodes, np.int32)
+    rule[visits[merged.feature[visits] == LEAF]] = np.arange(1, merged.n_leaves + 1)
+    return Merged(merged, rule, new_index[survivor])
+
+
+@lru_cache(4096)  # the leaves of a large tree have few distinct counts
+def evidence(agreeing: float | None, rows: float, is_weight: bool) -> str:
+    """Such as "11 of 12 rows": the training rows that bear an answer out. Empty if not known."""
+    if not rows:
+        return ""
+    size = amount(rows) if agreeing is None else f"{amount(agreeing)} of {amount(rows)}"
+    return f"weight {size}" if is_weight else f"{size} {'row' if rows == 1 else 'rows'}"

@@ -1,0 +1,1 @@
+"""How well a model, or a way of training, does on labelled rows."""

@@ -1,0 +1,32 @@
+"""Splits rows for cross-validation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import whole_number
+from treecomp.tables.dataset import Dataset
+
+DEFAULT_FOLDS = 5
+Rows = NDArray[np.intp]
+
+
+def draw_folds(dataset: Dataset, folds: int | None, seed: int) -> list[Rows]:
+    """The rows that each fold holds out. Each class is spread evenly over the folds."""
+    n_rows = dataset.n_rows
+    n_folds = (
+        min(DEFAULT_FOLDS, max(n_rows, 2)) if folds is None else whole_number("folds", folds, 2)
+    )
+    if n_folds > n_rows:
+        raise TreecompError(f"{n_folds} folds need at least as many rows, but there are {n_rows}")
+    order = np.random.default_rng(whole_number("seed", seed, 0)).permutation(n_rows)
+    if dataset.classes:
+        order = order[np.argsort(dataset.labels[order], kind="stable")]
+    return [np.sort(order[fold::n_folds]) for fold in range(n_folds)]
+
+
+def training_sets(dataset: Dataset, folds: list[Rows]) -> Iterator[Dataset]:
+    for held_out in folds:
+        yield dataset.take(np.delete(np.arange(dataset.n_rows), held_out))

@@ -1,0 +1,174 @@
+"""A scatter of two numeric columns, over the answers that the model gives there."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.core.build import arrange
+from treecomp.features import Category, Feature
+from treecomp.inspection.importances import importances
+from treecomp.inspection.keywords import split_options
+from treecomp.inspection.phrases import quoted
+from treecomp.inspection.results import jsonable
+from treecomp.scoring.predictor import Predictor
+from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.threads import thread_count
+from treecomp.tables.binding import read_labelled
+from treecomp.tables.dataset import Dataset
+from treecomp.tables.infer.categories import code_type
+from treecomp.tables.read_options import ReadOptions
+from treecomp.tree import LEAF, Floats, Forest, Tree
+
+_MOST_CELLS = 400  # along each side; a model with fewer cuts there is drawn exactly
+
+
+class PlotOptions(ReadOptions, total=False):
+    target: Any  # the data's column of true answers, or the answers themselves
+    hold: Mapping[str, Any] | None  # values for other columns
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """The model's answers over two columns."""
+
+    dataset: Dataset
+    x: int
+    y: int
+    x_edges: Floats
+    y_edges: Floats
+    answers: NDArray[Any]  # [y cell, x cell]: class indices or numbers
+    held: dict[str, Category | None]
+    is_exact: bool  # if not, splits on the other columns went the way of most training rows
+
+    def to_dict(self) -> dict[str, Any]:
+        classes, features = self.dataset.classes, self.dataset.features
+        answers = np.array(classes, object)[self.answers] if classes else self.answers
+        return {
+            "x": features[self.x].name,
+            "y": features[self.y].name,
+            "held": jsonable(self.held),
+            "is_exact": self.is_exact,
+            "x_edges": self.x_edges.tolist(),
+            "y_edges": self.y_edges.tolist(),
+            "answers": jsonable(answers.tolist()),
+        }
+
+
+def plot(
+    forest: Forest, data: Any, x: str | None, y: str | None, **options: Unpack[PlotOptions]
+) -> Any:
+    from treecomp.pictures.scatter import draw
+
+    return draw(plane(forest, data, x, y, **options))
+
+
+def plane(
+    forest: Forest, data: Any, x: str | None, y: str | None, **options: Unpack[PlotOptions]
+) -> Plane:
+    reading = split_options(options, PlotOptions, data)
+    across, up = _choose_columns(forest, x, y)
+    held, cells = _held(forest, options.get("hold") or {}, (across, up))
+    dataset = read_labelled(forest, data, options.get("target"), (across, up), **reading)
+    known = {across, up, *cells}
+    flat = replace(forest, trees=tuple(_testing_only(tree, known) for tree in forest.trees))
+    x_edges, y_edges = (_edges(flat, dataset, index) for index in (across, up))
+
+    # A cell's upper edge is inside it, since a split sends `x <= cut` one way.
+    xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
+    columns = {index: np.repeat(cell, xs.size) for index, cell in cells.items()}
+    columns |= {across: xs.ravel(), up: ys.ravel()}
+    answers = Predictor(flat).answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
+    return Plane(dataset, across, up, x_edges, y_edges, answers, held, known >= {*forest.used})
+
+
+def _held(
+    forest: Forest, hold: Mapping[str, Any], axes: tuple[int, int]
+) -> tuple[dict[str, Category | None], dict[int, Any]]:
+    """The held values by name, and as cells by feature index."""
+    if not isinstance(hold, Mapping):
+        raise TreecompError(f"hold maps columns to values, but is {hold!r}")
+    held: dict[str, Category | None] = {}
+    cells: dict[int, Any] = {}
+    for name, value in hold.items():
+        index = _index(forest, name)
+        feature = forest.features[index]
+        if index in axes:
+            raise TreecompError(f"column {quoted(name)} is plotted, so it cannot be held")
+        if feature.is_categorical:
+            if (code := feature.code(value)) == feature.unseen_code:
+                raise no_such(f"category of {quoted(name)} called", value, feature.categories)
+            held[name] = (*feature.categories, None)[code]
+            cells[index] = code_type(len(feature.categories)).type(code)
+        else:
+            cells[index] = number = Feature(name).number(value)
+            held[name] = None if np.isnan(number) else number
+    return held, cells
+
+
+def _testing_only(tree: Tree, features: Collection[int]) -> Tree:
+    """Each split on another column gives way to its child with the most rows."""
+    is_dropped = ~np.isin(tree.feature, [LEAF, *features])
+    heaviest_first = np.lexsort((-tree.rows, tree.parent))  # siblings keep their range of places
+    stand_in = np.arange(tree.n_nodes)
+    for level in reversed(tree.levels):
+        dropped = level.start + np.flatnonzero(is_dropped[level])
+        stand_in[dropped] = stand_in[heaviest_first[tree.child_start[dropped]]]
+    return arrange(
+        feature=tree.feature[stand_in],
+        cut=tree.cut[stand_in],
+        otherwise=tree.otherwise[stand_in],
+        child_ranges=(tree.child_start[stand_in], np.diff(tree.child_start)[stand_in]),
+        children=np.arange(tree.n_nodes),
+        member_ranges=(tree.member_start, np.diff(tree.member_start)),
+        members=tree.members,
+        rows=tree.rows[stand_in],
+        label=tree.label[stand_in],
+        value_ranges=(tree.value_start[stand_in], np.diff(tree.value_start)[stand_in]),
+        outputs=tree.outputs,
+        values=tree.values,
+    )[0]
+
+
+def _index(forest: Forest, name: str) -> int:
+    names = [feature.name for feature in forest.features]
+    if name not in names:
+        raise no_such("column", name, names)
+    return names.index(name)
+
+
+def _choose_columns(forest: Forest, x: str | None, y: str | None) -> tuple[int, int]:
+    """Those that are not named are the most important numeric ones."""
+    for name in (x, y):
+        if name is not None and (kind := forest.features[_index(forest, name)].kind) != "numeric":
+            raise TreecompError(f"a plot needs numeric columns, but {quoted(name)} is {kind}")
+    if x is not None and x == y:
+        raise TreecompError(f"a plot needs two columns, but x and y are both {quoted(x)}")
+    numeric = {each.name for each in forest.features if each.kind == "numeric"}
+    if len(numeric) < 2:
+        raise TreecompError(f"a plot needs two numeric columns, but the model has {len(numeric)}")
+    spare = (name for name in importances(forest) if name in numeric and name not in (x, y))
+    across, up = (_index(forest, next(spare) if name is None else name) for name in (x, y))
+    return across, up
+
+
+def _edges(forest: Forest, dataset: Dataset, index: int) -> Floats:
+    column, name = dataset.columns[index], quoted(forest.features[index].name)
+    numbers = column[np.isfinite(column)]
+    if not len(numbers):
+        raise TreecompError(f"column {name} has no numbers to plot")
+    low, high = float(numbers.min()), float(numbers.max())
+    if max(-low, high) > 1e300:
+        raise TreecompError(f"column {name} has numbers too large to plot")
+    margin = (high - low) / 25 or max(abs(low) / 25, 0.5)
+    low, high = low - margin, high + margin
+    cuts = np.unique(np.concatenate([tree.cut[tree.feature == index] for tree in forest.trees]))
+    cuts = cuts[(low < cuts) & (cuts < high)]
+    if len(cuts) >= _MOST_CELLS:
+        return np.linspace(low, high, _MOST_CELLS + 1)
+    # Numbers that stand for a missing one are a band of their own, so no edge may fall among them.
+    band = forest.features[index].missing_range
+    ends = np.clip([np.nextafter(band[0], -np.inf), band[1]], low, high) if band else np.empty(0)
+    return np.unique(np.concatenate(([low, high], cuts, ends)))

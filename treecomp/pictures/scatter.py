@@ -1,0 +1,74 @@
+"""Draws a plot with Matplotlib."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from treecomp.pictures.canvas import Figure, lettering  # isort: skip
+from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+
+from treecomp.inspection.conditions import MOST_NAMED
+from treecomp.inspection.phrases import listing, printable, rounded, word
+from treecomp.pictures.colours import FAINT, class_colour, tint
+
+if TYPE_CHECKING:
+    from treecomp.pictures.plots import Plane
+
+_MOST_POINTS = 10_000  # more would only hide the regions
+_MOST_IN_LEGEND = 20
+
+
+def draw(plane: "Plane") -> Figure:
+    dataset, classes = plane.dataset, plane.dataset.classes
+    xs, ys = dataset.columns[plane.x], dataset.columns[plane.y]
+    drawable = np.flatnonzero(np.isfinite(xs) & np.isfinite(ys))
+    rows = np.random.default_rng(0).permutation(drawable)[:_MOST_POINTS]  # no class stays on top
+    labels = dataset.labels[rows]
+    commonest = np.argsort(-np.bincount(dataset.labels), kind="stable").tolist() if classes else []
+    listed: list[int] = sorted(commonest[:_MOST_IN_LEGEND])
+    names = [word(classes[index]) for index in listed] if classes else []
+    x_name, y_name = (printable(dataset.features[index].name) for index in (plane.x, plane.y))
+    target, caption = printable(dataset.target), _caption(plane, len(rows))
+    letters = lettering([x_name, y_name, target, caption, *names])
+
+    figure = Figure(figsize=(8, 5.6), dpi=130, layout="constrained")
+    axes = figure.add_subplot()
+    mesh = (plane.x_edges, plane.y_edges, plane.answers)
+    size = float(np.clip(30_000 / max(len(rows), 1), 6, 30))
+    dots = {"s": size, "edgecolors": "white", "linewidths": size / 60, "rasterized": size < 30}
+    if classes:
+        colours = [class_colour(index) for index in range(len(classes))]
+        pale = ListedColormap([tint(colour, 0.22) for colour in colours])
+        axes.pcolormesh(*mesh, cmap=pale, vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)
+        axes.scatter(xs[rows], ys[rows], c=to_rgba_array(colours)[labels], **dots)  # type: ignore[arg-type]
+        marks = [Line2D([], [], marker="o", linestyle="", color=colours[each]) for each in listed]
+        legend = figure.legend(marks, [""] * len(marks), loc="outside right upper", frameon=False)
+        legend.set_title(" ")
+        for text, name in zip([legend.get_title(), *legend.texts], [target, *names], strict=True):
+            text.set(text=name, **letters)
+    else:
+        scale = Normalize(
+            *np.quantile(dataset.labels, (0.02, 0.98))
+        )  # outliers would dull the rest
+        axes.pcolormesh(*mesh, cmap="viridis", norm=scale, alpha=0.45, rasterized=True)
+        points = axes.scatter(xs[rows], ys[rows], c=labels, cmap="viridis", norm=scale, **dots)  # type: ignore[arg-type]
+        figure.colorbar(points, extend="both").set_label(target, **letters)
+    axes.set(xlim=plane.x_edges[[0, -1]], ylim=plane.y_edges[[0, -1]])
+    axes.set_xlabel(x_name, **letters)
+    axes.set_ylabel(y_name, **letters)
+    axes.set_title(caption, loc="left", size=9, color=FAINT, **letters)
+    return figure
+
+
+def _caption(plane: "Plane", n_points: int) -> str:
+    n_rows = plane.dataset.n_rows
+    rows = f"{n_points:,} of the {n_rows:,} rows" if n_points < n_rows else "the rows"
+    held = [
+        f"{printable(name)} = {rounded(value) if isinstance(value, float) else word(value)}"
+        for name, value in list(plane.held.items())[:MOST_NAMED]
+    ]
+    where = f" where {listing(held, len(plane.held))}" if held else ""
+    rest = "" if plane.is_exact else " Tests of other columns go the way of most training rows."
+    return textwrap.fill(f"Dots are {rows}. Shading is the model's answer{where}.{rest}", 90)

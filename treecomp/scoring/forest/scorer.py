@@ -1,0 +1,117 @@
+"""Scores a forest: ranks the cells once, adds up the trees, and applies the link function."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.core.flat_forest import FlatForest
+from treecomp.scoring.forest.deep_trees import plan_walk
+from treecomp.scoring.forest.links import LINKS, apply_link, pick_classes
+from treecomp.scoring.forest.ranks import make_ranker
+from treecomp.scoring.forest.sums import plan_sums
+from treecomp.scoring.forest.sweep import plan_sweep, tops
+from treecomp.support.errors import TreecompError
+from treecomp.support.threads import map_threads
+from treecomp.tree import Floats, Forest
+
+# A 2-D array with a column for each feature, or the used columns by feature index.
+Cells = NDArray[Any] | Mapping[int, NDArray[Any]]
+
+_MAX_CHUNK_ROWS = 8192
+_CHUNK_BYTES = 1 << 22  # each thread's working memory, roughly
+_MIN_THREAD_WORK = 30_000_000  # in moves of one row; less does not repay starting a thread
+
+
+class ForestScorer:
+    """Built once for a model, and never changed, so any number of threads may share it.
+
+    Each row's amounts are added in the trees' order, which makes its scores those of the
+    reference walk to the last bit.
+    """
+
+    def __init__(self, forest: Forest) -> None:
+        assert forest.combine
+        self._forest, self._combine = forest, forest.combine
+        self._base = np.array(forest.combine.base)[:, None]
+        self._link = LINKS.index(forest.combine.link)
+        self._used = np.array(forest.used, np.int32)
+        self._in_order = np.arange(len(forest.used), dtype=np.int32)
+        nodes = FlatForest.of(forest)
+        row_bytes = 12 * len(self._used) + 8 * len(self._base) + len(forest.trees)
+        self._chunk_rows = min(max(_CHUNK_BYTES // row_bytes // 256, 1) * 256, _MAX_CHUNK_ROWS)
+        # An odd number of cache lines to a row keeps the rows from evicting each other.
+        self._width = self._chunk_rows + 16
+
+        features, top = [forest.features[index] for index in forest.used], tops(nodes)
+        self._top_ranker, cut_rank = make_ranker(top, features)
+        self._sweep, exits = plan_sweep(top, cut_rank)
+        self._sums = plan_sums(nodes, exits)
+        if self._sums is None:
+            self._ranker, cut_rank = make_ranker(nodes, features)
+            self._walk = plan_walk(nodes, exits, cut_rank, len(self._base), self._width)
+        # A row's cost, with a tree's and a column's reckoned in moves.
+        self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
+
+    def scores(self, cells: Cells, n_rows: int, threads: int) -> Floats:
+        """Each row's scores before the link function."""
+        result = np.empty((n_rows, len(self._base)))
+        return self._fill(result, cells, threads, apply_link, LINKS.index("identity"))
+
+    def answers(self, cells: Cells, n_rows: int, threads: int) -> NDArray[Any]:
+        """Each row's class index, or its number for regression."""
+        if self._forest.classes is None:
+            return self._fill(np.empty((n_rows, 1)), cells, threads, apply_link, self._link).ravel()
+        result, threshold = np.empty(n_rows, np.intp), float(self._combine.threshold)
+        return self._fill(result, cells, threads, pick_classes, self._link, threshold)
+
+    def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Floats:
+        assert self._forest.classes
+        result = np.empty((n_rows, len(self._forest.classes)))
+        return self._fill(result, cells, threads, apply_link, self._link)
+
+    def _fill(
+        self,
+        result: NDArray[Any],
+        cells: Cells,
+        threads: int,
+        finish: Callable[..., None],
+        *settings: float,
+    ) -> NDArray[Any]:
+        """`finish` writes a chunk's part of the result from its sums."""
+        n_rows = len(result)
+        if isinstance(cells, np.ndarray) and cells.shape != (n_rows, len(self._forest.features)):
+            raise TreecompError(f"cells of shape {cells.shape} do not fit the model")
+        threads = min(threads, n_rows * self._row_work // _MIN_THREAD_WORK + 1)
+        chunk = min(self._chunk_rows, n_rows // threads + 1)
+
+        def score(first: int) -> None:
+            rows = slice(first, min(first + chunk, n_rows))
+            finish(self._sums_of(cells, rows), self._combine.divisor, *settings, result[rows])
+
+        map_threads(score, range(0, n_rows, chunk), threads)
+        return result
+
+    def _sums_of(self, cells: Cells, rows: slice) -> Floats:
+        """A row for each output, with a few columns to spare."""
+        n_rows, columns = rows.stop - rows.start, self._in_order
+        # A small copy gives the kernel one signature for every type and layout of input.
+        if not isinstance(cells, np.ndarray):
+            numbers = np.empty((n_rows, len(columns)), order="F")
+            for place, index in enumerate(self._forest.used):
+                numbers[:, place] = cells[index][rows]
+        elif 4 * len(columns) < cells.shape[1]:
+            numbers = cells[rows, self._used].astype(np.float64)
+        else:
+            numbers, columns = cells[rows].astype(np.float64), self._used
+        ranks = np.empty((len(columns) + 1, self._width), np.uint32)
+        self._top_ranker.rank(numbers, columns, ranks)
+        places = self._sweep.places(ranks, n_rows)
+        sums = self._base.repeat(n_rows | 8, axis=1)
+        if self._sums is None:
+            self._ranker.rank(numbers, columns, ranks)
+            self._walk.add(ranks, places, n_rows, sums)
+        else:
+            self._sums.add(places, n_rows, sums)
+        return sums

@@ -1,0 +1,1 @@
+"""Turns a column of raw cells into numbers or category codes."""

@@ -1,0 +1,1 @@
+"""Decides at training what each column holds."""

@@ -1,0 +1,196 @@
+"""Runs the growing kernel on one thread or several, and gathers its nodes into a draft tree."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
+import numpy as np
+
+from treecomp.core.build import groups_of, starts_of
+from treecomp.core.cuts import short_cuts
+from treecomp.training.kernels.node_loop import grow_nodes
+from treecomp.training.kernels.records import (
+    ANY_DEPTH,
+    BLOCK,
+    MEMBER,
+    N_LANES,
+    NODE,
+    PROGRESS,
+    SPLIT,
+    TASK,
+    Array,
+    Draft,
+    Rules,
+    Table,
+    Work,
+)
+from treecomp.training.prepare import Prepared
+
+# Told how many more rows have reached their leaves. It may raise, to stop the growing.
+Advance = Callable[[int], None]
+
+_CELLS_PER_CALL = 4_000_000  # about 10 ms
+_RECORDS_PER_CALL = 1 << 14
+_MOST_BLOCKS = 96
+_CELLS_WORTH_SHARING = 20_000
+
+
+def grow(prepared: Prepared, rules: Rules, threads: int, advance: Advance) -> Draft:
+    """The full tree. This uses up the prepared words."""
+    crew = _Crew(prepared.take_table(), rules, threads, advance)
+    with ThreadPoolExecutor(threads) as pool:
+        helpers = [pool.submit(crew.work) for _ in range(threads - 1)]
+        crew.work()
+        for helper in helpers:
+            helper.result()
+    rows, nodes, members = crew.table.words[0].copy(), crew.nodes, crew.members
+    del crew  # frees the words before the nodes are copied
+    return _draft(prepared, rows, _fields(nodes, NODE), _fields(members, MEMBER))
+
+
+def root_gains(prepared: Prepared) -> Array:
+    """Each column's information gain on all the rows, in bits."""
+    work = _new_work(prepared.table)
+    _begin(work, _root(prepared.table))
+    grow_nodes(prepared.table, Rules(by_ratio=True), work, 1)
+    return np.maximum(work.splits["gain"], 0.0) / work.nodes["weight"][0]  # type: ignore[no-any-return]
+
+
+class _Crew:
+    """Each thread grows a subtree, and gives its oldest waiting node to any that is idle."""
+
+    def __init__(self, table: Table, rules: Rules, threads: int, advance: Advance) -> None:
+        self.table, self.rules, self.threads, self.advance = table, rules, threads, advance
+        self.nodes: list[Array] = []
+        self.members: list[Array] = []
+        self.lock = threading.Lock()
+        self.n_open = 1  # subtrees that are queued or being grown
+        self.stopped = False
+        self.queue: SimpleQueue[tuple[int, ...] | None] = SimpleQueue()
+        self.queue.put(_root(table))
+
+    def work(self) -> None:
+        try:
+            work = _new_work(self.table)
+            while not self.stopped and (task := self.queue.get()) is not None:
+                self._grow_subtree(work, task)
+                with self.lock:
+                    self.n_open -= 1
+                    if self.n_open == 0:
+                        return
+        finally:  # done, failed or interrupted: either way the others stop too
+            self.stopped = True
+            self.queue.put(None)
+
+    def _grow_subtree(self, work: Work, task: tuple[int, ...]) -> None:
+        _begin(work, task)
+        while work.progress["n_tasks"][0] and not self.stopped:
+            budget = _CELLS_PER_CALL // (8 if self.threads > 1 else 1)
+            grow_nodes(self.table, self.rules, work, budget)
+            n_tasks, n_nodes, n_members, rows_done = work.progress[0].item()
+            self.nodes.append(work.nodes[:n_nodes].view(np.int64).copy())
+            self.members.append(work.members[:n_members].view(np.int64).copy())
+            with self.lock:
+                while n_tasks > 1 and self.n_open < self.threads and self._share(work, n_tasks):
+                    n_tasks -= 1
+            work.progress[0] = (n_tasks, 0, 0, 0)
+            self.advance(rows_done)
+
+    def _share(self, work: Work, n_tasks: int) -> bool:
+        # The oldest goes first because a largest child reads its siblings' rows, which lie above
+        # it on the stack: they must not be given to another thread while it stays.
+        start, stop, depth, parent_label = work.tasks[0].item()[:4]
+        if (stop - start) * len(self.table.columns) < _CELLS_WORTH_SHARING:
+            return False
+        work.tasks[: n_tasks - 1] = work.tasks[1:n_tasks]
+        self.n_open += 1
+        self.queue.put((start, stop, depth, parent_label, 0, start, stop))
+        return True
+
+
+def _root(table: Table) -> tuple[int, ...]:
+    n_rows = table.words.shape[1]
+    return (0, n_rows, 0, 0, 0, 0, n_rows)
+
+
+def _begin(work: Work, task: tuple[int, ...]) -> None:
+    work.tasks[0] = task
+    work.progress[0] = (1, 0, 0, 0)
+    work.splits["constant_from"] = ANY_DEPTH
+
+
+def _new_work(table: Table) -> Work:
+    """Sized for the worst case: pages that are never touched cost nothing."""
+    columns, n_rows, n_all_rows = table.columns, table.words.shape[1], len(table.weight)
+    n_classes = max(table.n_classes, 1)
+    n_groups = (columns["missing"] + 2) * (columns["is_categorical"] | ~columns["is_sorted"])
+    most_groups = int(n_groups.max(initial=3))
+    most_wide = int((n_groups * columns["is_sorted"]).max(initial=0))
+    n_records = min(2 * n_rows, _RECORDS_PER_CALL)
+    return Work(
+        progress=np.zeros(1, PROGRESS),
+        tasks=np.empty(n_rows, TASK),
+        nodes=np.empty(n_records, NODE),
+        members=np.empty(n_records + most_groups, MEMBER),
+        splits=np.zeros(len(columns), SPLIT),
+        present=np.empty(n_classes, np.uint64),
+        total=np.zeros(n_classes, np.int64),
+        left=np.empty(n_classes, np.int64),
+        term=np.empty(n_classes),
+        lanes=np.empty((n_classes, N_LANES), np.int64),
+        blocks=np.empty(_MOST_BLOCKS, BLOCK),
+        block_counts=np.empty((_MOST_BLOCKS + 1, n_classes), np.int64),
+        histograms=np.empty((n_rows.bit_length() + 1, n_classes + 1, len(table.bin_row)), np.int64),
+        wide=np.empty((n_classes + 1, most_wide), np.int64),
+        groups=np.empty(int(n_groups.sum()), np.uint32),
+        keys=np.empty(most_groups),
+        branch_of_code=np.empty(most_groups, np.uint32),
+        side=np.empty(n_all_rows, np.uint8),
+        branch=np.empty(n_all_rows, np.uint32),
+        bounds=np.empty(most_groups, np.int64),
+        cursor=np.empty(most_groups, np.int64),
+        spare=np.empty(n_rows, np.int64),
+    )
+
+
+def _fields(parts: list[Array], record: np.dtype[np.void]) -> dict[str, Array]:
+    """Moves records, held as plain words because those copy faster, into an array per field."""
+    records = np.concatenate(parts).view(record)
+    parts.clear()
+    return {name: records[name].copy() for name in record.names or ()}
+
+
+def _draft(
+    prepared: Prepared, rows: Array, nodes: dict[str, Array], members: dict[str, Array]
+) -> Draft:
+    order = nodes["key"].argsort()
+    for name, field in nodes.items():
+        nodes[name] = field[order]
+    keys = nodes.pop("key")
+    first_child = starts_of(nodes["n_children"], first=1)[:-1]
+    owners = first_child[keys.searchsorted(members["parent_key"])] + members["branch"]
+    claims = np.sort(owners.astype(np.int64) << 32 | members["code"])
+    cut = _cuts(prepared, nodes["column"], nodes.pop("low_row"), nodes.pop("high_row"))
+    return Draft(
+        **nodes,
+        cut=cut,
+        first_child=first_child,
+        member_start=starts_of(np.bincount(owners, minlength=len(keys))),
+        members=claims.astype(np.int32),
+        start=keys.astype(np.int32),
+        rows=rows,
+    )
+
+
+def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) -> Array:
+    is_numeric = np.concatenate((~prepared.table.columns["is_categorical"], [False]))
+    splits = is_numeric[column].nonzero()[0]
+    low, high = np.empty((2, len(splits)))
+    for index, places in groups_of(column[splits]):
+        values, own = prepared.dataset.columns[prepared.features[index]], splits[places]
+        low[places], high[places] = values[low_row[own]], values[high_row[own]]
+    cuts = np.zeros(len(column))
+    # With only missing values beyond it, a cut asks whether there is a number at all.
+    cuts[splits] = np.where(np.isnan(high), np.inf, short_cuts(low, high))
+    return cuts

@@ -1,0 +1,43 @@
+"""The loop over nodes, which every algorithm shares."""
+
+from treecomp.support.jit import large_kernel
+from treecomp.training.kernels.choosing import choose_column
+from treecomp.training.kernels.counting import count_bins, forget_classes, summarize
+from treecomp.training.kernels.dividing import divide
+from treecomp.training.kernels.records import Rules, Table, Work
+
+
+@large_kernel
+def grow_nodes(table: Table, rules: Rules, work: Work, budget: int) -> None:
+    """Grows the tasks on the stack, depth first.
+
+    It stops once it has visited `budget` cells or its output is full, so that the caller can
+    share out work, show progress and notice Ctrl-C.
+    """
+    progress = work.progress[0]
+    while (
+        progress.n_tasks > 0
+        and budget > 0
+        and progress.n_nodes < len(work.nodes)
+        and progress.n_members + len(work.branch_of_code) <= len(work.members)
+    ):
+        progress.n_tasks -= 1
+        task, record = work.tasks[progress.n_tasks], work.nodes[progress.n_nodes]
+        progress.n_nodes += 1
+        n_rows = task.stop - task.start
+        budget -= (n_rows + 8) * len(table.columns)
+        record.key, record.stop = task.depth << 32 | task.start, task.stop
+        record.column, record.n_children, record.otherwise = -1, 0, 0
+
+        words = table.words[0][task.start : task.stop]
+        node = summarize(table, work, words, task.parent_label, record)
+        is_mixed = node.n_present > 1 if table.n_classes else node.impurity > 0
+        is_large = node.weight >= 2 * rules.min_leaf * table.unit
+        if is_mixed and is_large and task.depth < rules.max_depth:
+            count_bins(table, work, node, task)
+            record.column = choose_column(table, rules, work, node, task)
+        forget_classes(work, node)
+        if record.column >= 0:
+            divide(table, rules, work, task, record)
+        else:
+            progress.rows_done += n_rows

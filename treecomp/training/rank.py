@@ -1,0 +1,114 @@
+"""Puts each column in the form that is cheapest to search: bins if it has few values, else sorted.
+
+Columns go through the kernels in batches, so that a short, wide table pays for few calls.
+"""
+
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from treecomp.core.build import starts_of
+from treecomp.support.threads import map_threads
+from treecomp.tables.dataset import Dataset
+from treecomp.training.kernels import ranking as kernels
+from treecomp.training.kernels.records import COLUMN, Array
+
+_MAX_BINS = 256
+_MAX_BINS_BY_CLASSES = 2048  # beyond this, going through a histogram costs more than sorted rows
+_MIN_ROWS_PER_BIN = 4
+_CELLS_PER_BATCH = 1 << 16
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """These fields of `Table`."""
+
+    columns: Array
+    words: Array
+    bins: Array
+    bin_start: Array
+    bin_row: Array
+
+
+def rank_columns(
+    dataset: Dataset, features: list[int], rows: Array, row_bits: int, rank_shift: int, threads: int
+) -> Ranked:
+    n_columns, n_rows = len(features), len(rows)
+    cells = [dataset.columns[index] for index in features]
+    most_bins = min(_MAX_BINS, max(_MAX_BINS_BY_CLASSES // len(dataset.classes or "1"), 8))
+    columns = np.zeros(n_columns, COLUMN)
+    n_bins, slot, missing = np.zeros((3, n_columns), np.int64)
+    # Pages that are never touched cost nothing, so there is room for each column in both forms.
+    words, n_sorted, lock = np.empty((n_columns + 1, n_rows), np.int64), 0, Lock()
+    codes = np.empty((n_columns, n_rows), np.uint8)
+    recode = np.empty((n_columns, _MAX_BINS), np.uint8)
+    bin_row = np.zeros((n_columns, _MAX_BINS), np.int64)
+    words[0], recode[:] = rows, np.arange(_MAX_BINS)
+
+    def words_for(batch: Array) -> Array:
+        nonlocal n_sorted
+        with lock:
+            first, n_sorted = n_sorted + 1, n_sorted + len(batch)
+        slot[batch] = np.arange(first, first + len(batch))
+        return words[first : first + len(batch)]
+
+    def rank_categories(column: int) -> None:
+        missing[column] = dataset.features[features[column]].missing_code
+        if missing[column] < most_bins:
+            codes[column], n_bins[column] = cells[column], missing[column] + 1
+        else:
+            own = words_for(np.array([column]))[0]
+            own[:] = cells[column].astype(np.int64) << rank_shift | rows
+            own.sort()
+
+    def rank_numbers(batch: Array) -> None:
+        values = np.array([cells[column] for column in batch.tolist()], np.float64)
+        found = _bin(values, min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2))
+        is_few = found[0] > 0
+        if is_few.any():
+            few = batch[is_few]
+            n_bins[few], codes[few], recode[few], bin_row[few] = (each[is_few] for each in found)
+            missing[few], batch, values = n_bins[few] - 1, batch[~is_few], values[~is_few]
+        if len(batch):
+            missing[batch] = _sort(values, rows, row_bits, rank_shift, words_for(batch))
+
+    is_categorical = np.array([dataset.features[index].is_categorical for index in features], bool)
+    numeric, step = (~is_categorical).nonzero()[0], _CELLS_PER_BATCH // n_rows + 1
+    map_threads(
+        rank_numbers, [numeric[i : i + step] for i in range(0, len(numeric), step)], threads
+    )
+    for column in is_categorical.nonzero()[0].tolist():
+        rank_categories(column)
+
+    counted = n_bins.nonzero()[0]
+    slot[counted] = np.arange(len(counted))
+    bins = np.empty((n_rows, len(counted)), np.uint8)
+    kernels.interleave(codes, recode, counted, bins)
+    columns["is_sorted"], columns["is_categorical"] = n_bins == 0, is_categorical
+    columns["slot"], columns["missing"] = slot, missing
+    columns["group_start"] = starts_of((missing + 2) * (is_categorical | (n_bins > 0)))[:-1]
+    bin_start = starts_of(n_bins[counted]).astype(np.uint32)
+    bin_row = bin_row[np.arange(_MAX_BINS) < n_bins[:, None]]
+    return Ranked(columns, words[: n_sorted + 1], bins, bin_start, bin_row)
+
+
+def _bin(values: Array, most_bins: int) -> tuple[Array, Array, Array, Array]:
+    n_bins, codes = np.empty(len(values), np.int64), np.empty(values.shape, np.uint8)
+    recode = np.empty((len(values), _MAX_BINS), np.uint8)
+    bin_row = np.zeros((len(values), _MAX_BINS), np.int64)
+    slots = np.empty((kernels.N_SLOTS, 2), np.int64)
+    kernels.bin_few_values(values, most_bins, slots, codes, recode, bin_row, n_bins)
+    return n_bins, codes, recode, bin_row
+
+
+def _sort(values: Array, rows: Array, row_bits: int, rank_shift: int, words: Array) -> Array:
+    """Fills the columns' words, and gives the rank of a missing value in each."""
+    missing = np.empty(len(values), np.int64)
+    kernels.pack_keys(values, row_bits, words)
+    words.sort()
+    kernels.rank_words(values, rows, row_bits, rank_shift, words, missing)
+    if missing.min() < 0:
+        words[:] = values.argsort()
+        kernels.rank_words(values, rows, row_bits, rank_shift, words, missing)
+    return missing

@@ -1,0 +1,125 @@
+"""What a file should give for each record, as a row of numbers that every runner fills in alike.
+
+A row holds the prediction (a class's index, or a number), then the rule's number, the
+probabilities and a forest's scores, where the file gives them. A refused record's row is NaN.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.codegen.program import Program
+from treecomp.core.rules import merge_answers
+from treecomp.tree import Floats, Forest
+
+NO_SUCH_CLASS = -1  # the index of a label that the model does not have
+STRANGE_LABEL = "a label that the model lacks"
+_REFERENCE_STEPS = 400_000  # about a second of the reference walk
+
+
+class Expectations:
+    def __init__(self, program: Program) -> None:
+        self._program, self._forest, options = program, program.forest, program.options
+        self._classes = self._forest.classes or ()
+        self.names = ["prediction", *["rule"] * options.rule]
+        self.names += [f"probability of {label!r}" for label in self._classes] * options.proba
+        self.names += [f"score {output}" for output in range(len(program.base))]
+
+    def reference(self, cells: Floats) -> list[float]:
+        """One record's row, by the reference walk."""
+        forest, options = self._forest, self._program.options
+        if self._is_refused(cells[None])[0]:
+            return [math.nan] * len(self.names)
+        read = {
+            index: cell
+            if forest.features[index].is_categorical
+            else forest.features[index].number(cell)
+            for index, cell in zip(forest.used, cells.tolist(), strict=True)
+        }
+        answer, shares = forest.answer(read)
+        row = [self._classes.index(answer) if self._classes else float(answer)]
+        if options.rule:
+            row.append(self._rules[forest.tree.path(forest.features, read)[-1]])
+        scores = self._unlinked.answer(read)[1] if forest.combine else []
+        return [*row, *(shares if options.proba else ()), *scores]
+
+    def rows(self, cells: Floats) -> Floats:
+        """Past what the reference walk does in a second or so, the batch predictor takes over."""
+        forest = self._forest
+        steps = 5 + len(forest.used) // 4 + sum(tree.depth + 1 for tree in forest.trees)
+        steps += max(int(np.diff(tree.child_start).max()) for tree in forest.trees)
+        if len(cells) * steps > _REFERENCE_STEPS:
+            return self._by_batch_predictor(cells)
+        return np.array([self.reference(record) for record in cells], np.float64)
+
+    def differences(self, expected: Floats, found: Floats) -> NDArray[np.bool_]:
+        """Exact for a lone tree. Sums, `exp` and narrower floats are allowed their rounding."""
+        float32, combine = self._program.options.float32, self._forest.combine
+        if combine:
+            slack = 1e-5 if float32 else 1e-11
+            close = np.isclose(found, expected, slack, slack / 10, equal_nan=True)
+        else:
+            close = np.zeros(expected.shape, np.bool_)
+        if float32:
+            with np.errstate(over="ignore"):
+                close |= found == expected.astype(np.float32)
+        if self._classes:
+            close[:, 0] = False
+        return ~(close | (found == expected) | (np.isnan(found) & np.isnan(expected)))  # type: ignore[no-any-return]
+
+    def shown(self, place: int, value: float) -> Any:
+        """An entry of a row, as the model's user knows it."""
+        if math.isnan(value):
+            return None
+        if place == 0 and self._classes:
+            return STRANGE_LABEL if value < 0 else self._classes[int(value)]
+        return int(value) if self.names[place] == "rule" else float(value)
+
+    def _by_batch_predictor(self, cells: Floats) -> Floats:
+        from treecomp.scoring.forest.scorer import ForestScorer
+        from treecomp.scoring.predictor import Predictor
+        from treecomp.support.threads import thread_count
+        from treecomp.tables.infer.categories import code_type
+
+        forest, options = self._forest, self._program.options
+        columns = {}
+        for index, column in zip(forest.used, cells.T, strict=True):
+            feature = forest.features[index]
+            kind = code_type(len(feature.categories)) if feature.is_categorical else np.float64
+            columns[index] = np.ascontiguousarray(column, kind)
+        predictor, job = Predictor(forest), (columns, len(cells), thread_count(None))
+        parts = [predictor.answers(*job)]
+        if options.rule:
+            parts.append(self._rules[predictor.leaf_nodes(*job)])
+        if options.proba:
+            parts.append(predictor.probabilities(*job))
+        if forest.combine:
+            parts.append(ForestScorer(forest).scores(*job))
+        rows = np.column_stack(parts).astype(np.float64)
+        rows[self._is_refused(cells)] = np.nan
+        return rows
+
+    def _is_refused(self, cells: Floats) -> NDArray[np.bool_]:
+        return np.asarray(np.any(cells == self._refused_codes, axis=1))
+
+    @cached_property
+    def _refused_codes(self) -> Floats:
+        features = (self._forest.features[index] for index in self._forest.used)
+        refuses = self._program.refuses
+        return np.array(
+            [f.unseen_code if refuses and f.is_categorical else np.nan for f in features]
+        )
+
+    @cached_property
+    def _rules(self) -> NDArray[np.int32]:
+        return merge_answers(self._forest.tree).original_rule
+
+    @cached_property
+    def _unlinked(self) -> Forest:
+        """The forest with no link function, whose "probabilities" are then its scores."""
+        combine = self._forest.combine and replace(self._forest.combine, link="identity")
+        return replace(self._forest, classes=tuple(range(len(self._program.base))), combine=combine)

@@ -1,0 +1,72 @@
+"""Runs generated Python, JavaScript and C, each through a small driver in its own language."""
+
+import os
+import re
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from treecomp.codegen.c_text import spellings
+from treecomp.support.errors import TreecompError
+from treecomp.tree import Floats
+from treecomp.verification.runners.job import Job, call, raw_values
+
+_DEVICE = "atmega328p"
+_CELLS_IN_FLASH = 2_000  # of four bytes each, which leaves three quarters of it for the model
+
+
+def run_python(job: Job) -> Floats:
+    command = job.command(sys.executable)
+    job.write_driver("driver.py")
+    return job.drive([*command, "-I", "-S", "driver.py", str(job.path)])  # with no packages
+
+
+def run_javascript(job: Job) -> Floats:
+    command = job.command("node", "nodejs")
+    shutil.copyfile(job.path, job.folder / "model.mjs")  # Node.js tells a module by its suffix
+    job.write_driver("driver.mjs")
+    return job.drive([*command, "driver.mjs"])
+
+
+def run_c(job: Job) -> Floats:
+    job = replace(job, toolchain=job.toolchain or os.environ.get("CC"))
+    compiler, *flags = job.command("cc", "gcc", "clang")
+    if Path(compiler).name.startswith("avr-"):
+        return _run_on_device(job, compiler, flags)
+    job.write_driver("driver.c", texts=_texts(job), on_device=False)
+    call(
+        [compiler, "-O1", *flags, "-include", str(job.path), "driver.c", "-o", "driver"], job.folder
+    )
+    return job.drive([str(job.folder / "driver")])
+
+
+def _texts(job: Job) -> list[list[str | None]]:
+    """For each raw value, the text to hand to its helper; None where C cannot spell it."""
+    found = []
+    for column in job.program.inputs:
+        feature = column.feature
+        spelled = {code: text for text, code in spellings(feature)}
+        texts = [spelled.get(code) for code in range(feature.unseen_code)]
+        found.append([*texts, str(raw_values(feature)[-2]), ""] if column.literals else [])
+    return found
+
+
+def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
+    """The records go into the simulated flash, a few at a time, and answers out by the UART."""
+    simulator = shutil.which("simavr")
+    if not simulator:
+        raise TreecompError("verifying on a simulated ATmega328P needs simavr, which was not found")
+    build = [compiler, f"-mmcu={_DEVICE}", "-std=gnu99", "-Os", *flags, "-include", str(job.path)]
+    step = max(1, _CELLS_IN_FLASH // max(1, len(job.program.inputs)))
+    words: list[str] = []
+    for first in range(0, len(job.cells), step):
+        part = replace(job, cells=job.cells[first : first + step])
+        bits = part.cells.astype(np.float32).view(np.uint32).ravel().tolist()
+        part.write_driver("driver.c", bits=bits, on_device=True)
+        call([*build, "driver.c", "-o", "driver.elf"], job.folder)
+        printed = call([simulator, "-m", _DEVICE, "-f", "16000000", "driver.elf"], job.folder)
+        words += re.findall(r"=([0-9a-f]{8})", printed)
+    return job.shaped(np.frombuffer(bytes.fromhex("".join(words)), ">f4").astype(np.float64))
