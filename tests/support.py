@@ -35,7 +35,7 @@ def need_module(name):
     try:
         return importlib.import_module(name)
     except ImportError:
-        unavailable(f'{name} is not installed; pip install ".[components]" brings it')
+        unavailable(f'{name} is not installed; pip install ".[test]" brings it')
 
 
 def public(*parts):

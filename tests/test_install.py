@@ -18,7 +18,7 @@ def call(*command, **options):
 
 
 def install(folder, how):
-    need_module("build")  # stands for the extra whose tests may fetch the build tools
+    need_module("build.env")  # a build/ folder in the checkout would pass for "build" itself
     source = folder / "source"
     ignored = shutil.ignore_patterns("__pycache__")
     source.mkdir()
@@ -28,20 +28,12 @@ def install(folder, how):
         else:
             shutil.copy(ROOT / name, source)
     if how == "git":
-        git = [
-            need_tool("git"),
-            "-C",
-            source,
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.com",
-        ]
+        git = [need_tool("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test"]
         for step in (["init"], ["add", "."], ["commit", "-m", "Add all"]):
             call(*git, *step)
         requirement = f"git+{source.as_uri()}"
     else:  # the wheel is built from the sdist, which checks both
-        call(sys.executable, "-m", "build", "--outdir", folder / "dist", source)
+        call(sys.executable, "-m", "build", "--outdir", folder / "dist", cwd=source)
         (requirement,) = (folder / "dist").glob("*.whl")
     call(
         sys.executable,

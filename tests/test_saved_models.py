@@ -1,6 +1,7 @@
-"""Model files from each released format must keep opening, whole, and giving the same answers."""
+"""Model files and pickles from each release must keep opening, whole, with the same answers."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -8,16 +9,19 @@ import pytest
 import treecomp
 from tests.support import ROOT
 from treecomp.core import model_file
+from treecomp.core.fingerprint import fingerprint
 
 SAVED = ROOT / "tests" / "saved"
 EXPECTED = json.loads((SAVED / "expected.json").read_text(encoding="utf-8"))
+FINGERPRINTS = json.loads((SAVED / "fingerprints.json").read_text(encoding="utf-8"))
 
 
 @pytest.mark.filterwarnings("ignore::treecomp.UnseenWarning")
-@pytest.mark.parametrize("path", sorted(SAVED.glob("v*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v*")), ids=lambda path: path.name)
 def test_a_saved_model_still_opens(path):
-    model, records = treecomp.load(path), EXPECTED["records"]
-    expected = EXPECTED["models"][path.stem]
+    model = treecomp.load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
+    records, expected = EXPECTED["records"], EXPECTED["models"][path.stem]
+    assert fingerprint(model.forest) == FINGERPRINTS[path.stem]
     assert [model.predict_one(each) for each in records] == pytest.approx(expected["answers"])
     assert model.predict(records).tolist() == pytest.approx(expected["answers"])
     if model.classes:
@@ -25,4 +29,6 @@ def test_a_saved_model_still_opens(path):
             model.predict_proba(records), expected["probabilities"], atol=1e-11
         )
     if path.name.startswith(f"v{model_file.VERSION}-"):
-        assert model_file.dumps(model.forest) == path.read_text(encoding="utf-8")
+        assert model_file.dumps(model.forest) == path.with_suffix(".json").read_text(
+            encoding="utf-8"
+        )

@@ -49,7 +49,7 @@ class FlatForest:
         parent[nodes != tree_start[tree]] = np.repeat(nodes, n_children)
         fallback = first_child + joined("otherwise")
         owner = np.repeat(nodes, n_members)
-        is_case = fallback[parent[owner]] != owner
+        is_case = fallback[parent[owner]] != owner  # as `Tree.cases`, for all the trees at once
         places = np.full(len(forest.features) + 1, LEAF, np.int32)
         places[list(forest.used)] = np.arange(len(forest.used))
         used = [forest.features[index] for index in forest.used]

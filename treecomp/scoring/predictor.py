@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 import numpy as np
 
 from treecomp.core.build import spans
+from treecomp.core.totals import leaf_values
 from treecomp.features import Category
 from treecomp.scoring.arrays import ArrayCoder
 from treecomp.scoring.lone.packing import Array
@@ -23,13 +24,13 @@ from treecomp.tables.in_order import stream_threads
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import whole
 from treecomp.tables.table import Batch, Pending, Table
-from treecomp.tree import LEAF, Forest, Unknown
+from treecomp.tree import Forest, Unknown
 
 if TYPE_CHECKING:
     from treecomp.scoring.forest.scorer import ForestScorer
 
-Result = TypeVar("Result")
-Score = Callable[[Cells, int, int], Array]  # takes cells, the number of rows and of threads
+Finished = TypeVar("Finished")
+Scoring = Callable[[Cells, int, int], Array]  # takes cells, the number of rows and of threads
 
 _THREADED_ROWS = 30_000  # below this, threads that read columns only wait for the GIL
 _DENSE_SHARES = 1 << 22
@@ -99,7 +100,7 @@ class Predictor:
             raise TreecompError("a regression model predicts numbers, and has no probabilities")
 
     def _score(
-        self, score: Score, data: Any, threads: int | None, options: PredictOptions
+        self, score: Scoring, data: Any, threads: int | None, options: PredictOptions
     ) -> Array:
         n_threads = thread_count(threads)
         if not options and (ready := self._arrays.ready(data)) is not None:
@@ -121,16 +122,16 @@ class Predictor:
     def stream(
         self,
         table: Table,
-        finish: Callable[[Batch, Cells, int], Result],
+        finish: Callable[[Batch, Cells, int], Finished],
         threads: int,
         tally: UnseenTally,
         also: Sequence[int] = (),
-    ) -> Iterator[Result]:
+    ) -> Iterator[Finished]:
         """`finish(rows, cells, threads)` for each batch in order, with the columns `also` read."""
         positions = self.binder.positions(table)
         is_positional = self.binder.is_positional(table)
 
-        def work(pending: Pending) -> tuple[Result, dict[int, Unseen]]:
+        def work(pending: Pending) -> tuple[Finished, dict[int, Unseen]]:
             rows = pending()
             # Threads take batches in turn, unless the table is all one batch.
             inner = threads if rows.is_whole else 1
@@ -190,12 +191,8 @@ class Predictor:
 
     @cached_property
     def _leaf_answers(self) -> Array:
-        tree = self.forest.tree
-        if self.forest.classes is not None:
-            return self._walker.arranged(tree.label.astype(np.int64))
-        numbers = np.zeros(tree.n_nodes)
-        numbers[tree.feature == LEAF] = tree.values
-        return self._walker.arranged(numbers)
+        tree, votes = self.forest.tree, self.forest.classes is not None
+        return self._walker.arranged(tree.label.astype(np.int64) if votes else leaf_values(tree))
 
     @cached_property
     def _leaf_labels(self) -> Array | None:

@@ -18,11 +18,8 @@ Result = TypeVar("Result")
 def thread_count(threads: int | None) -> int:
     """The number asked for, or else the cores that this process may use."""
     if threads is None:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     return whole_number("threads", threads, 1)
 
 

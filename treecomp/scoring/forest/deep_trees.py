@@ -23,7 +23,7 @@ _STEPS_BETWEEN_DROPS = 4
 _RECORD = np.dtype([(field, np.uint32) for field in ("offset", "cut", "child", "wrap")])
 
 
-class Walk(NamedTuple):
+class DeepTrees(NamedTuple):
     records: NDArray[np.void]
     exit_start: Ints
     exits: Ints
@@ -35,18 +35,12 @@ class Walk(NamedTuple):
     ) -> None:
         ranks[-1, :n_rows] = 0
         scratch = np.empty((3, _TILE), np.uint32)
-        _walk(
-            *self,
-            ranks.ravel(),
-            ranks[:-1].size,
-            places,
-            n_rows,
-            scratch,
-            scores,
-        )
+        _walk(*self, ranks.ravel(), ranks[:-1].size, places, n_rows, scratch, scores)
 
 
-def plan_walk(nodes: FlatForest, exits: Exits, cut_rank: Ints, n_outputs: int, width: int) -> Walk:
+def plan_deep_trees(
+    nodes: FlatForest, exits: Exits, cut_rank: Ints, n_outputs: int, width: int
+) -> DeepTrees:
     """`width` is the length of a row of the ranks."""
     leaves, splits = np.flatnonzero(nodes.column == LEAF), nodes.numeric_splits
     amounts, outputs, first_amount = _amounts(nodes, leaves, n_outputs)
@@ -60,7 +54,7 @@ def plan_walk(nodes: FlatForest, exits: Exits, cut_rank: Ints, n_outputs: int, w
     offset[place], child[place], cut[place] = search
     offset *= width
     records[copies[0]] = records[copies[1]]
-    return Walk(records, exits.start, exits.nodes, amounts, outputs)
+    return DeepTrees(records, exits.start, exits.nodes, amounts, outputs)
 
 
 def _amounts(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.flat_forest import FlatForest
-from treecomp.scoring.forest.deep_trees import plan_walk
+from treecomp.scoring.forest.deep_trees import plan_deep_trees
 from treecomp.scoring.forest.links import LINKS, apply_link, pick_classes
 from treecomp.scoring.forest.ranks import make_ranker
 from treecomp.scoring.forest.sums import plan_sums
@@ -50,7 +50,7 @@ class ForestScorer:
         self._sums = plan_sums(nodes, exits)
         if self._sums is None:
             self._ranker, cut_rank = make_ranker(nodes, features)
-            self._walk = plan_walk(nodes, exits, cut_rank, len(self._base), self._width)
+            self._deep = plan_deep_trees(nodes, exits, cut_rank, len(self._base), self._width)
         # A row's cost, with a tree's and a column's reckoned in moves.
         self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
 
@@ -111,7 +111,7 @@ class ForestScorer:
         sums = self._base.repeat(n_rows | 8, axis=1)
         if self._sums is None:
             self._ranker.rank(numbers, columns, ranks)
-            self._walk.add(ranks, places, n_rows, sums)
+            self._deep.add(ranks, places, n_rows, sums)
         else:
             self._sums.add(places, n_rows, sums)
         return sums

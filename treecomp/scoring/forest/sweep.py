@@ -65,7 +65,7 @@ def tops(nodes: FlatForest) -> FlatForest:
     # No node may weigh more than its parent, whatever its row count says.
     weight = np.where(is_wide, -1.0, nodes.rows)
     above = np.where(nodes.parent < 0, np.arange(len(weight)), nodes.parent)
-    while True:
+    while True:  # pointer jumping, up to the roots
         weight = np.minimum(weight, weight[above])
         if np.all(nodes.parent[above] < 0):
             break
@@ -107,6 +107,8 @@ def _exits(top: FlatForest, moved_to: NDArray[Any]) -> Exits:
     is_new = is_root.copy()
     is_new[moved_to] = True
     nodes = np.flatnonzero(is_root | (top.column[top.parent] != LEAF))
+    # A node that keeps its parent's place has it from the nearest ancestor with a new one. Pointer
+    # jumping finds that giver: each round doubles the distance that has been climbed.
     giver = np.where(is_new, np.arange(len(is_new)), top.parent)
     while not is_new[giver[nodes]].all():
         giver[nodes] = giver[giver[nodes]]

@@ -9,7 +9,7 @@ a register: its node in the lower half and, in the upper, where its cells start 
 the code for them out.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -72,17 +72,24 @@ def _category_way(table: Any, entries: Array, cell: float) -> Any:
     return uint64(entries[uint64(table.start + place)].way)
 
 
+class Plan(NamedTuple):
+    """A tree, laid out for cells of one type and shape."""
+
+    row_stride: int
+    nodes: Array
+    entries: Array
+    depth: int
+    first_steps: int  # before the first look for finished rows
+    # [group, step, line]: what to fetch of the next block. Its shape sets the size of a block.
+    lines: Array
+
+
 @kernel
 def walk(
-    all_cells: Array,
-    row_stride: int,
-    nodes: Array,
-    lines: Array,
-    first_steps: int,
+    plan: Plan,
     nan_ways: Array | None,
     tables: Array | None,
-    entries: Array,
-    depth: int,
+    all_cells: Array,
     answers: Array,
     out: Array,
     all_states: Array,
@@ -90,10 +97,10 @@ def walk(
 ) -> int:
     """Writes the answer of each row's leaf, and gives the number of rows done.
 
-    It stops at a block with a NaN that it cannot route. While it walks one block it fetches the
-    next one's `lines` [group, step, line], whose shape also sets the size of a block. The last two
-    arrays are scratch, for rows at the root and below it.
+    It stops at a block with a NaN that it cannot route. The last two arrays are scratch, for rows
+    at the root and below it.
     """
+    row_stride, nodes, entries, depth, first_steps, lines = plan
     group = _room_for_group()
     block = len(lines) * GROUP
     block_bytes = block * row_stride * all_cells.itemsize

@@ -1,9 +1,8 @@
-"""Lays a tree out for the walk in `kernels.py`.
+"""Lays a tree out for the walk in `descent.py`.
 
-Siblings are adjacent, so a step adds the distance to the
-first child and then the way that the row goes. A leaf's distance is 0, and its cut is infinite,
-so it leads to itself. A categorical split has an infinite cut too, and finds the way in its
-stretch of the entries:
+Siblings are adjacent, so a step adds the distance to the first child and then the way that the row
+goes. A leaf's distance is 0, and its cut is infinite, so it leads to itself. A categorical split
+has an infinite cut too, and finds the way in its stretch of the entries:
 
     last >= 0    an entry for each code, and then entry `last` for all later codes
     last < 0     an entry for any other code, and then -last entries in order of their codes
@@ -15,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.core.cuts import floor_float32
+from treecomp.core.totals import fold_up
 from treecomp.tree import LEAF, Forest, Tree
 
 Array = NDArray[Any]
@@ -45,9 +46,7 @@ class Packed:
         # A leaf reads the root's cell, which cannot be a NaN that has not been met already.
         nodes["offset"] = np.append(offsets, offsets[feature[0]])[feature]
         nodes["to_children"] = distance
-        with np.errstate(all="ignore"):  # rounding down keeps each test exact for narrower cells
-            cuts = self.cuts.astype(dtype)
-            nodes["cut"] = np.where(cuts > self.cuts, np.nextafter(cuts, -np.inf), cuts)
+        nodes["cut"] = floor_float32(self.cuts) if dtype == np.float32 else self.cuts
         return nodes
 
 
@@ -73,9 +72,7 @@ def pack(forest: Forest) -> Packed:
 def _places(tree: Tree) -> tuple[Array, Array]:
     """Where each node and its children lie. Depth first, a path's last steps share cache lines."""
     n_children, parent = np.diff(tree.child_start), tree.parent
-    n_below = n_children.astype(np.int64)
-    for level in reversed(tree.levels[1:]):
-        np.add.at(n_below, parent[level], n_below[level].copy())
+    n_below = fold_up(tree, n_children.astype(np.int64))
     first_sibling, before = tree.child_start[parent[1:]], np.cumsum(n_below) - n_below
     children_place = np.append(1, n_children[parent[1:]] + before[1:] - before[first_sibling])
     for level in tree.levels[1:]:
@@ -85,12 +82,10 @@ def _places(tree: Tree) -> tuple[Array, Array]:
 
 
 def _category_tables(tree: Tree, on_codes: Array) -> tuple[Array, Array]:
-    child = np.repeat(np.arange(tree.n_nodes), np.diff(tree.member_start))
-    split = tree.parent[child]
+    cases = tree.cases
+    order = np.lexsort((cases.code, cases.split))
+    split, child, code = (each[order].astype(np.int64) for each in cases)
     way = child - tree.child_start[split]
-    cases = np.flatnonzero(way != tree.otherwise[split])
-    cases = cases[np.lexsort((tree.members[cases], split[cases]))]
-    split, way, code = split[cases], way[cases], tree.members[cases].astype(np.int64)
     n_listed = np.bincount(split, minlength=tree.n_nodes)
 
     size = on_codes.astype(np.int64)

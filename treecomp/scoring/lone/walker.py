@@ -7,17 +7,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from treecomp.features import Feature
-from treecomp.scoring.lone.descent import BLOCK, GROUP, walk
+from treecomp.scoring.lone.descent import BLOCK, GROUP, Plan, walk
 from treecomp.scoring.lone.packing import Array, pack
 from treecomp.support.threads import map_threads
 from treecomp.tree import Forest
 
 Cells = Array | dict[int, Array]  # a matrix with a column for each feature, or columns by index
-Layout = tuple[int, Array, Array, int]  # the walk's row_stride, nodes, lines and steps
 
 _STAGED_BYTES = 1 << 20  # columns are copied side by side, a cache's worth at a time
 _ROWS_PER_THREAD = 20_000
-_MOST_LAYOUTS = 8
+_MOST_PLANS = 8
 _LINE_BYTES = 64
 _LINES_PER_BURST = 16
 _LINES_PER_BLOCK = 2048  # two blocks must fit the processor's own cache
@@ -26,9 +25,8 @@ _LINES_PER_BLOCK = 2048  # two blocks must fit the processor's own cache
 class Walker:
     def __init__(self, forest: Forest) -> None:
         self._features, self._used = forest.features, forest.used
-        self._packed = packed = pack(forest)
-        self._plan = packed.tables, packed.entries, forest.tree.depth
-        self._layouts: dict[Any, Layout | None] = {}
+        self._packed = pack(forest)
+        self._plans: dict[Any, Plan | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
 
     def arranged(self, by_node: Array) -> Array:
@@ -61,8 +59,8 @@ class Walker:
     def _fill(self, out: Array, cells: Cells, answers: Array) -> None:
         if not isinstance(cells, dict):
             flags = cells.flags
-            if flags.aligned and (layout := self._layout(cells.dtype, cells.strides, False)):
-                self._run(cells.ravel("K") if flags.forc else _span(cells), layout, answers, out)
+            if flags.aligned and (plan := self._plan(cells.dtype, cells.strides, False)):
+                self._run(cells.ravel("K") if flags.forc else _span(cells), plan, answers, out)
                 return
             cells = {index: cells[:, index] for index in self._used}
         columns = [cells[index] for index in self._used]
@@ -73,30 +71,30 @@ class Walker:
             height *= max(_STAGED_BYTES // dtype.itemsize // len(columns) // BLOCK, 8)
         # With a power of two between them, the columns would compete for the same cache sets.
         staged = np.empty((len(columns), height + 16), dtype)
-        layout = self._layout(dtype, staged.strides[::-1], True)
-        assert layout
+        plan = self._plan(dtype, staged.strides[::-1], True)
+        assert plan
         for first in range(0, len(out), height):
             count = min(height, len(out) - first)
             for place, column in enumerate(columns):
                 staged[place, :count] = column[first : first + count]
                 if self._has_ranges:
                     _apply_range(self._features[self._used[place]], staged[place, :count])
-            self._run(staged.ravel(), layout, answers, out[first : first + count])
+            self._run(staged.ravel(), plan, answers, out[first : first + count])
 
-    def _layout(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> Layout | None:
+    def _plan(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> Plan | None:
         key = dtype, strides, is_staged
-        layouts = self._layouts  # replaced whole, since other threads may be reading it
-        if key not in layouts:
-            kept = layouts if len(layouts) < _MOST_LAYOUTS else {}
-            self._layouts = layouts = {
+        plans = self._plans  # replaced whole, since other threads may be reading it
+        if key not in plans:
+            kept = plans if len(plans) < _MOST_PLANS else {}
+            self._plans = plans = {
                 **kept,
                 key: self._lay_out(dtype, strides[0], strides[1], is_staged),
             }
-        return layouts[key]
+        return plans[key]
 
     def _lay_out(
         self, dtype: np.dtype[Any], row_bytes: int, column_bytes: int, is_staged: bool
-    ) -> Layout | None:
+    ) -> Plan | None:
         """None for a matrix that the kernel cannot read where it lies."""
         size, places = dtype.itemsize, np.arange(len(self._features))
         lines, first_steps = np.zeros((BLOCK // GROUP, 0, 0), np.int64), self._packed.first_steps
@@ -113,22 +111,18 @@ class Walker:
         else:
             lines = _lines_to_fetch(self._used, row_bytes, column_bytes, first_steps)
         nodes = self._packed.nodes(dtype, places * (column_bytes // size))
-        return row_bytes // size, nodes, lines, first_steps
+        depth = self._packed.tree.depth
+        return Plan(row_bytes // size, nodes, self._packed.entries, depth, first_steps, lines)
 
-    def _run(self, flat: Array, layout: Layout, answers: Array, out: Array) -> None:
+    def _run(self, flat: Array, plan: Plan, answers: Array, out: Array) -> None:
         flat.setflags(write=False)  # numba would compile again for a writable array
-        states, rows = (
-            np.empty((2, BLOCK + GROUP), np.uint64),
-            np.empty((2, BLOCK + GROUP), np.uint16),
-        )
-        for nan_ways in (
-            None,
-            self._packed.nan_ways,
-        ):  # the quicker walk stops at a NaN
-            done = walk(flat, *layout, nan_ways, *self._plan, answers, out, states, rows)
+        states = np.empty((2, BLOCK + GROUP), np.uint64)
+        rows = np.empty((2, BLOCK + GROUP), np.uint16)
+        for nan_ways in None, self._packed.nan_ways:  # the quicker walk stops at a NaN
+            done = walk(plan, nan_ways, self._packed.tables, flat, answers, out, states, rows)
             if done == len(out):
                 return
-            flat, out = flat[done * layout[0] :], out[done:]
+            flat, out = flat[done * plan.row_stride :], out[done:]
 
 
 def _lines_to_fetch(used: tuple[int, ...], row_bytes: int, column_bytes: int, steps: int) -> Array:
