@@ -16,7 +16,7 @@ from treecomp.model import Model
 from treecomp.tables.binding import read_columns
 from treecomp.tree import Forest
 from treecomp.verification.compare import check
-from treecomp.verification.runners.engines import Engines
+from treecomp.verification.engines import Engines
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.
 THOROUGH = bool(os.environ.get("TREECOMP_THOROUGH"))

@@ -14,7 +14,7 @@ from tests.test_codegen import COLUMNS, telling_models
 from treecomp.codegen.dialects import DIALECTS as SPELLINGS
 from treecomp.core.build import Node
 from treecomp.features import Feature
-from treecomp.verification.runners.job import BrokenFileError
+from treecomp.verification.job import BrokenFileError
 
 TYPED_COLUMNS = [
     pa.array([0, 1, 2, 10, None]),

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 import re
+import sys
 from dataclasses import replace
 from functools import cache
 
@@ -205,3 +207,11 @@ def test_a_sample_says_how_little_it_covers(tmp_path):
     assert result.ok
     assert result.n_records < 150
     assert 0 < result.n_covered < result.n_reachable / 2
+
+
+def test_a_toolchains_path_may_hold_backslashes_and_spaces(tmp_path):
+    tool = tmp_path / r"my tools\python"
+    tool.symlink_to(os.path.realpath(sys.executable))
+    path = write(penguins(), "python", tmp_path)
+    for command in (str(tool), f'"{tool}" -B'):
+        assert treecomp.verify(penguins(), path, toolchain=command).ok

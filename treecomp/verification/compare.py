@@ -1,10 +1,8 @@
 """Reads a file's header, runs the file on records, and finds the smallest on which it is wrong."""
 
 import math
-import re
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,19 +14,16 @@ from treecomp.codegen import SUFFIXES
 from treecomp.codegen.header import read_stamp
 from treecomp.codegen.program import Program
 from treecomp.codegen.rendering import program_for
-from treecomp.codegen.sql import Query
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import read_text
 from treecomp.tree import Floats, Forest
 from treecomp.verification.expected import STRANGE_LABEL, Expectations
+from treecomp.verification.job import BrokenFileError, Job, raw_values
 from treecomp.verification.probes import derive
-from treecomp.verification.runners.job import BrokenFileError, Job, raw_values
-from treecomp.verification.runners.programs import run_c, run_javascript, run_python
+from treecomp.verification.runners import runner_for
 
 if TYPE_CHECKING:
-    from treecomp.verification.runners.engines import Engines
-
-_RUNNERS = {"python": run_python, "javascript": run_javascript, "c": run_c}
+    from treecomp.verification.engines import Engines
 
 
 @dataclass(frozen=True)
@@ -92,12 +87,13 @@ def check(
     engines: "Engines | None" = None,
 ) -> Verification:
     """`rows` are more records, as columns by feature index. `engines` may serve many checks."""
-    source = _source_of(path)
-    text = read_text(source)
+    if path.suffix.lower() not in SUFFIXES:
+        raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(SUFFIXES)}")
+    language, text = SUFFIXES[path.suffix.lower()], read_text(path)
     stamp = read_stamp(text)
     if not stamp:
         raise TreecompError(f"{path} has no treecomp header, so there is no telling how to call it")
-    program = program_for(forest, SUFFIXES[source.suffix.lower()], stamp.options)
+    program = program_for(forest, language, stamp.options)
     derived = derive(program, sample)
     cells = np.concatenate([derived.cells, *([_as_cells(program, rows)] if rows else [])])
     n_leaves = sum(tree.n_leaves for tree in forest.trees)
@@ -109,33 +105,15 @@ def check(
     try:
         with tempfile.TemporaryDirectory(prefix="treecomp-") as folder:
             given, width = _for_file(program, cells), len(expectations.names)
-            job = Job(program, source.absolute(), text, given, width, toolchain, Path(folder))
-            found = _run(job, engines)
+            job = Job(
+                program, path.absolute(), text, given, width, toolchain, Path(folder), engines
+            )
+            found = runner_for(language).run(job)
     except BrokenFileError as error:
         return replace(result, fault=result.fault or f"does not build or run:\n{error}")
     differing = expectations.differences(expectations.rows(cells), found).any(axis=1)
     mismatch = _smallest(program, expectations, cells[differing], found[differing])
     return replace(result, n_differing=int(differing.sum()), mismatch=mismatch)
-
-
-def _source_of(path: Path) -> Path:
-    if path.suffix.lower() not in SUFFIXES:
-        raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(SUFFIXES)}")
-    beside = path.with_suffix(".c")
-    only_declares = path.suffix == ".h" and not re.search(r"_predict\(.*\)\n\{", read_text(path))
-    return beside if only_declares and beside.is_file() else path
-
-
-def _run(job: Job, engines: "Engines | None") -> Floats:
-    if not isinstance(job.program, Query):
-        return _RUNNERS[job.program.language](job)
-    if job.toolchain:
-        raise TreecompError("a query runs in the engine of its dialect; drop --toolchain")
-    from treecomp.verification.runners.engines import Engines
-    from treecomp.verification.runners.queries import run_sql
-
-    with ExitStack() as stack:
-        return run_sql(job, job.program, engines or stack.enter_context(Engines()))
 
 
 def _as_cells(program: Program, rows: Mapping[int, NDArray[Any]]) -> Floats:

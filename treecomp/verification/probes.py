@@ -85,14 +85,14 @@ class _Prober(Regions):
         index, last = self.feature[split], self.last[split]
         feature, children = self.domain.features[index], self.children(split)
         if feature.is_categorical:
-            cases = [child for child in children if child != last]
-            listed = {code: child for child in cases for code in self.tree.members_of(child)}
+            cases = self.cases(split)
+            listed = {code: child for child in cases for code in self.members_of(child)}
             yield from ((code, child, last) for code, child in listed.items())
-            yield from ((code, last, cases[0]) for code in self.tree.members_of(last))
+            yield from ((code, last, cases[0]) for code in self.members_of(last))
             for code in {feature.missing_code, feature.unseen_code} - listed.keys():
                 yield from ((code, last, child) for child in cases)
             return
-        low, high = self.sides(split)
+        low, high = self.low[split], self.high[split]
         below = self.domain.next(low, -math.inf)
         for value in (low, high, below, math.nan, *self.domain.range_ends(index)):
             number = feature.number(value)

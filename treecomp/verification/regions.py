@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from treecomp.codegen.literals import floor_float32, next_float32
+import numpy as np
+from numpy.typing import ArrayLike
+
+from treecomp.core.cuts import floor_float32
 from treecomp.features import Feature
 from treecomp.tree import Tree
 
@@ -22,9 +25,17 @@ class Domain:
 
     def __init__(self, features: tuple[Feature, ...], float32: bool, refuses_unseen: bool) -> None:
         self.features = features
-        self.floor = floor_float32 if float32 else float
-        self.next = next_float32 if float32 else math.nextafter
+        self._float32 = float32
         self._refuses_unseen = refuses_unseen
+
+    def floor(self, numbers: ArrayLike) -> Any:
+        """The greatest of the file's floats that is not above each number."""
+        return (floor_float32(numbers) if self._float32 else np.asarray(numbers)).tolist()
+
+    def next(self, numbers: ArrayLike, towards: float) -> Any:
+        kind = np.float32 if self._float32 else np.float64
+        with np.errstate(all="ignore"):
+            return np.nextafter(np.asarray(numbers, kind), kind(towards)).tolist()
 
     @cached_property
     def whole(self) -> list[Any]:
@@ -75,7 +86,7 @@ class Domain:
         """A cell that reads as missing. With a fill, only one in the missing range does."""
         if feature.fill is None or not feature.missing_range:
             return math.nan
-        inside = self.floor(feature.missing_range[1])
+        inside: float = self.floor(feature.missing_range[1])
         return inside if inside >= feature.missing_range[0] else None
 
 
@@ -83,23 +94,13 @@ class Regions:
     """Narrows regions along one tree's branches."""
 
     def __init__(self, tree: Tree, domain: Domain) -> None:
-        self.tree, self.domain = tree, domain
-        self.feature: list[int] = tree.feature.tolist()
-        self.first: list[int] = tree.child_start.tolist()
-        self.last: list[int] = (tree.child_start[:-1] + tree.otherwise).tolist()
-        self._cut: list[float] = tree.cut.tolist()
-        self._sides: dict[int, tuple[float, float]] = {}
+        self.domain, lists = domain, tree.lists
+        self.feature, self.first, self.last = lists.feature, lists.child_start, lists.fallback
+        self.children, self.cases, self.members_of = lists.children, lists.cases, lists.members_of
+        # By numeric split: the greatest float that goes low, and the next one up.
+        self.low: list[float] = domain.floor(tree.cut)
+        self.high: list[float] = domain.next(self.low, math.inf)
         self._masks: dict[int, int] = {}
-
-    def children(self, split: int) -> range:
-        return range(self.first[split], self.first[split + 1])
-
-    def sides(self, split: int) -> tuple[float, float]:
-        """The greatest float that goes low at a numeric split, and the next one up."""
-        if split not in self._sides:
-            low = self.domain.floor(self._cut[split])
-            self._sides[split] = low, self.domain.next(low, math.inf)
-        return self._sides[split]
 
     def narrowed(self, region: Region, split: int, child: int) -> Region | None:
         """The part of a region that takes a branch, or None if no record can."""
@@ -109,7 +110,7 @@ class Regions:
             allowed &= self._mask(split, child)
             return {**region, index: allowed} if allowed else None
         least, greatest, may_be_missing = allowed
-        low, high = self.sides(split)
+        low, high = self.low[split], self.high[split]
         if child == self.first[split]:
             greatest = min(greatest, low)
         else:
@@ -136,8 +137,7 @@ class Regions:
 
     def _mask(self, split: int, child: int) -> int:
         if child != self.last[split]:
-            return sum(1 << code for code in self.tree.members_of(child))
+            return sum(1 << code for code in self.members_of(child))
         if split not in self._masks:
-            cases = (each for each in self.children(split) if each != child)
-            self._masks[split] = ~sum(self._mask(split, each) for each in cases)
+            self._masks[split] = ~sum(self._mask(split, each) for each in self.cases(split))
         return self._masks[split]

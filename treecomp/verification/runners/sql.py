@@ -1,6 +1,7 @@
 """Runs generated SQL over a table of the records."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,20 @@ import pyarrow as pa
 
 from treecomp.codegen.sql import Query
 from treecomp.features import Feature
+from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
+from treecomp.verification.engines import Engines
 from treecomp.verification.expected import NO_SUCH_CLASS
-from treecomp.verification.runners.engines import Engines
-from treecomp.verification.runners.job import BrokenFileError, Job, raw_values
+from treecomp.verification.job import BrokenFileError, Job, raw_values
+
+TOOLS = ()  # the dialect decides the engine
 
 
-def run_sql(job: Job, query: Query, engines: Engines) -> Floats:
+def run(job: Job) -> Floats:
+    query = job.program
+    assert isinstance(query, Query)
+    if job.toolchain:
+        raise TreecompError("a query runs in the engine of its dialect; drop --toolchain")
     table, n_kept = _table(job, query), len(query.options.keep)
     source = query.finished(query.dialect.table(query.options.table))
     sql = job.text.replace(f"FROM {source} AS t", "FROM data AS t")
@@ -25,7 +33,8 @@ def run_sql(job: Job, query: Query, engines: Engines) -> Floats:
         scores = [f"CASE WHEN NOT {refused} THEN {score} END" for score in scores]
     shown = "".join(f"\n, {score} AS score_{place}" for place, score in enumerate(scores))
     head, tail, rest = sql.rpartition("\nFROM (")
-    names, rows = engines.query(query.options.dialect, table, head + shown + tail + rest)
+    with nullcontext(job.engines) if job.engines else Engines() as engines:
+        names, rows = engines.query(query.options.dialect, table, head + shown + tail + rest)
     if len(names) != n_kept + job.width or names[n_kept] != "prediction":
         raise BrokenFileError(f"it gives the columns {', '.join(names)}")
     index_of = {label: index for index, label in enumerate(query.forest.classes or ())}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from treecomp.features import Category, Feature
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 from treecomp.verification.expected import NO_SUCH_CLASS
+
+if TYPE_CHECKING:
+    from treecomp.verification.engines import Engines
 
 
 class BrokenFileError(Exception):
@@ -34,15 +37,11 @@ class Job:
     width: int  # of a row of answers
     toolchain: str | None
     folder: Path  # for scratch files
+    engines: "Engines | None"  # any that the caller keeps running between checks
 
     def command(self, *defaults: str) -> list[str]:
         """The toolchain that was asked for, or else the first of the defaults that is installed."""
-        try:
-            commands = (
-                [shlex.split(self.toolchain)] if self.toolchain else [[each] for each in defaults]
-            )
-        except ValueError as error:
-            raise TreecompError(f"cannot read the toolchain's command: {error}") from None
+        commands = [_words(self.toolchain)] if self.toolchain else [[each] for each in defaults]
         for name, *flags in filter(None, commands):
             if found := shutil.which(name):
                 return [str(Path(found).absolute()), *flags]
@@ -74,6 +73,18 @@ class Job:
         if answers.size != len(self.cells) * self.width:
             raise BrokenFileError("it did not give one answer for each record")
         return answers.reshape(-1, self.width)
+
+
+def _words(command: str) -> list[str]:
+    """Spaces part words unless quoted. A backslash escapes nothing, since paths hold them."""
+    if shutil.which(command):
+        return [command]
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        return list(lexer)
+    except ValueError as error:
+        raise TreecompError(f"cannot read the toolchain's command: {error}") from None
 
 
 def raw_values(feature: Feature) -> list[Category | None]:

@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
 from treecomp.support.errors import TreecompError, import_extra
-from treecomp.verification.runners.job import BrokenFileError, call, shortened
+from treecomp.verification.job import BrokenFileError, call, shortened
 
 Result = tuple[list[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows in order
 Engine = Callable[[pa.Table, str], Result]

@@ -1,9 +1,8 @@
-"""Runs generated Python, JavaScript and C, each through a small driver in its own language."""
+"""Runs generated C on this machine, or on a simulated ATmega328P."""
 
 import os
 import re
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,28 +11,16 @@ import numpy as np
 from treecomp.codegen.c_text import spellings
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
-from treecomp.verification.runners.job import Job, call, raw_values
+from treecomp.verification.job import Job, call, raw_values
 
+TOOLS = ("cc", "gcc", "clang")
 _DEVICE = "atmega328p"
 _CELLS_IN_FLASH = 2_000  # of four bytes each, which leaves three quarters of it for the model
 
 
-def run_python(job: Job) -> Floats:
-    command = job.command(sys.executable)
-    job.write_driver("driver.py")
-    return job.drive([*command, "-I", "-S", "driver.py", str(job.path)])  # with no packages
-
-
-def run_javascript(job: Job) -> Floats:
-    command = job.command("node", "nodejs")
-    shutil.copyfile(job.path, job.folder / "model.mjs")  # Node.js tells a module by its suffix
-    job.write_driver("driver.mjs")
-    return job.drive([*command, "driver.mjs"])
-
-
-def run_c(job: Job) -> Floats:
-    job = replace(job, toolchain=job.toolchain or os.environ.get("CC"))
-    compiler, *flags = job.command("cc", "gcc", "clang")
+def run(job: Job) -> Floats:
+    job = replace(job, path=_source_of(job), toolchain=job.toolchain or os.environ.get("CC"))
+    compiler, *flags = job.command(*TOOLS)
     if Path(compiler).name.startswith("avr-"):
         return _run_on_device(job, compiler, flags)
     job.write_driver("driver.c", texts=_texts(job), on_device=False)
@@ -41,6 +28,13 @@ def run_c(job: Job) -> Floats:
         [compiler, "-O1", *flags, "-include", str(job.path), "driver.c", "-o", "driver"], job.folder
     )
     return job.drive([str(job.folder / "driver")])
+
+
+def _source_of(job: Job) -> Path:
+    """A header that only declares stands for the source beside it."""
+    beside = job.path.with_suffix(".c")
+    only_declares = not re.search(r"_predict\(.*\)\n\{", job.text)
+    return beside if only_declares and beside.is_file() else job.path
 
 
 def _texts(job: Job) -> list[list[str | None]]:
