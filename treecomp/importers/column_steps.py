@@ -119,7 +119,7 @@ class Equals:
         return np.where(values == self.number, 1.0, 0.0)
 
 
-Step = Impute | Indicate | Scale | Encode | Codes | Equals
+Operation = Impute | Indicate | Scale | Encode | Codes | Equals
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,9 @@ class Column:
     """One of the columns that the trees are given: a raw column, after some steps."""
 
     raw: int
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Operation, ...] = ()
 
-    def then(self, *steps: Step) -> "Column":
+    def then(self, *steps: Operation) -> "Column":
         return Column(self.raw, self.steps + steps)
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -138,7 +138,7 @@ class Column:
         return values
 
     @property
-    def reader(self) -> Step | None:
+    def reader(self) -> Operation | None:
         """The step that takes in the raw value, after any imputers; None if the trees do."""
         return next((step for step in self.steps if not isinstance(step, Impute)), None)
 

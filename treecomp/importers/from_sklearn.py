@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.importers.column_steps import Encode
-from treecomp.importers.pipelines import ordinal_encodings, sklearn_name
+from treecomp.importers.pipelines import column_names, ordinal_encodings, sklearn_name
 from treecomp.importers.source import (
     Flags,
     Indices,
@@ -58,11 +58,6 @@ def read_estimator(estimator: Any) -> Source:
         labels=lone.value[:, 0].argmax(axis=1) if lone and classes else None,
         weighted=bool(lone and np.any(lone.weighted_n_node_samples != lone.n_node_samples)),
     )
-
-
-def column_names(estimator: Any) -> list[str]:
-    default = [f"x{index}" for index in range(estimator.n_features_in_)]
-    return [str(name) for name in getattr(estimator, "feature_names_in_", default)]
 
 
 def _encodings(estimator: Any) -> dict[int, Encode]:

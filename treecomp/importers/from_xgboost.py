@@ -9,7 +9,9 @@ import numpy as np
 
 from treecomp.core.build import spans
 from treecomp.importers.column_steps import Codes, Encode
+from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.source import (
+    Library,
     Source,
     Splits,
     even_odds,
@@ -33,25 +35,25 @@ _OBJECTIVES: dict[Link, tuple[str, ...]] = {
 }  # fmt: skip
 
 
-def read_object(model: Any, missing: float | None) -> Source:
+def read_object(model: Any, options: ConvertOptions) -> Source:
     """A Booster, or one of the scikit-learn wrappers."""
     role = None
     if hasattr(model, "get_booster"):
         if not model.__sklearn_is_fitted__():
             raise unsupported(f"an {type(model).__name__} that is not fitted")
         role = "classifier" if hasattr(model, "predict_proba") else "regressor"
-        missing = model.missing if missing is None else missing
+        options = {"missing": model.missing, **options}
         model = model.get_booster()
     try:
         text = model.save_raw("json")
     except (AttributeError, ValueError):
         raise unsupported(f"an XGBoost {type(model).__name__} that holds no model") from None
-    return read_document(json.loads(text), missing, role)
+    return read_document(json.loads(text), options, role)
 
 
-def read_document(document: Any, missing: float | None, role: str | None = None) -> Source:
+def read_document(document: Any, options: ConvertOptions, role: str | None = None) -> Source:
     """`role` is that of the scikit-learn wrapper, if the model came from one."""
-    learner = document["learner"]
+    learner, missing = document["learner"], options.get("missing")
     attributes, settings = learner.get("attributes", {}), learner["learner_model_param"]
     if role is None and "scikit_learn" in attributes:
         wrapper = json.loads(attributes["scikit_learn"])
@@ -212,3 +214,13 @@ def _categories(names: Any) -> list[Any]:
     if offsets and (offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(text))):
         raise ValueError("the names of its categories are cut short")
     return [text[start:stop].decode() for start, stop in pairwise(offsets)]
+
+
+LIBRARY = Library(
+    name="XGBoost",
+    package="xgboost",
+    option="missing",
+    read_object=read_object,
+    is_its_file=lambda content: isinstance(content, dict) and "learner" in content,
+    read_file=read_document,
+)

@@ -37,6 +37,24 @@ def sklearn_name(thing: object) -> str:
     return kind.__name__ if kind.__module__.startswith("sklearn.") else ""
 
 
+def column_names(estimator: Any) -> list[str]:
+    default = [f"x{index}" for index in range(estimator.n_features_in_)]
+    return [str(name) for name in getattr(estimator, "feature_names_in_", default)]
+
+
+def unwrapped(model: Any) -> tuple[list[Any], Any]:
+    """The transformers and the final estimator, inside any pipelines and searches."""
+    transformers = []
+    while True:
+        if sklearn_name(model) == "Pipeline":
+            *steps, model = (step for _, step in model.steps)
+            transformers += [step for step in steps if not is_passthrough(step)]
+        elif sklearn_name(model) and hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        else:
+            return transformers, model
+
+
 def transform(transformer: Any, matrix: Matrix) -> Matrix:
     name = sklearn_name(transformer)
     if is_passthrough(transformer) or (name == "FunctionTransformer" and transformer.func is None):

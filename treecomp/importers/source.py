@@ -1,6 +1,6 @@
 """A library's model in its own terms: two-way splits on the columns that its trees are given."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -8,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from treecomp.core.cuts import floor_float32
 from treecomp.features import Category
 from treecomp.importers.column_steps import Codes, Encode
+from treecomp.importers.convert_options import ConvertOptions
 from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
@@ -117,6 +119,18 @@ class Source:
     notes: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Library:
+    """How one library's models are read. A file's content is its JSON document, or its text."""
+
+    name: str
+    package: str
+    option: str  # the option of `convert` that only this library has use for
+    read_object: Callable[[Any, ConvertOptions], Source]
+    is_its_file: Callable[[Any], bool]
+    read_file: Callable[[Any, ConvertOptions], Source]
+
+
 def listed_codes(trees: Sequence[Splits]) -> dict[int, set[int]]:
     """For each column that is split by sets, the codes in any of them."""
     listed: dict[int, set[int]] = {}
@@ -132,8 +146,7 @@ def listed_codes(trees: Sequence[Splits]) -> dict[int, set[int]]:
 def float32_cuts(bounds: ArrayLike) -> Floats:
     """For each bound, the largest 64-bit number that is still at most it once cast to 32 bits."""
     bounds = np.asarray(bounds, np.float64)
-    nearest = bounds.astype(np.float32)
-    below = np.where(nearest > bounds, np.nextafter(nearest, -np.inf), nearest)
+    below = floor_float32(bounds)
     # Rounding treats infinity as the power of two after the largest finite number.
     neighbours = np.array([below, np.nextafter(below, np.inf)], np.float64)
     middle = neighbours.clip(-(2.0**128), 2.0**128).mean(axis=0)

@@ -5,7 +5,6 @@ All the trees are worked on together, a level at a time.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from treecomp.core.build import arrange, starts_of
 from treecomp.importers.folding import Folded
 from treecomp.importers.source import Flags, Indices, Splits, unsupported
-from treecomp.tree import LEAF, NO_LABEL, Tree
+from treecomp.tree import LEAF, NO_LABEL, Floats, Tree
 
 MAX_DEPTH = 10_000
 _NONE = -1
@@ -31,6 +30,16 @@ class _Branches:
     codes: NDArray[np.object_]  # those that reach it from a categorical split
 
 
+@dataclass(frozen=True, eq=False)
+class _Members:
+    """By node: the range of `codes` that leads to it from a categorical split."""
+
+    codes: NDArray[np.int32]
+    first: Indices
+    size: Indices
+    takes_unseen: Flags  # the unseen code is never listed
+
+
 def finished_trees(
     splits: Splits, tree_start: Indices, folded: Folded, labels: NDArray[Any] | None
 ) -> Iterator[Tree]:
@@ -39,58 +48,75 @@ def finished_trees(
     unseen_code = unseen_code[folded.feature]  # above 0 just for a categorical split
     branches = _branches(folded, tree_start[:-1], unseen_code > 0)
     children = np.flatnonzero(branches.kept & (branches.parent != _NONE))
-    parents = branches.parent[children]
-    in_set = unseen_code[parents] > 0
-    cases = children[in_set]
-
-    # A categorical split's children go by their first category. The fallback is the one that takes
-    # unseen values or, if none does, the heaviest.
-    set_of, set_start, codes = _distinct_sets(branches.codes[cases])
-    first, size = set_start[set_of], np.diff(set_start)[set_of]
-    takes_unseen = codes[first + size - 1] == unseen_code[parents[in_set]]
-    place = branches.is_second[children].astype(np.intp)
-    place[in_set] = codes[first]
-    order = np.argsort(parents << 32 | place)
-    n_children = np.bincount(parents, minlength=n)
+    cases = children[unseen_code[branches.parent[children]] > 0]
+    members = _members(branches, cases, unseen_code)
+    children = _in_order(branches, children, cases, members)
+    n_children = np.bincount(branches.parent[children], minlength=n)
     child_start = starts_of(n_children)
-    place[order] = np.arange(len(order)) - child_start[parents[order]]
-    otherwise = np.where(folded.missing_left, 0, 1)
-    by_claim = np.lexsort((size, splits.rows[cases], takes_unseen, parents[in_set]))
-    best = by_claim[np.diff(parents[in_set][by_claim], append=n) != 0]
-    otherwise[parents[in_set][best]] = place[in_set][best]
+    place = np.zeros(n, np.intp)  # among its siblings
+    place[children] = np.arange(len(children)) - child_start[branches.parent[children]]
 
-    size -= takes_unseen
+    fallbacks = _fallbacks(branches, cases, members, splits.rows)
+    otherwise = np.where(folded.missing_left, 0, 1)
+    otherwise[branches.parent[fallbacks]] = place[fallbacks]
     if len(tree_start) > 2:
-        size[best] *= size[best] <= _MAX_FALLBACK_LIST
-    member_first, n_members = np.zeros((2, n), np.intp)
-    member_first[cases], n_members[cases] = first, size
+        members.size[fallbacks[members.size[fallbacks] > _MAX_FALLBACK_LIST]] = 0
+
     value_start = starts_of(np.bincount(splits.leaf, minlength=n))
     label = np.full(n, NO_LABEL) if labels is None else labels
-
-    # Number each tree's kept nodes from 0. A dead root gives way to a node below it.
-    kept = np.flatnonzero(branches.kept)
-    tree_of = np.searchsorted(tree_start, kept, side="right") - 1
-    kept = kept[np.argsort(2 * tree_of + (branches.parent[kept] != _NONE), kind="stable")]
-    kept_start = starts_of(np.bincount(tree_of))
-    number = np.zeros(n, np.intp)
-    number[kept] = np.arange(len(kept)) - kept_start[tree_of]
-    numbered_children, outputs = number[children[order]], splits.output.astype(np.int32)
-    for start, stop in pairwise(kept_start):
-        nodes = kept[start:stop]
+    nodes_by_tree, number = _numbered(branches, tree_start)
+    numbered_children, outputs = number[children], splits.output.astype(np.int32)
+    for nodes in nodes_by_tree:
         yield arrange(
             feature=folded.feature[nodes],
             cut=folded.cut[nodes] + 0.0,  # never -0.0
             otherwise=otherwise[nodes],
             child_ranges=(child_start[nodes], n_children[nodes]),
             children=numbered_children,
-            member_ranges=(member_first[nodes], n_members[nodes]),
-            members=codes,
+            member_ranges=(members.first[nodes], members.size[nodes]),
+            members=members.codes,
             rows=splits.rows[nodes],
             label=label[nodes],
             value_ranges=(value_start[nodes], value_start[nodes + 1] - value_start[nodes]),
             outputs=outputs,
             values=splits.amount,
         )[0]
+
+
+def _members(branches: _Branches, cases: Indices, unseen_code: Indices) -> _Members:
+    set_of, set_start, codes = _distinct_sets(branches.codes[cases])
+    first, size = np.zeros((2, len(unseen_code)), np.intp)
+    first[cases], size[cases] = set_start[set_of], np.diff(set_start)[set_of]
+    takes_unseen = np.zeros(len(unseen_code), np.bool_)
+    last_code = codes[first[cases] + size[cases] - 1]
+    takes_unseen[cases] = last_code == unseen_code[branches.parent[cases]]
+    return _Members(codes, first, size - takes_unseen, takes_unseen)
+
+
+def _in_order(branches: _Branches, children: Indices, cases: Indices, members: _Members) -> Indices:
+    """Siblings together: a numeric split's by side, a categorical one's by first category."""
+    rank = branches.is_second.astype(np.intp)
+    rank[cases] = members.codes[members.first[cases]]
+    return children[np.argsort(branches.parent[children] << 32 | rank[children])]
+
+
+def _fallbacks(branches: _Branches, cases: Indices, members: _Members, rows: Floats) -> Indices:
+    """Each categorical split's child that takes unseen values or, if none does, its heaviest."""
+    claims = members.size[cases], rows[cases], members.takes_unseen[cases], branches.parent[cases]
+    by_claim = cases[np.lexsort(claims)]
+    is_last_sibling = np.diff(branches.parent[by_claim], append=_NONE) != 0
+    return by_claim[is_last_sibling]  # type: ignore[no-any-return]
+
+
+def _numbered(branches: _Branches, tree_start: Indices) -> tuple[list[Indices], Indices]:
+    """Each tree's kept nodes, and their numbers in it. A dead root gives way to a node below."""
+    kept = np.flatnonzero(branches.kept)
+    tree_of = np.searchsorted(tree_start, kept, side="right") - 1
+    kept = kept[np.lexsort((branches.parent[kept] != _NONE, tree_of))]  # each root first
+    kept_start = starts_of(np.bincount(tree_of))
+    number = np.zeros(len(branches.kept), np.intp)
+    number[kept] = np.arange(len(kept)) - kept_start[tree_of]
+    return np.split(kept, kept_start[1:-1]), number
 
 
 def _distinct_sets(sets: NDArray[np.object_]) -> tuple[Indices, NDArray[Any], NDArray[np.int32]]:

@@ -1,0 +1,40 @@
+"""What a user may say of a model to be imported."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypedDict
+
+import numpy as np
+
+from treecomp.features import Category
+from treecomp.support.options import Option, split_names
+
+
+def _listed(given: Any) -> list[Any]:
+    entries = [given] if isinstance(given, str) else given
+    return [each.item() if isinstance(each, np.generic) else each for each in entries]
+
+
+class ConvertOptions(TypedDict, total=False):
+    names: Annotated[
+        Sequence[str] | None,
+        Option("Name all the columns.", "A,B,…", from_text=split_names, check=_listed),
+    ]
+    target: Annotated[str, Option("Name what the model predicts.  [default: target]", "NAME")]
+    classes: Annotated[
+        Sequence[Category] | None,
+        Option("Name the classes 0, 1, … in order.", "A,B,…", from_text=split_names, check=_listed),
+    ]
+    missing: Annotated[
+        float | None, Option("The number that XGBoost took for missing.", "X", kind=float)
+    ]
+    categorical: Annotated[
+        Sequence[str] | None,
+        Option(
+            "A column that had a pandas category type, where a LightGBM file leaves that open; "
+            "repeat for more.",
+            "COL",
+            repeats=True,
+            check=_listed,
+        ),
+    ]
+    float32: bool  # a pipeline's scalers are given float32; the command takes no pipeline
