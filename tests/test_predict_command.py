@@ -14,9 +14,8 @@ import pytest
 
 import treecomp
 from tests.support import EXAMPLES, run
-from treecomp.scoring import score_file as streaming
-from treecomp.tables.formats import delimited
-from treecomp.tables.formats import lines as streams
+from treecomp.scoring import score_file
+from treecomp.tables.formats import delimited, lines
 from treecomp.tables.formulas import as_text
 
 PENGUINS = EXAMPLES / "penguins.csv"
@@ -28,7 +27,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and limits"
 def model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES.parent))
-    for module in (streams, delimited):
+    for module in (lines, delimited):
         monkeypatch.setattr(module, "BLOCK_BYTES", 1000)
     model = treecomp.train(PENGUINS, "species", algorithm="id3", max_depth=4)
     model.save("m.json")
@@ -41,7 +40,7 @@ def records(text):
 
 @pytest.mark.parametrize("result_cells", [30, 10**6])
 def test_rows_come_out_in_order_with_all_that_was_asked(model, monkeypatch, result_cells):
-    monkeypatch.setattr(streaming, "_RESULT_CELLS", result_cells)
+    monkeypatch.setattr(score_file, "_RESULT_CELLS", result_cells)
     result = run(
         "predict", "m.json", PENGUINS, "--keep", "all", "--proba", "--rule", "--threads", 3
     )

@@ -13,8 +13,7 @@ import pytest
 import treecomp
 from tests.support import EXAMPLES, need_module, public
 from treecomp import TreecompError
-from treecomp.tables.formats import delimited
-from treecomp.tables.formats import lines as streams
+from treecomp.tables.formats import delimited, lines
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.sources import read_table
 
@@ -196,18 +195,18 @@ def test_other_formats_read_as_the_csv_does(tmp_path):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_rows_are_whole_wherever_blocks_end(monkeypatch, end):
-    for module in (streams, delimited):
+    for module in (lines, delimited):
         monkeypatch.setattr(module, "BLOCK_BYTES", 61)
     rng = random.Random(0)
     rows = [
         [f"r{i}", *("".join(rng.choices('é,"\na', k=rng.randrange(9))) for _ in "ab")]
         for i in range(300)
     ]
-    lines = io.StringIO()
-    csv.writer(lines, lineterminator=end, quoting=csv.QUOTE_ALL).writerows(
+    typed = io.StringIO()
+    csv.writer(typed, lineterminator=end, quoting=csv.QUOTE_ALL).writerows(
         [["id", "a", "b"], *rows]
     )
-    saved = lines.getvalue() + f'last,5" disk,x{end}'
+    saved = typed.getvalue() + f'last,5" disk,x{end}'
     table = read_table(io.BytesIO(saved.encode()))
     assert [list(row.values()) for row in table.to_pylist()] == [*rows, ["last", '5" disk', "x"]]
     with pytest.raises(TreecompError, match=f"line {len(saved.splitlines()) + 1}: 2 cells"):

@@ -1,37 +1,32 @@
 """Scores a Spark DataFrame, on the Arrow batches of its executors."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 
 from treecomp.model import Model
 from treecomp.scoring.predictor import UnseenTally
+from treecomp.scoring.result_options import ResultOptions
 from treecomp.scoring.score_file import ResultColumns
 from treecomp.scoring.writers import arrow_columns
 from treecomp.support.errors import TreecompError, import_extra
+from treecomp.support.options import checked
 from treecomp.tables.formats.memory import open_memory
-from treecomp.tree import Unknown
 
 
-def predict(
-    model: Model,
-    frame: Any,
-    *,
-    proba: bool = False,
-    rule: bool = False,
-    unknown: Unknown = "fallback",
-) -> Any:
+def predict(model: Model, frame: Any, **options: Unpack[ResultOptions]) -> Any:
     """The frame with a column `prediction` and, if asked, the probabilities and the rule number.
 
     treecomp must be installed on the executors. Nothing runs until the result is used.
     """
+    checked(options, ResultOptions)
     types = import_extra("pyspark.sql.types", "spark")
     to_spark = import_extra("pyspark.sql.pandas.types", "spark").from_arrow_type
 
     def scored(batches: Iterator[pa.RecordBatch], model: Model) -> Iterator[pa.RecordBatch]:
-        added = ResultColumns(model.predictor, proba, rule)
-        tally = UnseenTally(model.forest, unknown)
+        added = ResultColumns(model.predictor, options)
+        tally = UnseenTally(model.forest, options.get("unknown"))
         for batch in batches:
             for results in model.predictor.stream(
                 open_memory(batch), lambda rows, cells, n: added.of(cells, rows.n_rows, n), 1, tally

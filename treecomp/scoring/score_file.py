@@ -1,7 +1,6 @@
 """Scores a file into a file, a batch at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +12,7 @@ import pyarrow as pa
 from treecomp.core.rules import merge_answers
 from treecomp.scoring.lone.walker import Cells
 from treecomp.scoring.predictor import Predictor, UnseenTally
+from treecomp.scoring.result_options import ResultOptions, ScoreFileOptions
 from treecomp.scoring.writers import Picked, Results, open_writer
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
@@ -20,25 +20,15 @@ from treecomp.support.threads import thread_count
 from treecomp.tables.cells.containers import text_array, to_arrow
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import Batch, Table
-from treecomp.tree import Unknown
 
 _RESULT_CELLS = 1 << 21
-
-
-@dataclass(frozen=True)
-class Job:
-    keep: Sequence[str] = ()
-    proba: bool = False
-    rule: bool = False
-    unknown: Unknown = "fallback"
-    verbatim: bool = False
-    threads: int | None = None
 
 
 class ResultColumns:
     """The columns that scoring adds: the prediction and, if asked, probabilities and the rule."""
 
-    def __init__(self, predictor: Predictor, proba: bool = False, rule: bool = False) -> None:
+    def __init__(self, predictor: Predictor, asked: ResultOptions) -> None:
+        proba, rule = asked.get("proba"), asked.get("rule")
         self._predictor, self._proba = predictor, proba
         forest = predictor.forest
         if proba:
@@ -78,18 +68,21 @@ def score_file(
     data: Any,
     out: BinaryIO,
     out_path: Path | None,
-    job: Job,
+    asked: ScoreFileOptions,
     options: ReadOptions,
     progress: Callable[[float], None] | None = None,
 ) -> list[str]:
     """Writes the results in the order of the input, and gives the remarks on them."""
-    added = ResultColumns(predictor, job.proba, job.rule)
-    tally, threads = UnseenTally(predictor.forest, job.unknown), thread_count(job.threads)
+    added = ResultColumns(predictor, asked)
+    tally, threads = (
+        UnseenTally(predictor.forest, asked.get("unknown")),
+        thread_count(asked.get("threads")),
+    )
     with predictor.binder.open(data, options, is_streamed=True) as table:
-        kept = _kept_columns(predictor, table, job.keep)
+        kept = _kept_columns(predictor, table, asked.get("keep", ()))
         for name in kept.keys() & added.names:
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
-        with open_writer(out, out_path, [*kept, *added.names], job.verbatim) as writer:
+        with open_writer(out, out_path, [*kept, *added.names], "verbatim" in asked) as writer:
 
             def encode(rows: Batch, cells: Any, part: slice) -> tuple[Any, int]:
                 results = {name: rows.column(position)[part] for name, position in kept.items()}

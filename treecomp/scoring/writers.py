@@ -58,9 +58,7 @@ def open_writer(
     unwritten = [header]
     with ExitStack() as stack:
         out: Any = file
-        if suffixes[-1:] == [
-            ".gz"
-        ]:  # with no name or time in it, the same rows give the same bytes
+        if suffixes[-1:] == [".gz"]:  # with no name or time, the same rows give the same bytes
             out = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
 
         def write_lines(lines: Any) -> None:

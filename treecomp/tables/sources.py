@@ -73,9 +73,7 @@ def _checked(options: ReadOptions) -> ReadOptions:
 def _open_file(
     data: Any, options: ReadOptions, expected: Collection[str], is_streamed: bool
 ) -> Iterator[Table]:
-    from treecomp.tables.formats import delimited
-    from treecomp.tables.formats import typed as formats
-
+    """Each format is imported when it is met, since its library takes time to load."""
     with ExitStack() as stack:
         if isinstance(data, io.TextIOBase):
             stream = Stream(io.BytesIO(data.read().encode()), "the file")
@@ -87,19 +85,27 @@ def _open_file(
             with reading(name := os.fsdecode(data)):
                 stream = Stream(stack.enter_context(open(data, "rb")), name)
         if stream.start.startswith(_WORKBOOK_MAGIC):
-            yield formats.open_workbook(stream, expected, options)
+            from treecomp.tables.formats.workbook import open_workbook
+
+            yield open_workbook(stream, expected, options)
             return
         if stream.start.startswith(b"PAR1\x15") or _has_suffix(stream, ".parquet"):
-            table = formats.open_parquet(stream)
+            from treecomp.tables.formats.parquet import open_parquet
+
+            table = open_parquet(stream)
         else:
             pieces = stream.utf8(options.get("encoding"))
             first = next(pieces, b"")
             pieces = chain([first], pieces)
             is_json = first[:256].lstrip().lstrip(b"[ \r\n").startswith((b'{"', b'{ "'))
             if not is_json and not _has_suffix(stream, ".jsonl", ".ndjson", ".json"):
-                yield delimited.open_delimited(stream, pieces, expected, options)
+                from treecomp.tables.formats.delimited import open_delimited
+
+                yield open_delimited(stream, pieces, expected, options)
                 return
-            table = formats.open_json_lines(stream, pieces, is_streamed, options.get("decimal"))
+            from treecomp.tables.formats.json_lines import open_json_lines
+
+            table = open_json_lines(stream, pieces, is_streamed, options.get("decimal"))
         names = options.get("names")
         yield replace(table, names=given_names(names, len(table.names))) if names else table
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from treecomp.cli.flags import reading_options
+from treecomp.cli.flags import flags_of, reading_options
+from treecomp.scoring.result_options import ScoreFileOptions
+from treecomp.support.options import take
 
 
 @click.command("predict")
@@ -18,29 +20,9 @@ from treecomp.cli.flags import reading_options
     metavar="FILE",
     help="A .csv, .tsv, .gz or .parquet file.  [default: CSV on standard output]",
 )
-@click.option(
-    "--keep",
-    multiple=True,
-    metavar="COL",
-    help='Copy a column to the output as it was typed. Repeat it, or say "all".',
-)
-@click.option("--proba", is_flag=True, help="Add a column of probabilities for each class.")
-@click.option("--rule", is_flag=True, help="Add the number of the rule that gave each answer.")
-@click.option(
-    "--unknown",
-    type=click.Choice(["fallback", "error"]),
-    default="fallback",
-    show_default=True,
-    help="What to do with a category that training did not see.",
-)
-@click.option(
-    "--verbatim",
-    is_flag=True,
-    help="Do not put ' before text that a spreadsheet would run as a formula.",
-)
-@click.option("--threads", type=int, metavar="N", help="[default: every core]")
+@flags_of(ScoreFileOptions)
 @reading_options
-def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -> None:  # fmt: skip
+def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -> None:
     """Score a table of any size, and write a column named prediction.
 
     DATA is CSV or other delimited text (gzip too), Parquet, JSON Lines or xlsx; - is standard
@@ -52,11 +34,10 @@ def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -
     """
     import sys
     from contextlib import nullcontext
-    from dataclasses import fields
 
     from treecomp.cli.console import progress_bar
     from treecomp.model import load
-    from treecomp.scoring.score_file import Job, score_file
+    from treecomp.scoring.score_file import score_file
     from treecomp.scoring.writers import check_output
     from treecomp.support.files import protect_inputs, replacing
 
@@ -65,14 +46,14 @@ def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -
         protect_inputs([output], [model, "/dev/stdin" if data == "-" else data])
         check_output(output)
     predictor = load(model).predictor
-    job = Job(**{each.name: flags.pop(each.name) for each in fields(Job)})
-    options: Any = flags
+    asked: Any = take(flags, ScoreFileOptions)
+    reading: Any = flags
     shares_terminal = not output and sys.stdout.isatty()
     with (
         replacing(output) if output else nullcontext(sys.stdout.buffer) as out,
         progress_bar("Scoring") as progress,
     ):
         watch = None if shares_terminal else progress
-        remarks = score_file(predictor, data, out, output, job, options, watch)
+        remarks = score_file(predictor, data, out, output, asked, reading, watch)
         out.flush()
     click.echo("\n".join(remarks), err=True)

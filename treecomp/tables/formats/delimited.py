@@ -1,7 +1,6 @@
-"""CSV and its relatives. Arrow parses the rows; Python's csv reads the first and the bad."""
+"""CSV and its relatives. Arrow parses the rows; `_records` splits the first and the bad."""
 
-import csv
-import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,16 +14,16 @@ import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells import byte_kernels as kernels
+from treecomp.tables.cells import byte_kernels
 from treecomp.tables.cells.containers import Array, to_arrow
 from treecomp.tables.cells.numerals import shown_mark
 from treecomp.tables.formats.lines import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
 from treecomp.tables.formats.margins import (
     HEAD_ROWS,
-    Layout,
+    Margins,
     empty_file,
     ends_in_totals,
-    find_layout,
+    find_margins,
     is_blank,
     may_be_totals,
 )
@@ -40,7 +39,8 @@ _FENCE = "```"  # around a table that was copied from Markdown
 class _Record:
     cells: list[str]
     first_line: int  # both count from 0
-    last_line: int
+    next_line: int
+    span: tuple[int, int]  # in bytes
 
 
 def open_delimited(
@@ -58,27 +58,27 @@ def open_delimited(
         raise TreecompError(
             f"{stream.name}: the first row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
         )
-    gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].last_line + 1}
-    layout = find_layout([record.cells for record in head], gaps, expected, options)
-    decimal = options.get("decimal") or _find_decimal(head[layout.first_row :], separator)
-    n_above = head[layout.first_row - 1].last_line + 1 if layout.first_row else 0
-    body, notes = start[_line_offset(start, n_above) :], list(layout.notes)
-    if is_whole and (n_lines := _lines_above_totals(body, separator, decimal or ".")):
-        body = body[: _line_offset(body, n_lines)]
-        notes.append(f"Left out the totals on line {n_above + n_lines + 1:,}.")
+    gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
+    margins = find_margins([record.cells for record in head], gaps, expected, options)
+    decimal = options.get("decimal") or _find_decimal(head[margins.first_row :], separator)
+    above = head[margins.first_row - 1] if margins.first_row else _Record([], 0, 0, (0, 0))
+    n_above, body, notes = above.next_line, start[above.span[1] :], list(margins.notes)
+    if is_whole and (totals := _totals(body, separator, decimal or ".")):
+        body = body[: totals.span[0]]
+        notes.append(f"Left out the totals on line {n_above + totals.first_line + 1:,}.")
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
-        parser = _Parser(stream.name, separator, layout, positions)
+        parser = _Parser(stream.name, separator, margins, positions)
         early = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
         for block in stream.blocks(chain(early, following, pieces), parser.rows_end, n_above + 1):
             parser.check_closed(block)
             yield partial(parser.parse, block)
 
-    return Table(layout.names, batches, layout.has_names, stream.name, True, decimal, notes=notes)
+    return Table(margins.names, batches, margins.has_names, stream.name, True, decimal, notes=notes)
 
 
 def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
-    """Enough text to judge the layout by, and the piece after it unless it is the whole file."""
+    """Enough text to judge the margins by, and the piece after it unless it is the whole file."""
     start = next(pieces, b"")
     for more in pieces:
         if count_lines(start) > 3 or len(start) > MAX_ROW_BYTES:
@@ -87,23 +87,22 @@ def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
     return start, []
 
 
-def _lines(text: bytes | bytearray) -> io.TextIOWrapper:
-    return io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
-
-
-def _line_offset(text: bytes, n_lines: int) -> int:
-    return sum(len(line.encode()) for line in islice(_lines(text), n_lines))
-
-
 def _records(text: bytes | bytearray, separator: str) -> Iterator[_Record]:
-    """The rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
-    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=separator != " ")
+    """The rows that are not blank. Python's csv takes long cells only by a global setting."""
+    mark, padding = re.escape(separator), " *+" * (separator != " ")
+    cell = rf'{padding}(?:"((?:[^"]++|"")*+)"?)?([^{mark}\r\n]*+)'
     line = 0
-    for cells in reader:
+    rows = rf'(?P<row>[^"\r\n]*+|{cell}(?:{mark}{cell})*)(?:\r\n?|\n|\Z)'
+    for match in re.finditer(rows.encode(), text):
+        row, n_lines = match["row"].decode(errors="replace"), len(match[0].splitlines())
+        if '"' in row:
+            parts = re.findall(mark + cell, separator + row)
+            cells = [quoted.replace('""', '"') + rest for quoted, rest in parts]
+        else:
+            cells = row.split(separator)
         if not is_blank(cells) and not (len(cells) == 1 and cells[0].startswith(_FENCE)):
-            yield _Record(cells, line, reader.line_num - 1)
-        line = reader.line_num
+            yield _Record(cells, line, line + n_lines, match.span())
+        line += n_lines
 
 
 def _head(start: bytes, separator: str, is_whole: bool = True) -> list[_Record]:
@@ -139,30 +138,29 @@ def _find_decimal(body: list[_Record], separator: str) -> str | None:
     return None if mark == separator else mark  # a quoted "1,5" may be a list
 
 
-def _lines_above_totals(body: bytes, separator: str, mark: str) -> int | None:
+def _totals(body: bytes, separator: str, mark: str) -> _Record | None:
     last_line = body[-4096:].rstrip(b"\r\n \t,;|").splitlines()[-1:]
     last = [record for line in last_line if line.isascii() for record in _records(line, separator)]
     if not last or not may_be_totals(last[0].cells):
         return None
     records = list(_records(body, separator))
-    is_total = ends_in_totals([record.cells for record in records], mark)
-    return records[-1].first_line if is_total else None
+    return records[-1] if ends_in_totals([record.cells for record in records], mark) else None
 
 
 class _Parser:
     """Turns blocks of rows into batches that hold the wanted columns as text."""
 
-    def __init__(self, file: str, separator: str, layout: Layout, wanted: Sequence[int]) -> None:
-        self.file, self.separator, self.layout = file, separator, layout
-        self.keys = [str(place) for place in range(layout.width)]
-        self.wanted = [self.keys[layout.places[position]] for position in dict.fromkeys(wanted)]
+    def __init__(self, file: str, separator: str, margins: Margins, wanted: Sequence[int]) -> None:
+        self.file, self.separator, self.margins = file, separator, margins
+        self.keys = [str(place) for place in range(margins.width)]
+        self.wanted = [self.keys[margins.places[position]] for position in dict.fromkeys(wanted)]
         self.open_quote = -1
 
     def rows_end(self, text: bytearray) -> int:
         self.open_quote = -1
         if b'"' not in text:
             return last_line_end(text)
-        end, self.open_quote = kernels.close_rows(
+        end, self.open_quote = byte_kernels.close_rows(
             np.frombuffer(text, np.uint8), ord(self.separator)
         )
         return end
@@ -179,7 +177,7 @@ class _Parser:
         if _blank_rows(rows).size:  # the other columns tell an empty row from missing cells
             is_kept = np.ones(rows.num_rows, np.bool_)
             is_kept[_blank_rows(self._read(block, self.keys))] = False
-            if self.layout.width == 1:  # here "" is how a missing cell is written
+            if self.margins.width == 1:  # here "" is how a missing cell is written
                 is_kept |= np.diff(_offsets(rows.column(0).combine_chunks())) == 0
             rows = rows.filter(to_arrow(is_kept))
         first_line = block.first_line
@@ -192,7 +190,7 @@ class _Parser:
             return f"line {first_line + row:,}"
 
         def column(position: int) -> Any:
-            return rows.column(self.keys[self.layout.places[position]])
+            return rows.column(self.keys[self.margins.places[position]])
 
         return Batch(rows.num_rows, column, place, block.progress, n_empty=n_read - rows.num_rows)
 
@@ -221,12 +219,12 @@ class _Parser:
         return "error" if any(_records(row.text.encode(), self.separator)) else "skip"
 
     def _ragged(self, block: Block) -> TreecompError | None:
-        model = "the header" if self.layout.has_header else "the first row"
+        model = "the header" if self.margins.has_header else "the first row"
         for record in _records(block.text, self.separator):
-            if len(record.cells) != self.layout.width:
+            if len(record.cells) != self.margins.width:
                 return TreecompError(
                     f"{self.file}, line {block.first_line + record.first_line:,}: "
-                    f"{counted(len(record.cells), 'cell')}, but {model} has {self.layout.width}"
+                    f"{counted(len(record.cells), 'cell')}, but {model} has {self.margins.width}"
                 )
         return None
 

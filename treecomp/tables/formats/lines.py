@@ -29,10 +29,10 @@ class Block:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(name: str, *faults: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, *faults) as error:
         reason = getattr(error, "strerror", None) or error
         raise TreecompError(f"cannot read {name}: {reason}") from error
 

@@ -1,11 +1,13 @@
 """Finds the table among the first rows of a sheet or text file: titles, header and margins."""
 
+import datetime
+import json
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
@@ -22,7 +24,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class Margins:
     first_row: int  # the first of the given rows that is data
     width: int  # cells in each row
     places: list[int]  # which of those cells are columns; the rest are an empty margin
@@ -32,13 +34,24 @@ class Layout:
     notes: list[str]
 
 
+def cell_text(value: Any, decimal: str | None) -> str:
+    """A typed cell as a CSV file would hold it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", decimal or ".")
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value)
+    return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
 def is_blank(row: Row) -> bool:
     return not any(cell.strip() for cell in row)
 
 
-def find_layout(
+def find_margins(
     rows: Sequence[Row], gaps: Collection[int], expected: Collection[str], options: ReadOptions
-) -> Layout:
+) -> Margins:
     """Lays out rows that are not blank, of which those in `gaps` follow a blank one.
 
     `expected` are names that a header is likely to hold.
@@ -79,7 +92,7 @@ def find_layout(
                 "--names names them; --header takes the first row as their names."
             )
     has_names = has_header or names is not None
-    return Layout(top + has_header, width, places, known, has_header, has_names, notes)
+    return Margins(top + has_header, width, places, known, has_header, has_names, notes)
 
 
 def _filled_places(rows: Sequence[Row], width: int) -> set[int]:

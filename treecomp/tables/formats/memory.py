@@ -60,9 +60,7 @@ def _parts(data: Any) -> _Parts:
         return data.column_names, data.num_rows, data.column
     kinds = {(each.__module__.partition(".")[0], each.__name__) for each in type(data).__mro__}
     if ("pandas", "DataFrame") in kinds:
-        # The public way makes a Series, which costs more than scoring a small batch does.
-        column = getattr(data, "_get_column_array", lambda position: data.iloc[:, position])
-        return data.columns.tolist(), len(data), column
+        return _pandas_parts(data)
     if ("polars", "DataFrame") in kinds:
         return data.columns, data.height, data.to_series
     if ("polars", "LazyFrame") in kinds:
@@ -83,6 +81,18 @@ def _parts(data: Any) -> _Parts:
             f"not {type(data).__name__}"
         )
     return _row_parts(list(data))
+
+
+def _pandas_parts(frame: Any) -> _Parts:
+    names, is_keyed = frame.columns.tolist(), frame.columns.is_unique
+
+    def column(position: int) -> Any:
+        # By name is twice as quick, which counts in a small batch.
+        series = frame[names[position]] if is_keyed else frame.iloc[:, position]
+        is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufO"
+        return series.values if is_plain else series.array
+
+    return names, len(frame), column
 
 
 def _array_parts(array: Any) -> _Parts:
