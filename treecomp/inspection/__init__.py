@@ -1,1 +1,1 @@
-"""Rules, explanations, differences, pictures and evaluation."""
+"""A model in words: its outline, rules, explanations and differences."""

@@ -28,12 +28,14 @@ class Axis:
         self.name = readers[0].name
         self.lows, self.highs = _ranges(readers, cuts)
         self.values = _single_values(readers, self.highs)
-        self.everything = (1 << len(self.highs) + len(self.values)) - 1
-        self.numbers = (1 << len(self.highs)) - 1
         self.missing_place = len(self.highs) + self.values.index(None)
+        self.everything = below(len(self.highs) + len(self.values))
+        self.numbers = below(len(self.highs))
+        self._categories = below(self.missing_place) ^ self.numbers
         self.missing = 1 << self.missing_place
-        self.unseen = self.everything & self.missing << 1
-        self._categories = self.missing - 1 & ~self.numbers
+        self.unseen = self.everything ^ below(
+            self.missing_place + 1
+        )  # none for a column of numbers
 
     def cells(self, reader: Feature) -> list[Cell]:
         """What a model reads at each place."""
@@ -110,13 +112,20 @@ def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
     return {name: Axis(readers[name], np.concatenate(cuts[name])) for name in readers}
 
 
+def below(place: int) -> int:
+    """All the places before this one."""
+    return (1 << place) - 1
+
+
 def lowest(places: int) -> int:
-    return (places ^ places - 1).bit_length() - 1
+    up_to_lowest = places ^ (places - 1)
+    return up_to_lowest.bit_length() - 1
 
 
 def runs(places: int) -> Iterator[tuple[int, int]]:
     """The start and stop of each run of adjacent places."""
-    edges, found = places ^ places << 1, []
+    edges = places ^ (places << 1)  # the places that differ from the one before
+    found = []
     while edges:  # from the top, which an int finds at once
         found.append(edges.bit_length() - 1)
         edges ^= 1 << found[-1]

@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from treecomp.features import Category
-from treecomp.inspection.phrases import exact, listing, printable, word
-from treecomp.inspection.results import jsonable
+from treecomp.support.phrases import MOST_NAMED as MOST_NAMED
+from treecomp.support.phrases import exact, listing, printable, word
+from treecomp.support.results import jsonable
 
 Range = tuple[float | None, float | None]  # above the first and at most the second; None is open
-MOST_NAMED = 12  # categories or classes on a line that is only a summary; a rule names them all
 
 
 @dataclass

@@ -13,24 +13,17 @@ from treecomp.features import Category
 from treecomp.inspection.axes import shared_axes
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.keywords import split_options
-from treecomp.inspection.phrases import percent, printable, quoted, rounded, word
-from treecomp.inspection.results import Result
-from treecomp.inspection.value_sets import Box
+from treecomp.inspection.inspect_options import DEFAULT_LIMIT, DiffOptions
+from treecomp.inspection.sieve import Box
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import whole_number
-from treecomp.support.text import counted
+from treecomp.support.phrases import percent, printable, rounded, word
+from treecomp.support.results import Result
+from treecomp.support.text import counted, quoted
+from treecomp.tables.keywords import split_options
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Forest
 
-DEFAULT_LIMIT = 50
 Pair = tuple[int, int]  # a node of the old tree, and one of the new
-
-
-class DiffOptions(ReadOptions, total=False):
-    limit: int  # the most regions to list; 0 for all
-    tolerance: float  # how far apart two regression answers may be and still count as the same
-    fail_over: float | None  # the share of the rows that may flip with `ok` still true
 
 
 @dataclass(frozen=True)
@@ -105,9 +98,9 @@ class Difference(Result):
 
 
 def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
-    reading = split_options(options, DiffOptions, data)
-    limit = whole_number("limit", options.get("limit", DEFAULT_LIMIT), 0)
-    tolerance, fail_over = options.get("tolerance", 0.0), options.get("fail_over")
+    own, reading = split_options(options, DiffOptions, data)
+    limit, fail_over = own.get("limit", DEFAULT_LIMIT), own.get("fail_over")
+    tolerance = own.get("tolerance", 0.0)
     _check_bounds(old, new, data, tolerance, fail_over)
     axes = shared_axes([old, new])
     trees = _Trees(Digest(old, axes), Digest(new, axes), tolerance)
@@ -163,7 +156,7 @@ class _Trees:
         return abs(float(old) - float(new)) > self.tolerance if self.tolerance else old != new
 
     def overlap(self, pair: Pair) -> Box:
-        return self.new.router.box(pair[1], within=self.old.router.box(pair[0]))
+        return self.new.sieve.box(pair[1], within=self.old.sieve.box(pair[0]))
 
     def disagreements(self) -> Iterator[tuple[Pair, Box]]:
         """Each pair of leaves with different answers that some record reaches, and their overlap.
@@ -178,9 +171,9 @@ class _Trees:
         while pieces:
             share, _, pair, box, side = heapq.heappop(pieces)
             if side is not None:
-                box = trees[side].router.narrowed(box, pair[side])
-            old, old_parts = self.old.router.descend(pair[0], box)
-            new, new_parts = self.new.router.descend(pair[1], box)
+                box = trees[side].sieve.narrowed(box, pair[side])
+            old, old_parts = self.old.sieve.descend(pair[0], box)
+            new, new_parts = self.new.sieve.descend(pair[1], box)
             if not old_parts and not new_parts:
                 if self.differ((old, new)):
                     yield (old, new), box
@@ -209,8 +202,8 @@ class _Trees:
         return len(old_leaves), {pair: size for pair, size in groups if self.differ(pair)}
 
 
-def _check_bounds(old: Forest, new: Forest, data: Any, tolerance: Any, fail_over: Any) -> None:
-    if not isinstance(tolerance, Real) or not float(tolerance) >= 0:
+def _check_bounds(old: Forest, new: Forest, data: Any, tolerance: float, fail_over: Any) -> None:
+    if not tolerance >= 0:
         raise TreecompError(f"tolerance must be a number from 0 up, not {tolerance!r}")
     if tolerance and (old.classes or new.classes):
         raise TreecompError("tolerance is for regression; classes are the same or they are not")

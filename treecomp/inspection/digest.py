@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from treecomp.core.rules import merge_answers
+from treecomp.core.rules import evidence, merge_answers
 from treecomp.core.totals import Totals, add_up, fold_up, leaf_values, node_weights
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, shared_axes
-from treecomp.inspection.conditions import MOST_NAMED, Condition, range_text
-from treecomp.inspection.phrases import amount, exact, listing, printable, rounded, word
-from treecomp.inspection.results import jsonable
-from treecomp.inspection.value_sets import Router
+from treecomp.inspection.conditions import Condition, range_text
+from treecomp.inspection.sieve import Sieve
+from treecomp.support.phrases import MOST_NAMED, exact, listing, printable, rounded, word
+from treecomp.support.results import jsonable
+from treecomp.support.text import amount
 from treecomp.tree import LEAF, Forest
 
 
@@ -28,7 +29,7 @@ class Digest:
         self.merged = merge_answers(forest.tree)
         self.tree = forest.tree if as_grown else self.merged.tree
         self.axes = axes or shared_axes([forest])
-        self.router = Router(forest, self.tree, self.axes)
+        self.sieve = Sieve(forest, self.tree, self.axes)
         self.rule: list[int] = (
             (self.merged.original_rule if as_grown else self.merged.rule)
             * (self.tree.feature == LEAF)
@@ -97,12 +98,12 @@ class Digest:
 
     def size_text(self, node: int) -> str:
         """Such as "12 rows". Empty if the model does not say."""
-        return _evidence(None, self.rows[node], self.forest.weighted)
+        return evidence(None, self.rows[node], self.forest.weighted)
 
     def evidence(self, node: int) -> str:
         """Such as "11 of 12 rows": the training rows that bear the answer out."""
         agreeing = self.agreeing[node] if self.forest.classes else None
-        return _evidence(agreeing, self.rows[node], self.forest.weighted)
+        return evidence(agreeing, self.rows[node], self.forest.weighted)
 
     def spread(self, node: int) -> str:
         """Such as "soft (5), hard (4)": the rows of each class, most first."""
@@ -128,20 +129,20 @@ class Digest:
     def branch(self, child: int, places: int) -> Condition:
         """The test that leads to a node. Of the `places` that get there it names only the
         categories, since a number reads best against its one cut."""
-        axis = self.router.axis(self.router.parent[child])
+        axis = self.sieve.axis(self.tree.lists.parent[child])
         if places & axis.numbers:
-            places |= self.router.admitted(child) & axis.numbers
+            places |= self.sieve.admitted(child) & axis.numbers
         return axis.condition(places)
 
     def branch_text(self, child: int, places: int) -> str:
         """`branch` in words. Most branches are one side of a cut, and need no sums of places."""
-        router = self.router
-        split = router.parent[child]
-        name, cut = self._plain_numbers.get(router.feature[split]), router.cut[split]
-        axis = router.axes[router.feature[split]]
+        nodes = self.tree.lists
+        split = nodes.parent[child]
+        name, cut = self._plain_numbers.get(nodes.feature[split]), nodes.cut[split]
+        axis = self.sieve.axis(split)
         if name is None or not places & axis.numbers or cut == math.inf:
             return self.branch(child, places).text(MOST_NAMED)
-        is_low = child == router.starts[split]
+        is_low = child == nodes.child_start[split]
         test = range_text(name, None, cut) if is_low else range_text(name, cut, None)
         return f"{test} (or missing)" if places & axis.missing else test
 
@@ -173,11 +174,3 @@ class Digest:
                 span = low if low == high else f"from {low} to {high}"
                 notes.append(f"{printable(feature.name)} {span} counts as missing.")
         return notes
-
-
-@lru_cache(4096)  # the leaves of a large tree have few distinct counts
-def _evidence(agreeing: float | None, rows: float, is_weight: bool) -> str:
-    if not rows:
-        return ""
-    size = amount(rows) if agreeing is None else f"{amount(agreeing)} of {amount(rows)}"
-    return f"weight {size}" if is_weight else f"{size} {'row' if rows == 1 else 'rows'}"

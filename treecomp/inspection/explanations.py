@@ -10,11 +10,11 @@ import numpy as np
 
 from treecomp.features import Category, Feature
 from treecomp.inspection.axes import Axis, lowest, runs
-from treecomp.inspection.conditions import MOST_NAMED, Condition
+from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.phrases import percent, printable, word
-from treecomp.inspection.results import Result
-from treecomp.inspection.value_sets import Box
+from treecomp.inspection.sieve import Box
+from treecomp.support.phrases import MOST_NAMED, percent, printable, word
+from treecomp.support.results import Result
 from treecomp.support.text import counted
 from treecomp.tree import Forest
 
@@ -30,7 +30,7 @@ _REASONS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Decision:
     column: str
     value: Category | None
     condition: Condition  # of the branch taken
@@ -84,7 +84,7 @@ class Explanation(Result):
     confidence: float | None  # the share of those that have its answer
     counts: dict[Category, float]
     probabilities: dict[Category, float]  # as `predict_proba` gives them
-    steps: tuple[Step, ...]
+    steps: tuple[Decision, ...]
     alternatives: tuple[Alternative, ...]  # each with the fewest changes; empty if none can exist
     text: str
 
@@ -103,16 +103,16 @@ def explain(forest: Forest, record: Mapping[str, Any]) -> Explanation:
     path = digest.tree.path(forest.features, cells)
     values, places = {}, {}
     for index, cell in cells.items():
-        feature, axis = forest.features[index], digest.router.axes[index]
+        feature, axis = forest.features[index], digest.sieve.axes[index]
         values[axis.name], places[axis.name] = _located(axis, feature, cell, record[axis.name])
 
-    steps: list[Step] = []
+    steps: list[Decision] = []
     box: Box = {}
     for split, child in pairwise(path):
-        index, name = digest.router.feature[split], digest.router.axis(split).name
-        box = digest.router.narrowed(box, child)
+        index, name = digest.tree.lists.feature[split], digest.sieve.axis(split).name
+        box = digest.sieve.narrowed(box, child)
         fallback = _fallback(digest, child, forest.features[index], cells[index])
-        steps.append(Step(name, values[name], digest.branch(child, box[name]), fallback))
+        steps.append(Decision(name, values[name], digest.branch(child, box[name]), fallback))
 
     leaf = path[-1]
     nearest = _nearest_leaves(digest, leaf, places)
@@ -157,7 +157,7 @@ def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) ->
     A record reaches a leaf once each column lies in the leaf's box, so the columns outside it are
     exactly those that must change. They only grow on the way down, which bounds the search.
     """
-    router, answers = digest.router, digest.answers
+    sieve, answers = digest.sieve, digest.answers
     fewest = len(places)
     # The least effort found for each set of columns.
     best: dict[frozenset[str], tuple[tuple[float, float], int, Box]] = {}
@@ -165,14 +165,14 @@ def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) ->
     while stack:
         node, box, changed = stack.pop()
         if node:
-            box, name = router.narrowed(box, node), router.axis(router.parent[node]).name
-            changed = changed if box[name] >> places[name] & 1 else changed | {name}
+            box, name = sieve.narrowed(box, node), sieve.axis(sieve.nodes.parent[node]).name
+            changed = changed if (box[name] >> places[name]) & 1 else changed | {name}
         if len(changed) > fewest:
             continue
         if not digest.rule[node]:
             # The record's own branch goes first, so that the bound falls early.
-            children, own = router.reached(node, box), places[router.axis(node).name]
-            children.sort(key=lambda child: router.admitted(child) >> own & 1)
+            children, own = sieve.reached(node, box), places[sieve.axis(node).name]
+            children.sort(key=lambda child: (sieve.admitted(child) >> own) & 1)
             stack += [(child, box, changed) for child in children]
         elif answers[node] != answers[own_leaf]:
             if len(changed) < fewest:
@@ -206,7 +206,7 @@ def _alternative(
 
 
 def _text(
-    digest: Digest, leaf: int, steps: list[Step], alternatives: Mapping[int, Alternative]
+    digest: Digest, leaf: int, steps: list[Decision], alternatives: Mapping[int, Alternative]
 ) -> str:
     target = printable(digest.forest.target)
     lines = [f"{target} = {digest.answer_text(leaf)}, by rule {digest.rule[leaf]}"]

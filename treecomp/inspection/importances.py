@@ -3,7 +3,7 @@
 import numpy as np
 
 from treecomp.core.totals import add_up, node_weights
-from treecomp.inspection.phrases import percent, printable, table
+from treecomp.support.phrases import percent, printable, table
 from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Tree
 
 

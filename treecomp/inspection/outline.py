@@ -1,26 +1,22 @@
 """The tree as indented text."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.phrases import printable
-from treecomp.support.options import check_names, whole_number
+from treecomp.inspection.inspect_options import ShowOptions
+from treecomp.support.options import checked
+from treecomp.support.phrases import printable
 from treecomp.tree import Forest
 
 _DEEPEST_INDENT = 40  # below it lines give their depth, or a chain's text would grow as its square
 _CLASS_COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
 
 
-class ShowOptions(TypedDict, total=False):
-    depth: int | None  # the levels of splits to show; None for all
-    color: bool  # whether to add a terminal's colour codes
-
-
 def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
-    max_depth = _checked_depth(options)
+    max_depth = checked(options, ShowOptions).get("depth")
     digest = Digest(forest, as_grown=True)
-    router = digest.router
+    nodes = digest.tree.lists
     faint, tinted = _painters(digest, options.get("color", False))
 
     def ending(node: int, depth: int) -> str:
@@ -34,8 +30,8 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
     if digest.rule[0] or max_depth == 0:
         lines.append(f"└─ always{ending(0, 0)}")
     indents = [""] * (_DEEPEST_INDENT + 1)
-    for node, depth, places in router.walk(max_depth):
-        is_last = router.fallback[router.parent[node]] == node
+    for node, depth, places in digest.sieve.walk(max_depth):
+        is_last = nodes.fallback[nodes.parent[node]] == node
         if depth > _DEEPEST_INDENT:
             stem = f"{indents[_DEEPEST_INDENT]}(depth {depth}) "
         else:
@@ -47,26 +43,20 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
 
 def outline_fields(forest: Forest, **options: Unpack[ShowOptions]) -> dict[str, Any]:
     """The same nodes for scripts, as a flat list: JSON readers fail on deep nesting."""
-    max_depth = _checked_depth(options)
+    max_depth = checked(options, ShowOptions).get("depth")
     digest = Digest(forest, as_grown=True)
     nodes = [{"id": 0, "parent": None, "depth": 0, "condition": None, **digest.node_fields(0)}]
     nodes += [
         {
             "id": node,
-            "parent": digest.router.parent[node],
+            "parent": digest.tree.lists.parent[node],
             "depth": depth,
             "condition": digest.branch(node, places).to_dict(),
             **digest.node_fields(node),
         }
-        for node, depth, places in digest.router.walk(max_depth)
+        for node, depth, places in digest.sieve.walk(max_depth)
     ]
     return {"target": forest.target, "weighted": forest.weighted, "nodes": nodes}
-
-
-def _checked_depth(options: ShowOptions) -> int | None:
-    check_names(options, ShowOptions)
-    depth = options.get("depth")
-    return None if depth is None else whole_number("depth", depth, 0)
 
 
 def _heading(digest: Digest) -> str:

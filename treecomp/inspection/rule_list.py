@@ -12,24 +12,18 @@ import numpy as np
 from treecomp.features import Category, Feature
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.keywords import split_options
-from treecomp.inspection.phrases import amount, percent, printable, rounded, word
-from treecomp.inspection.results import Result, jsonable
+from treecomp.inspection.inspect_options import RuleOptions
 from treecomp.support.errors import TreecompError, no_such
-from treecomp.support.options import whole_number
-from treecomp.support.text import counted
+from treecomp.support.phrases import percent, printable, rounded, word
+from treecomp.support.results import Result, jsonable
+from treecomp.support.text import amount, counted
 from treecomp.tables.formulas import as_text
+from treecomp.tables.keywords import split_options
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Forest, Ints
 
 _NEVER = "never applies: no record meets all of its conditions"
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
-
-
-class RuleOptions(ReadOptions, total=False):
-    label: Category | None  # keep only the rules that give this class
-    top: int | None  # keep only this many, those with the most rows first
-    target: Any  # the data's column of true answers, or the answers themselves
 
 
 @dataclass
@@ -46,7 +40,6 @@ class Rule:
     rmse: float | None = None  # in place of `errors`, for regression
 
     def __str__(self) -> str:
-        answer = word(self.answer) if self.confidence is not None else _short(self.answer)
         facts = [self.evidence] if self.evidence else []
         if self.confidence is not None:
             facts[0] += f", {percent(self.confidence)}"
@@ -56,10 +49,17 @@ class Rule:
             facts[-1] += f", {counted(self.errors, 'error')}"
         if self.rmse is not None:
             facts[-1] += f", RMSE {rounded(self.rmse)}"
-        head = f"rule {self.number}: {answer}" + (f"  [{'; '.join(facts)}]" if facts else "")
+        head = f"rule {self.number}: {self.answer_text}" + (
+            f"  [{'; '.join(facts)}]" if facts else ""
+        )
         if self.reachable and self.conditions:
             return f"{head}\n   if " + "\n  and ".join(map(str, self.conditions))
         return f"{head}\n  {self.premise}"
+
+    @property
+    def answer_text(self) -> str:
+        is_estimate = self.confidence is None and isinstance(self.answer, float)
+        return rounded(float(self.answer)) if is_estimate else word(self.answer)
 
     @property
     def premise(self) -> str:
@@ -96,9 +96,8 @@ class Rules(Result):
 
     def to_markdown(self) -> str:
         def cells(rule: Rule) -> list[str]:
-            answer = word(rule.answer) if rule.confidence is not None else _short(rule.answer)
             figures = (formats[name](getattr(rule, name)) for name in formats)
-            return [str(rule.number), answer, rule.premise, *figures]
+            return [str(rule.number), rule.answer_text, rule.premise, *figures]
 
         formats = {name: _FORMATS[name] for name in self._figures}
         header = ["rule", printable(self.target), "conditions", *map(self._title, formats)]
@@ -150,19 +149,19 @@ _FORMATS: dict[str, Any] = {
 
 
 def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions]) -> Rules:
-    reading = split_options(options, RuleOptions, data)
-    label, top = options.get("label"), options.get("top")
+    own, reading = split_options(options, RuleOptions, data)
+    label, top = own.get("label"), own.get("top")
     digest = Digest(forest)
     wanted = None if label is None else _class_named(forest, label)
     rules = all_rules(digest)
     notes = digest.notes
     if data is not None:
-        notes += _count_rows(digest, rules, data, options.get("target"), reading)
+        notes += _count_rows(digest, rules, data, own.get("target"), reading)
     if wanted is not None:
         rules = [rule for rule in rules if rule.answer == wanted]
     if top is not None:
         rules.sort(key=lambda rule: -(rule.rows if rule.support is None else rule.support))
-        del rules[whole_number("top", top, 1) :]
+        del rules[top:]
     used = (forest.features[index] for index in forest.used)
     return Rules(
         target=forest.target,
@@ -186,12 +185,12 @@ def all_rules(digest: Digest) -> list[Rule]:
             digest.evidence(leaf),
         )
 
-    router = digest.router
+    sieve = digest.sieve
     rules = [rule(0, {}, True)] if digest.rule[0] else []
     above: list[tuple[dict[str, Condition], bool]] = [({}, True)]  # for each depth on the path
-    for node, depth, places in router.walk():
+    for node, depth, places in sieve.walk():
         conditions, reachable = above[depth - 1]
-        axis = router.axis(router.parent[node])
+        axis = sieve.axis(sieve.nodes.parent[node])
         if places != axis.everything:
             conditions = conditions | {axis.name: axis.condition(places)}
         if digest.rule[node]:
@@ -239,10 +238,6 @@ def _count_rows(
         for rule, total, size in zip(rules, squares, by_rule(leaves), strict=True):
             rule.rmse = (total / size) ** 0.5 if size else None
     return []
-
-
-def _short(answer: Category) -> str:
-    return rounded(answer) if isinstance(answer, float) else word(answer)
 
 
 def _escaped(text: str) -> str:

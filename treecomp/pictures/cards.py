@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from treecomp.inspection.conditions import MOST_NAMED, Condition
+from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.phrases import printable, word
 from treecomp.pictures.colours import class_colour, tint
+from treecomp.support.phrases import MOST_NAMED, printable, word
 from treecomp.support.text import counted
 
 _LINE_LENGTH = 32
@@ -37,21 +37,21 @@ class Cards:
 
     @cached_property
     def cards(self) -> list[Card]:
-        digest, router, opened = self.digest, self.digest.router, self._opened
+        digest, sieve, opened = self.digest, self.digest.sieve, self._opened
         cards: list[Card] = []
         stack: list[tuple[int | None, int, int, dict[str, int]]] = [(0, -1, -1, {})]
         while stack:
             node, split, parent, box = stack.pop()
             if node is None:
-                rest = f"{len(router.children(split)) - len(opened[split]):,} more branches"
+                rest = f"{len(sieve.children(split)) - len(opened[split]):,} more branches"
                 cards.append(Card(parent, [], "", "…", rest, "#ffffff", [], True))
                 continue
             caption: tuple[list[str], str] = ([], "")
             if node:
-                box = router.narrowed(box, node)
-                caption = _caption(digest.branch(node, box[router.axis(split).name]))
+                box = sieve.narrowed(box, node)
+                caption = _caption(digest.branch(node, box[sieve.axis(split).name]))
             shown = opened.get(node, [])
-            if shown and len(shown) < len(router.children(node)):
+            if shown and len(shown) < len(sieve.children(node)):
                 stack.append((None, node, len(cards), box))
             stack += [(child, node, len(cards), box) for child in reversed(shown)]
             title, remark = self._words(node, bool(shown))
@@ -98,7 +98,7 @@ class Cards:
     @cached_property
     def _opened(self) -> dict[int, list[int]]:
         """The children to show of each split that is not folded."""
-        digest, router = self.digest, self.digest.router
+        digest, sieve = self.digest, self.digest.sieve
         room = self.most_leaves or digest.tree.n_leaves
         fits = digest.tree.n_leaves <= room
         opened, waiting = {}, [(0.0, 0, 0)]
@@ -106,7 +106,7 @@ class Cards:
             _, node, depth = heapq.heappop(waiting)
             if digest.rule[node] or depth == self.max_depth:
                 continue
-            children = router.children(node)
+            children = sieve.children(node)
             if not fits:
                 heaviest = set(heapq.nlargest(_MOST_BRANCHES, children, digest.rows.__getitem__))
                 children = [child for child in children if child in heaviest]
@@ -119,7 +119,7 @@ class Cards:
     def _words(self, node: int, is_open: bool) -> tuple[str, str]:
         digest = self.digest
         if is_open:
-            title = printable(digest.router.axis(node).name)
+            title = printable(digest.sieve.axis(node).name)
             mean = "" if digest.forest.classes else f"mean {digest.answer_text(node)}"
             return _clipped(title), ", ".join(filter(None, (digest.size_text(node), mean)))
         return _clipped(digest.verdict(node)), digest.citation(node)

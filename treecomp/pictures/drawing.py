@@ -9,7 +9,6 @@ from treecomp.pictures.cards import Cards
 from treecomp.pictures.pages import render
 from treecomp.pictures.shapes import Drawing, lay_out
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import whole_number
 from treecomp.tree import Forest
 
 # As much as a reader can take in, as levels and leaves. An SVG file scrolls; an image is shrunk.
@@ -22,7 +21,7 @@ def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | byte
     """With no `depth`, DOT has the whole tree, and an image as much as can be read."""
     require_lone(forest, suffix)
     digest = Digest(forest)
-    limits = _LIMITS[suffix] if depth is None else (whole_number("depth", depth, 0), None)
+    limits = _LIMITS[suffix] if depth is None else (depth, None)
     deck = Cards(digest, *limits)
     if suffix == ".dot":
         return render(

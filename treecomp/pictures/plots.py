@@ -10,24 +10,19 @@ from numpy.typing import NDArray
 from treecomp.core.build import arrange
 from treecomp.features import Category, Feature
 from treecomp.inspection.importances import importances
-from treecomp.inspection.keywords import split_options
-from treecomp.inspection.phrases import quoted
-from treecomp.inspection.results import jsonable
+from treecomp.inspection.inspect_options import PlotOptions
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.results import jsonable
+from treecomp.support.text import quoted
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.categories import code_type
-from treecomp.tables.read_options import ReadOptions
+from treecomp.tables.keywords import split_options
 from treecomp.tree import LEAF, Floats, Forest, Tree
 
 _MOST_CELLS = 400  # along each side; a model with fewer cuts there is drawn exactly
-
-
-class PlotOptions(ReadOptions, total=False):
-    target: Any  # the data's column of true answers, or the answers themselves
-    hold: Mapping[str, Any] | None  # values for other columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +63,10 @@ def plot(
 def plane(
     forest: Forest, data: Any, x: str | None, y: str | None, **options: Unpack[PlotOptions]
 ) -> Plane:
-    reading = split_options(options, PlotOptions, data)
+    own, reading = split_options(options, PlotOptions, data)
     across, up = _choose_columns(forest, x, y)
-    held, cells = _held(forest, options.get("hold") or {}, (across, up))
-    dataset = read_labelled(forest, data, options.get("target"), (across, up), **reading)
+    held, cells = _held(forest, own.get("hold") or {}, (across, up))
+    dataset = read_labelled(forest, data, own.get("target"), (across, up), **reading)
     known = {across, up, *cells}
     flat = replace(forest, trees=tuple(_testing_only(tree, known) for tree in forest.trees))
     x_edges, y_edges = (_edges(flat, dataset, index) for index in (across, up))

@@ -8,11 +8,11 @@ from treecomp.features import Feature
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.importances import importances
 from treecomp.inspection.members import require_lone
-from treecomp.inspection.phrases import exact, percent, printable, word
-from treecomp.inspection.results import jsonable
 from treecomp.inspection.rule_list import all_rules
 from treecomp.pictures.cards import Cards
 from treecomp.pictures.pages import render
+from treecomp.support.phrases import exact, percent, printable, word
+from treecomp.support.results import jsonable
 from treecomp.support.text import counted
 from treecomp.tree import Forest
 
@@ -70,7 +70,7 @@ def _nodes(deck: Cards) -> list[list[Any]]:
         return [parent, test, rule, *words, fill, shares]
 
     nodes, above = [fields(0, -1, "all records")], [0]
-    for node, depth, places in digest.router.walk():
+    for node, depth, places in digest.sieve.walk():
         above[depth:] = [len(nodes)]
         nodes.append(fields(node, above[depth - 1], digest.branch_text(node, places)))
     return nodes
@@ -79,7 +79,7 @@ def _nodes(deck: Cards) -> list[list[Any]]:
 def _columns(digest: Digest) -> list[dict[str, Any]]:
     """The form's fields, filled in with a record of the rule that has the most rows."""
     leaves = (node for node, rule in enumerate(digest.rule) if rule)
-    box = digest.router.box(max(leaves, key=digest.rows.__getitem__))
+    box = digest.sieve.box(max(leaves, key=digest.rows.__getitem__))
 
     def fields(feature: Feature) -> dict[str, Any]:
         axis = digest.axes[feature.name]

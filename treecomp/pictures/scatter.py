@@ -9,9 +9,8 @@ from treecomp.pictures.canvas import Figure, lettering  # isort: skip
 from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 
-from treecomp.inspection.conditions import MOST_NAMED
-from treecomp.inspection.phrases import listing, printable, rounded, word
 from treecomp.pictures.colours import FAINT, class_colour, tint
+from treecomp.support.phrases import MOST_NAMED, listing, printable, rounded, word
 
 if TYPE_CHECKING:
     from treecomp.pictures.plots import Plane

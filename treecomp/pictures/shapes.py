@@ -27,7 +27,7 @@ class Rectangle:
 
 
 @dataclass(frozen=True)
-class Text:
+class Words:
     x: float
     y: float  # of the baseline
     text: str
@@ -48,7 +48,7 @@ class Drawing:
     height: float = 0.0
     lines: list[list[tuple[float, float]]] = field(default_factory=list)
     rectangles: list[Rectangle] = field(default_factory=list)
-    texts: list[Text] = field(default_factory=list)
+    texts: list[Words] = field(default_factory=list)
 
 
 def lay_out(deck: Cards) -> Drawing:
@@ -67,13 +67,13 @@ def lay_out(deck: Cards) -> Drawing:
             turn = start + _ELBOW
             drawing.lines.append([(start, parent_y), (turn, parent_y), (turn, y), (left, y)])
             for rise, line in enumerate(reversed(card.caption)):
-                drawing.texts.append(Text(turn + 6, y - 5 - rise * _LEADING, line, _CAPTION))
+                drawing.texts.append(Words(turn + 6, y - 5 - rise * _LEADING, line, _CAPTION))
             if card.gaps:
-                drawing.texts.append(Text(turn + 6, y + _LEADING, card.gaps, _REMARK, FAINT))
+                drawing.texts.append(Words(turn + 6, y + _LEADING, card.gaps, _REMARK, FAINT))
     bottom = max(middles) + _BOX_HEIGHT / 2
     for note in deck.notes:
         bottom += 1.5 * _LEADING
-        drawing.texts.append(Text(_MARGIN, bottom, note, _CAPTION, FAINT))
+        drawing.texts.append(Words(_MARGIN, bottom, note, _CAPTION, FAINT))
     drawing.width = max(right, *(text.right for text in drawing.texts)) + _MARGIN
     drawing.height = bottom + _MARGIN
     return drawing
@@ -106,13 +106,13 @@ def _rows(children: list[list[int]]) -> list[float]:
 def _draw_heading(drawing: Drawing, deck: Cards, right: float) -> float:
     """Gives the height that the heading and legend take."""
     y = _MARGIN + _TITLE
-    drawing.texts.append(Text(_MARGIN, y, deck.heading, _TITLE + 2, bold=True))
+    drawing.texts.append(Words(_MARGIN, y, deck.heading, _TITLE + 2, bold=True))
     x = drawing.texts[-1].right + _MARGIN
     for colour, name in deck.legend:
         if x + 15 + _width(name, _CAPTION) > right:
             x, y = _MARGIN, y + 1.5 * _LEADING
         drawing.rectangles.append(Rectangle(x, y - 10, 11, 11, colour))
-        drawing.texts.append(Text(x + 15, y, name, _CAPTION))
+        drawing.texts.append(Words(x + 15, y, name, _CAPTION))
         x = drawing.texts[-1].right + 12
     return y + _MARGIN
 
@@ -123,8 +123,8 @@ def _draw_card(drawing: Drawing, card: Card, x: float, middle: float, width: flo
         Rectangle(x, top, width, _BOX_HEIGHT, card.fill, LINE, card.is_folded)
     )
     top += 0 if card.shares else _BAR_HEIGHT / 2
-    drawing.texts.append(Text(x + _PADDING, top + 17, card.title, _TITLE, bold=True))
-    drawing.texts.append(Text(x + _PADDING, top + 31, card.remark, _REMARK, FAINT))
+    drawing.texts.append(Words(x + _PADDING, top + 17, card.title, _TITLE, bold=True))
+    drawing.texts.append(Words(x + _PADDING, top + 31, card.remark, _REMARK, FAINT))
     for colour, share in card.shares:
         y = top + _BOX_HEIGHT - _BAR_HEIGHT
         drawing.rectangles.append(Rectangle(x, y, width * share, _BAR_HEIGHT, colour))

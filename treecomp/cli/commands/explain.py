@@ -1,21 +1,14 @@
 """`treecomp explain`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
 
-from treecomp.cli.console import (
-    echo_result,
-    load_model,
-)
-from treecomp.cli.flags import (
-    json_option,
-    reading_options,
-    tree_option,
-)
+from treecomp.cli.console import echo_result, load_model
+from treecomp.cli.flags import json_option, reading_options, tree_option
 from treecomp.cli.typed_records import typed_record
+from treecomp.tables.keywords import split_options
+from treecomp.tables.read_options import ReadOptions
 
 
 @click.command("explain")
@@ -45,14 +38,11 @@ def explain_command(
       treecomp explain fish.json '{"no surfacing": 1, "flippers": null}'
       treecomp explain fish.json --data data/fish.csv --row 3
     """
-    from treecomp.inspection.keywords import split_options
-    from treecomp.tables.read_options import ReadOptions
-
     if data is not None and record:
         raise click.UsageError("give a RECORD or --data, not both")
     if data is None and row is not None:
         raise click.UsageError("--row needs --data")
-    reading = split_options(options, ReadOptions, data)
+    reading = split_options(options, ReadOptions, data)[1]
     loaded = load_model(model, tree)
     loaded.forest.tree  # noqa: B018 (a forest is refused before its record is asked for)
     if data is None:

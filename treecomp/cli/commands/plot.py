@@ -1,27 +1,14 @@
 """`treecomp plot`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from treecomp.cli.console import (
-    echo_json,
-    load_model,
-    require_suffix,
-    write_output,
-)
-from treecomp.cli.flags import (
-    json_option,
-    output_option,
-    reading_options,
-    target_option,
-    tree_option,
-)
+from treecomp.cli.console import echo_json, load_model, require_suffix, write_output
+from treecomp.cli.flags import flags_of, json_option, output_option, tree_option
 from treecomp.cli.typed_records import typed_values
-from treecomp.support.options import given
+from treecomp.inspection.inspect_options import PlotOptions
 
 
 @click.command("plot")
@@ -30,8 +17,7 @@ from treecomp.support.options import given
 @click.option("-x", "--x", metavar="COL", help="Across.  [default: the most important number]")
 @click.option("-y", "--y", metavar="COL", help="Upwards.  [default: the next]")
 @click.option("--hold", multiple=True, metavar="COL=VALUE", help="Fix another column; repeatable.")
-@target_option
-@reading_options
+@flags_of(PlotOptions)
 @tree_option
 @output_option("The .png, .svg or .pdf file to write.")
 @json_option
@@ -62,9 +48,7 @@ def plot_command(
     from treecomp.pictures.plots import plane
 
     loaded = load_model(model, tree)
-    regions = plane(
-        loaded.forest, data, x, y, hold=typed_values(loaded.forest, hold), **given(options)
-    )
+    regions = plane(loaded.forest, data, x, y, hold=typed_values(loaded.forest, hold), **options)
     if output:
         from treecomp.pictures.canvas import image
         from treecomp.pictures.scatter import draw

@@ -1,39 +1,22 @@
 """`treecomp rules`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from treecomp.cli.console import (
-    echo,
-    json_text,
-    load_model,
-    require_suffix,
-    write_output,
-)
-from treecomp.cli.flags import (
-    at_most_one,
-    json_option,
-    output_option,
-    reading_options,
-    target_option,
-    tree_option,
-)
-from treecomp.support.options import given
+from treecomp.cli.console import echo, json_text, load_model, require_suffix, write_output
+from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option, tree_option
+from treecomp.inspection.inspect_options import RuleOptions
 
 _RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
 
 @click.command("rules")
 @click.argument("model")
-@click.option("--label", "--class", metavar="CLASS", help="Only the rules that give this class.")
-@click.option("--top", type=int, metavar="N", help="Only the N rules with the most rows.")
 @click.option("--data", metavar="FILE", help="Count each rule's support and errors on these rows.")
-@target_option
-@reading_options
+@click.option("--label", "--class", metavar="CLASS", help="Only the rules that give this class.")
+@flags_of(RuleOptions, without=("label",))
 @tree_option
 @click.option(
     "--format",
@@ -66,7 +49,7 @@ def rules_command(
     if output and not style:
         require_suffix(output, list(_RULE_FORMATS))
         style = _RULE_FORMATS[output.suffix.lower()]
-    rules = load_model(model, tree).rules(data, **given(options))
+    rules = load_model(model, tree).rules(data, **options)
     if style == "json":
         text = json_text(rules.to_dict()) + "\n"
     elif style == "csv":

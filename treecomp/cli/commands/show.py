@@ -9,19 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from treecomp.cli.console import (
-    echo,
-    echo_json,
-    load_model,
-    require_suffix,
-    write_output,
-)
-from treecomp.cli.flags import (
-    at_most_one,
-    json_option,
-    output_option,
-    tree_option,
-)
+from treecomp.cli.console import echo, echo_json, load_model, require_suffix, write_output
+from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option, tree_option
+from treecomp.inspection.inspect_options import ShowOptions
+from treecomp.support.options import checked
 
 if TYPE_CHECKING:
     from treecomp.model import Model
@@ -29,7 +20,7 @@ if TYPE_CHECKING:
 
 @click.command("show")
 @click.argument("model")
-@click.option("--depth", type=int, metavar="N", help="Show N levels of splits, and fold the rest.")
+@flags_of(ShowOptions)
 @tree_option
 @click.option(
     "--code",
@@ -58,6 +49,7 @@ def show_command(
     at_most_one(code=code, importances=importances, output=output)
     at_most_one(code=code, importances=importances, depth=depth)
     at_most_one(output=output, json=as_json)
+    checked({"depth": depth}, ShowOptions)
     loaded = load_model(model, tree)
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     if output:
