@@ -6,9 +6,9 @@ import pytest
 
 import treecomp
 from tests.support import EXAMPLES, need_module, public, random_model, random_records, run
-from treecomp.evaluation.folds import draw_folds
 from treecomp.neighbors import Neighbors
 from treecomp.tables.infer.examples import read_dataset
+from treecomp.training.folds import draw_folds
 
 PENGUINS = EXAMPLES / "penguins.csv"
 

@@ -20,7 +20,8 @@ from tests.support import EXAMPLES, ROOT, public, public_table, run
 from tests.test_growing import random_table, train
 from treecomp import TreecompError
 from treecomp.api.train import read_for_training
-from treecomp.training import Settings, fit
+from treecomp.training.fitting import fit
+from treecomp.training.settings import Settings
 
 PENGUINS = EXAMPLES / "penguins.csv"
 

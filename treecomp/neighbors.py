@@ -9,19 +9,15 @@ from numpy.typing import NDArray
 from treecomp.evaluation.nearest import Nearest
 from treecomp.features import Category, Feature
 from treecomp.model import Record
+from treecomp.support.errors import TreecompError
 from treecomp.support.options import check_names, whole_number
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_columns
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.read_options import ReadOptions
+from treecomp.training.settings import ColumnOptions
 from treecomp.tree import Forest
-
-
-class NeighborOptions(ReadOptions, total=False):
-    categorical: Any
-    numeric: Any
-    ignore: Any
 
 
 class Neighbors:
@@ -39,9 +35,11 @@ class Neighbors:
         *,
         k: int = 3,
         scale: bool = False,
-        **options: Unpack[NeighborOptions],
+        **options: Any,
     ) -> None:
-        check_names(options, NeighborOptions)
+        check_names(options, ColumnOptions, ReadOptions)
+        for name in options.keys() & {"task", "weights"}:
+            raise TreecompError(f"the neighbours take a plain vote, so there is no {name}")
         dataset = _flags_as_numbers(read_dataset(data, target, screen=False, **options))
         self.classes = list(dataset.classes or ())
         self._nearest = Nearest(dataset, whole_number("k", k, 1), bool(scale))

@@ -1,14 +1,17 @@
 """The trainer as scikit-learn estimators. They take frames with text and missing cells as is."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from dataclasses import asdict
+from inspect import Parameter, Signature
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.api.train import train
 from treecomp.support.errors import import_extra
-from treecomp.training import ClassWeights
+from treecomp.support.options import declared
+from treecomp.training.settings import ColumnOptions, Settings
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "sklearn")
@@ -22,15 +25,41 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-Names = Iterable[str] | str
+Estimator = TypeVar("Estimator", bound=type)
+
+
+def _with_parameters(*, without: tuple[str, ...] = ()) -> Callable[[Estimator], Estimator]:
+    """Makes training's options a class's parameters. scikit-learn reads them from a signature."""
+    defaults = {
+        name: () if each.repeats else None for name, each in declared(ColumnOptions).items()
+    }
+    defaults = asdict(Settings()) | defaults
+    for name in ("task", "weights", *without):  # the class and `fit` say these
+        del defaults[name]
+    kinds = dict.fromkeys(("self", "algorithm"), Parameter.POSITIONAL_OR_KEYWORD)
+    signature = Signature(
+        [
+            Parameter(name, kinds.get(name, Parameter.KEYWORD_ONLY), default=default)
+            for name, default in {"self": Parameter.empty, **defaults}.items()
+        ]
+    )
+
+    def decorate(estimator: Any) -> Any:
+        def __init__(self: Any, *positional: Any, **named: Any) -> None:
+            arguments = signature.bind(self, *positional, **named).arguments
+            for name, default in defaults.items():
+                setattr(self, name, arguments.get(name, default))
+
+        __init__.__signature__ = signature  # type: ignore[attr-defined]
+        estimator.__init__ = __init__
+        for name, default in defaults.items():  # for one that was pickled before it had them all
+            setattr(estimator, name, default)
+        return estimator
+
+    return decorate
 
 
 class _Tree(BaseEstimator):  # type: ignore[misc]
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """scikit-learn expects an attribute for each parameter in the signature of `__init__`."""
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
-
     def _fit(self, X: Any, y: Any, sample_weight: Any, task: str) -> Self:
         self.model_ = train(
             self._table(X, reset=True), y, task=task, weights=sample_weight, **self.get_params()
@@ -72,25 +101,9 @@ class _Tree(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@_with_parameters()
 class TreeClassifier(ClassifierMixin, _Tree):  # type: ignore[misc]
     """A classification tree. The parameters are `treecomp.train`'s, and `model_` is its model."""
-
-    def __init__(
-        self,
-        algorithm: str = "auto",
-        *,
-        max_depth: int | None = None,
-        min_leaf: int | None = None,
-        max_leaves: int | None = None,
-        confidence: float | None = None,
-        class_weights: ClassWeights | None = None,
-        categorical: Names = (),
-        numeric: Names = (),
-        ignore: Names = (),
-        threads: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = self._labels(y)
@@ -113,23 +126,9 @@ class TreeClassifier(ClassifierMixin, _Tree):  # type: ignore[misc]
         return widened
 
 
+@_with_parameters(without=("confidence", "class_weights"))
 class TreeRegressor(RegressorMixin, _Tree):  # type: ignore[misc]
     """A regression tree. The parameters are `treecomp.train`'s, and `model_` is its model."""
-
-    def __init__(
-        self,
-        algorithm: str = "auto",
-        *,
-        max_depth: int | None = None,
-        min_leaf: int | None = None,
-        max_leaves: int | None = None,
-        categorical: Names = (),
-        numeric: Names = (),
-        ignore: Names = (),
-        threads: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._fit(X, self._labels(y), sample_weight, "regress")

@@ -1,18 +1,18 @@
 """Cross-validation: how well a way of training does on rows that it has not seen."""
 
 from collections import Counter
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from treecomp.api.train import TrainOptions, read_for_training
+from treecomp.api.train import read_for_training
 from treecomp.evaluation.assess import Evaluation, assess
-from treecomp.evaluation.baselines import baselines as score_baselines
-from treecomp.evaluation.folds import draw_folds, training_sets
+from treecomp.evaluation.baselines import score_baselines
 from treecomp.inspection.importances import importances
 from treecomp.inspection.placing import coded_answers
 from treecomp.support.threads import thread_count
-from treecomp.training import Progress, fit
+from treecomp.training.fitting import Progress, fit
+from treecomp.training.folds import draw_folds, training_sets
 
 
 def cross_validate(
@@ -22,7 +22,7 @@ def cross_validate(
     folds: int | None = None,
     baselines: bool = False,
     progress: Progress | None = None,
-    **options: Unpack[TrainOptions],
+    **options: Any,
 ) -> Evaluation:
     """Trains as `train` would on all the folds but one, and scores that one, for each in turn.
 

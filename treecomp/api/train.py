@@ -1,41 +1,21 @@
 """The public calls that learn from a table: `train`, and the textbook's `entropy` and `gains`."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from treecomp.model import Model
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import check_names
-from treecomp.support.threads import thread_count
+from treecomp.support.options import check_names, checked, given, take
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset, read_labels
-from treecomp.tables.sources import ReadOptions
-from treecomp.training import ClassWeights, Progress, Settings, fit
+from treecomp.tables.read_options import ReadOptions
+from treecomp.training.fitting import Progress, fit
 from treecomp.training.grow import root_gains
 from treecomp.training.prepare import prepare, threads_for
+from treecomp.training.settings import ColumnOptions, Settings
 from treecomp.training.summary import summarize
-
-
-class TableOptions(ReadOptions, total=False):
-    categorical: Iterable[str] | str
-    numeric: Iterable[str] | str
-    ignore: Iterable[str] | str
-    weights: Any
-    threads: int | None
-
-
-class TrainOptions(TableOptions, total=False):
-    algorithm: str
-    task: str
-    class_weights: ClassWeights | None
-    max_depth: int | None
-    min_leaf: int | None
-    max_leaves: int | None
-    confidence: float | None
-    seed: int
 
 
 def train(
@@ -73,15 +53,11 @@ def train(
     return Model(fitted.forest, summarize(dataset, fitted))
 
 
-def read_for_training(
-    data: Any, target: Any, **options: Unpack[TrainOptions]
-) -> tuple[Dataset, Settings]:
+def read_for_training(data: Any, target: Any, **options: Any) -> tuple[Dataset, Settings]:
     """Sorts `train`'s keywords into those for the table and those for the tree."""
-    given: dict[str, Any] = _checked(options, TrainOptions)
-    settings = Settings(
-        **{each.name: given.pop(each.name) for each in fields(Settings) if each.name in given}
-    )
-    return read_dataset(data, target, threads=settings.threads, **given), settings
+    check_names(options, Settings, ColumnOptions, ReadOptions)
+    settings = Settings(**checked(take(options, Settings), Settings))
+    return read_dataset(data, target, threads=settings.threads, **given(options)), settings
 
 
 def entropy(labels: Any) -> float:
@@ -93,14 +69,17 @@ def entropy(labels: Any) -> float:
     return float(-(shares * np.log2(shares)).sum()) + 0.0
 
 
-def gains(data: Any, target: Any = None, **options: Unpack[TableOptions]) -> dict[str, float]:
-    """Each column's information gain in bits, in the table's order. A number gets its best cut."""
-    dataset = read_dataset(data, target, screen=False, **_checked(options, TableOptions))
-    prepared = prepare(dataset, threads_for(dataset, thread_count(options.get("threads"))))
+def gains(
+    data: Any, target: Any = None, *, threads: int | None = None, **options: Any
+) -> dict[str, float]:
+    """Each column's information gain in bits, in the table's order. A number gets its best cut.
+
+    It takes the keywords of `train` that say how to read the table and its columns.
+    """
+    check_names(options, ColumnOptions, ReadOptions)
+    dataset = read_dataset(data, target, screen=False, threads=threads, **given(options))
+    if dataset.classes is None:
+        raise TreecompError("information gain needs classes, and this is a regression")
+    prepared = prepare(dataset, threads_for(dataset, threads))
     names = [dataset.features[index].name for index in prepared.features]
     return dict(zip(names, root_gains(prepared).tolist(), strict=True))
-
-
-def _checked(options: Any, known: type) -> dict[str, Any]:
-    check_names(options, known)
-    return {name: value for name, value in options.items() if value is not None}

@@ -7,8 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.evaluation.baselines import baselines
-from treecomp.evaluation.folds import draw_folds
+from treecomp.evaluation.baselines import score_baselines
 from treecomp.evaluation.metrics import ClassScore, Score, class_scores, score
 from treecomp.features import Category
 from treecomp.inspection.conditions import MOST_NAMED
@@ -23,6 +22,7 @@ from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.read_options import ReadOptions
+from treecomp.training.folds import draw_folds
 from treecomp.tree import Forest
 
 _MOST_LISTED = 30  # classes or columns in the text; `to_dict` has them all
@@ -131,7 +131,7 @@ def evaluate(
     others, notes = {}, []
     if options.get("baselines"):
         folds = draw_folds(dataset, options.get("folds"), seed)
-        others = baselines(dataset, folds, seed, threads)
+        others = score_baselines(dataset, folds, seed, threads)
         notes.append(
             f"The baselines learn from these rows, by {len(folds)}-fold cross-validation. "
             "If the model was trained on them, its own figure is too good."

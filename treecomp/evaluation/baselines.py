@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from treecomp.evaluation.folds import Rows, training_sets
 from treecomp.evaluation.metrics import Score, score
 from treecomp.evaluation.nearest import Nearest
 from treecomp.tables.dataset import Dataset
+from treecomp.training.folds import Rows, training_sets
 
 _K = 5
 # The search grows as the square of the rows. Past this many cells to compare, the neighbours still
@@ -16,7 +16,9 @@ _MOST_WORK = 10**10
 _SMALLEST_SAMPLE = 1000
 
 
-def baselines(dataset: Dataset, folds: list[Rows], seed: int, threads: int) -> dict[str, Score]:
+def score_baselines(
+    dataset: Dataset, folds: list[Rows], seed: int, threads: int
+) -> dict[str, Score]:
     is_regression = dataset.classes is None
     affordable = max(_MOST_WORK // (dataset.n_rows * len(dataset.columns) + 1), _SMALLEST_SAMPLE)
     per_fold = math.ceil(affordable / len(folds))

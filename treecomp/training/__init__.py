@@ -1,6 +1,1 @@
-"""Datasets in, trees out."""
-
-from treecomp.training.fitting import Fitted, Progress, fit
-from treecomp.training.settings import ClassWeights, Settings
-
-__all__ = ["ClassWeights", "Fitted", "Progress", "Settings", "fit"]
+"""Datasets in, trees out. `fitting.fit` is the way in, and `settings` declares the options."""

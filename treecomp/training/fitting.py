@@ -1,21 +1,18 @@
-"""The three algorithms, each a way to set the one grower and to prune what it grows."""
+"""Hands a dataset to the algorithm that was asked for, and holds what all of them share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from threading import Lock
 
 import numpy as np
 
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError, no_such
-from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
-from treecomp.training import prune as pruning
-from treecomp.training.algorithms import auto as tuning
-from treecomp.training.grow import Advance, grow
-from treecomp.training.kernels.records import ANY_DEPTH, Rules, Table
-from treecomp.training.leaves import skeleton, with_leaves
-from treecomp.training.prepare import prepare, threads_for
+from treecomp.training.algorithms import ALGORITHMS
+from treecomp.training.grow import Advance
+from treecomp.training.kernels.records import ANY_DEPTH, Growth
 from treecomp.training.settings import ClassWeights, Settings
 from treecomp.tree import Forest
 
@@ -25,7 +22,7 @@ Progress = Callable[[float], None]  # told the share of the work that is done
 @dataclass(frozen=True)
 class Fitted:
     forest: Forest
-    notes: tuple[str, ...]  # what was chosen, and why
+    notes: tuple[str, ...] = ()  # what was chosen, and why
 
 
 def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) -> Fitted:
@@ -33,71 +30,21 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         dataset = _with_class_weights(dataset, settings.class_weights)
     if dataset.weights is not None and not dataset.weights.max() < 1e290:
         raise TreecompError("the weights are too large to add up; scale them down")
-    threads = threads_for(
-        dataset, thread_count(settings.threads), 4 if settings.algorithm == "auto" else 1
+    algorithm = import_module(
+        f"treecomp.training.algorithms.{ALGORITHMS[settings.algorithm].module}"
     )
-    algorithm, notes = settings.algorithm, []
-    if algorithm == "c4.5" and dataset.classes is None:
-        raise TreecompError('algorithm "c4.5" only classifies; to regress, use "auto" or "id3"')
-    if algorithm == "auto" and dataset.n_rows < tuning.MIN_ROWS:
-        algorithm = "id3"
-        notes.append(
-            f"Under {tuning.MIN_ROWS} rows there is nothing to validate on, "
-            "so this is the plain ID3 tree."
-        )
-
-    prepared = prepare(dataset, threads, whole_weights_repeat=algorithm != "auto")
-    rules = Rules(
-        max_depth=ANY_DEPTH
-        if settings.max_depth is None
-        else min(int(settings.max_depth), ANY_DEPTH),
-        min_leaf=float(min(settings.min_leaf or 0, 2**53)),
-    )
-    if algorithm == "auto":
-        plan = tuning.plan(prepared, rules, settings.max_leaves, settings.seed)
-        advance = _advance(progress, plan.rows_to_grow(dataset.n_rows))
-        rules, price, note = tuning.choose(prepared, plan, threads, advance)
-        notes.append(note)
-    else:
-        advance = _advance(progress, dataset.n_rows)
-    if algorithm == "c4.5":
-        rules = _c45_rules(prepared.table, rules)
-
-    draft = grow(prepared, rules, threads, advance)
-    if algorithm == "c4.5":
-        draft = pruning.by_errors(prepared, draft, settings.confidence or 0.25, threads)
-    if algorithm == "auto":
-        draft = tuning.pruned(prepared, draft, price, settings.max_leaves)
-    elif settings.max_leaves:
-        draft = pruning.within_budget(draft, settings.max_leaves)
-
-    parts = skeleton(prepared, draft)
-    del prepared, draft  # as large as the tree itself
-    forest = Forest(
-        features=dataset.features,
-        target=dataset.target,
-        classes=dataset.classes,
-        trees=(with_leaves(dataset, *parts),),
-        origin=algorithm,
-        weighted=dataset.weights is not None,
-        target_position=dataset.target_position,
-    )
-    return Fitted(forest, tuple(notes))
+    fitted: Fitted = algorithm.learn(dataset, settings, progress)
+    return fitted
 
 
-def _c45_rules(table: Table, limits: Rules) -> Rules:
-    too_many = 0.3 * table.weight.sum() / table.unit
-    if np.all(table.columns["is_categorical"] & (table.columns["missing"] >= too_many)):
-        too_many = np.inf
-    return limits._replace(
-        min_leaf=limits.min_leaf or 2.0,
-        by_ratio=True,
-        is_c45=True,
-        too_many_to_average=float(too_many),
-    )
+def limits_of(settings: Settings) -> Growth:
+    """ID3's way of growing, within the user's limits."""
+    depth = ANY_DEPTH if settings.max_depth is None else min(settings.max_depth, ANY_DEPTH)
+    return Growth(max_depth=depth, min_leaf=float(min(settings.min_leaf or 0, 2**53)))
 
 
-def _advance(progress: Progress | None, total: int) -> Advance:
+def advancing(progress: Progress | None, total: int) -> Advance:
+    """Turns counts of finished rows, from any thread, into shares of `total`."""
     done, lock = 0, Lock()
 
     def advance(rows: int) -> None:

@@ -21,8 +21,8 @@ from treecomp.training.kernels.records import (
     TASK,
     Array,
     Draft,
-    Rules,
-    Table,
+    Growth,
+    RankedTable,
     Work,
 )
 from treecomp.training.prepare import Prepared
@@ -36,9 +36,9 @@ _MOST_BLOCKS = 96
 _CELLS_WORTH_SHARING = 20_000
 
 
-def grow(prepared: Prepared, rules: Rules, threads: int, advance: Advance) -> Draft:
+def grow(prepared: Prepared, growth: Growth, threads: int, advance: Advance) -> Draft:
     """The full tree. This uses up the prepared words."""
-    crew = _Crew(prepared.take_table(), rules, threads, advance)
+    crew = _Crew(prepared.take_table(), growth, threads, advance)
     with ThreadPoolExecutor(threads) as pool:
         helpers = [pool.submit(crew.work) for _ in range(threads - 1)]
         crew.work()
@@ -53,15 +53,15 @@ def root_gains(prepared: Prepared) -> Array:
     """Each column's information gain on all the rows, in bits."""
     work = _new_work(prepared.table)
     _begin(work, _root(prepared.table))
-    grow_nodes(prepared.table, Rules(by_ratio=True), work, 1)
+    grow_nodes(prepared.table, Growth(by_ratio=True), work, 1)
     return np.maximum(work.splits["gain"], 0.0) / work.nodes["weight"][0]  # type: ignore[no-any-return]
 
 
 class _Crew:
     """Each thread grows a subtree, and gives its oldest waiting node to any that is idle."""
 
-    def __init__(self, table: Table, rules: Rules, threads: int, advance: Advance) -> None:
-        self.table, self.rules, self.threads, self.advance = table, rules, threads, advance
+    def __init__(self, table: RankedTable, growth: Growth, threads: int, advance: Advance) -> None:
+        self.table, self.growth, self.threads, self.advance = table, growth, threads, advance
         self.nodes: list[Array] = []
         self.members: list[Array] = []
         self.lock = threading.Lock()
@@ -87,7 +87,7 @@ class _Crew:
         _begin(work, task)
         while work.progress["n_tasks"][0] and not self.stopped:
             budget = _CELLS_PER_CALL // (8 if self.threads > 1 else 1)
-            grow_nodes(self.table, self.rules, work, budget)
+            grow_nodes(self.table, self.growth, work, budget)
             n_tasks, n_nodes, n_members, rows_done = work.progress[0].item()
             self.nodes.append(work.nodes[:n_nodes].view(np.int64).copy())
             self.members.append(work.members[:n_members].view(np.int64).copy())
@@ -109,7 +109,7 @@ class _Crew:
         return True
 
 
-def _root(table: Table) -> tuple[int, ...]:
+def _root(table: RankedTable) -> tuple[int, ...]:
     n_rows = table.words.shape[1]
     return (0, n_rows, 0, 0, 0, 0, n_rows)
 
@@ -120,7 +120,7 @@ def _begin(work: Work, task: tuple[int, ...]) -> None:
     work.splits["constant_from"] = ANY_DEPTH
 
 
-def _new_work(table: Table) -> Work:
+def _new_work(table: RankedTable) -> Work:
     """Sized for the worst case: pages that are never touched cost nothing."""
     columns, n_rows, n_all_rows = table.columns, table.words.shape[1], len(table.weight)
     n_classes = max(table.n_classes, 1)

@@ -2,18 +2,27 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from treecomp.core.build import arrange, starts_of
+from treecomp.core.totals import fold_up
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels.records import Array, Draft
 from treecomp.training.prepare import Prepared
-from treecomp.tree import LEAF, NO_LABEL, Tree
+from treecomp.tree import LEAF, NO_LABEL, Combine, Forest, Tree
 
 
-def skeleton(prepared: Prepared, draft: Draft) -> tuple[Tree, Array, Array]:
-    """The tree with empty leaves; the rows; and the leaves in the order of their rows."""
+class Skeleton(NamedTuple):
+    """All that the leaves are counted from, so that the draft, which is as large, can be freed."""
+
+    tree: Tree  # with empty leaves
+    rows: Array
+    leaves: Array  # in the order of their rows
+
+
+def skeleton(prepared: Prepared, draft: Draft) -> Skeleton:
     dataset, n_nodes = prepared.dataset, len(draft.column)
     nothing = np.zeros(n_nodes, np.int32)
     tree, order = arrange(
@@ -31,16 +40,37 @@ def skeleton(prepared: Prepared, draft: Draft) -> tuple[Tree, Array, Array]:
         values=(),
     )
     leaves = (tree.feature == LEAF).nonzero()[0]
-    return tree, draft.rows & prepared.row_mask, leaves[draft.start[order[leaves]].argsort()]
+    return Skeleton(
+        tree, draft.rows & prepared.row_mask, leaves[draft.start[order[leaves]].argsort()]
+    )
 
 
-def with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tree:
+def lone_tree(dataset: Dataset, bare: Skeleton, origin: str) -> Forest:
+    return forest_of(dataset, (_with_leaves(dataset, *bare),), origin)
+
+
+def forest_of(
+    dataset: Dataset, trees: tuple[Tree, ...], origin: str, combine: Combine | None = None
+) -> Forest:
+    return Forest(
+        features=dataset.features,
+        target=dataset.target,
+        classes=dataset.classes,
+        trees=trees,
+        combine=combine,
+        origin=origin,
+        weighted=dataset.weights is not None,
+        target_position=dataset.target_position,
+    )
+
+
+def _with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tree:
     sizes = tree.rows[leaves].astype(np.intp)
     firsts, owners = sizes.cumsum() - sizes, leaves.repeat(sizes)
     labels, weights = dataset.labels[rows], dataset.weights
     if weights is not None:
         weights = weights[rows]
-        tree = replace(tree, rows=_summed_upwards(tree, _sums(owners, weights, tree.n_nodes)))
+        tree = replace(tree, rows=fold_up(tree, _sums(owners, weights, tree.n_nodes)))
 
     if dataset.classes is None:
         scale = math.frexp(np.abs(labels).max())[1]  # so that no sum overflows
@@ -79,9 +109,3 @@ def _sums(groups: Array, terms: Array, n_groups: int) -> Array:
         totals += np.bincount(groups, leading, n_groups)
         terms = terms - leading
     return totals
-
-
-def _summed_upwards(tree: Tree, amounts: Array) -> Array:
-    for level in reversed(tree.levels[1:]):
-        np.add.at(amounts, tree.parent[level], amounts[level].copy())
-    return amounts

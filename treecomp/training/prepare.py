@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels import ranking
 from treecomp.training.kernels.entropy import tabulate
-from treecomp.training.kernels.records import Array, Table
+from treecomp.training.kernels.records import Array, RankedTable
 from treecomp.training.rank import rank_columns
 
 MAX_CATEGORIES_BY_CLASSES = 2**27
@@ -21,7 +22,7 @@ _THREADED_CELLS = 200_000
 class Prepared:
     dataset: Dataset
     features: Array  # the feature index of each of the table's columns
-    table: Table
+    table: RankedTable
     target_shift: int  # regression: the power of two that the table's targets are scaled by
 
     @property
@@ -34,15 +35,16 @@ class Prepared:
         ranking.keep_rows(self.table.words, self.row_mask, is_kept.view(np.uint8), words)
         return replace(self, table=self.table._replace(words=words))
 
-    def take_table(self) -> Table:
+    def take_table(self) -> RankedTable:
         """Hands the words over for growing. They are the bulk of the memory, and serve once."""
         table, self.table = self.table, self.table._replace(words=np.zeros((0, 0)))
         return table
 
 
-def threads_for(dataset: Dataset, threads: int, n_fits: int = 1) -> int:
+def threads_for(dataset: Dataset, asked: int | None, n_fits: int = 1) -> int:
     """A small table is done before a thread would start."""
-    return threads if dataset.n_rows * len(dataset.columns) * n_fits >= _THREADED_CELLS else 1
+    is_large = dataset.n_rows * len(dataset.columns) * n_fits >= _THREADED_CELLS
+    return thread_count(asked) if is_large else 1
 
 
 def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -> Prepared:
@@ -58,7 +60,7 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
 
     unit, weight = _grid_weights(dataset.weights, n_rows, whole_weights_repeat)
     target, amount, target_shift = _grid_targets(dataset, weight)
-    table = Table(
+    table = RankedTable(
         **vars(ranked),
         row_bits=row_bits,
         rank_shift=rank_shift,

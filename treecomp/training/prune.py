@@ -1,16 +1,12 @@
 """The ways to cut a draft tree back, and to measure it on held-out rows."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from treecomp.support.threads import map_threads
-from treecomp.training.kernels import raising, routing, trimming
+from treecomp.training.kernels import routing, trimming
 from treecomp.training.kernels.records import Array, Draft
 from treecomp.training.prepare import Prepared
 
-_ROWS_PER_CALL = 2_000_000  # between chances to notice Ctrl-C
-_ROWS_PER_SUBTREE = 500_000  # under a second, which is as long as Ctrl-C may have to wait
 _VALUES_PER_CALL = 1 << 19  # keeps the table of nodes × prices small
 
 
@@ -38,8 +34,10 @@ def price_path(draft: Draft, size: Array, held: Array, prices: Array) -> Array:
     return np.hstack(path)
 
 
-def within_budget(draft: Draft, max_leaves: int) -> Draft:
+def within_budget(draft: Draft, max_leaves: int | None) -> Draft:
     """The subtree of least loss among those with at most `max_leaves` leaves."""
+    if max_leaves is None:
+        return draft
     draft = trimmed(draft, draft.n_children > max_leaves)
     own, onward = np.ones((2, len(draft.loss)), np.int64)
     trimming.count_leaves(draft, own, onward)
@@ -53,39 +51,11 @@ def within_budget(draft: Draft, max_leaves: int) -> Draft:
     return trimmed(draft, is_leaf)
 
 
-def by_errors(prepared: Prepared, draft: Draft, confidence: float, threads: int) -> Draft:
-    """C4.5's pruning. Splits that correct no training row go first."""
-    table, n_nodes = prepared.table, len(draft.column)
-    draft = at_price(draft, np.ones(n_nodes), table.unit * 1e-3 / n_nodes)
-    cells, z = _cells(prepared, draft, slice(None), threads), NormalDist().inv_cdf(1 - confidence)
-    by_node = np.zeros(n_nodes), np.empty(n_nodes), np.zeros(n_nodes, np.bool_)
-
-    def prune(roots: Array) -> None:
-        router = _router(prepared, cells, table.row_bits)
-        totals = np.zeros(table.n_classes, np.int64)
-        estimator = raising.Estimator(float(confidence), z, table.unit, table.weight, totals)
-        stack, trial_stack = np.empty((2, n_nodes + 1), np.int64)
-        trial = np.empty_like(draft.rows), np.empty_like(draft.start), np.empty_like(draft.stop)
-        work = raising.Pruning(stack, *by_node, trial_stack, *trial)
-        stack[: (height := len(roots))] = roots
-        while height:
-            height = raising.prune_by_errors(draft, router, estimator, work, height, _ROWS_PER_CALL)
-
-    if threads > 1:  # subtrees share no rows, so the lower ones are pruned side by side
-        is_large = draft.stop - draft.start > min(len(draft.rows) // threads, _ROWS_PER_SUBTREE)
-        under_large = np.repeat(is_large & (draft.column >= 0), draft.n_children)
-        roots = 1 + np.flatnonzero(under_large & ~is_large[1:])
-        n_jobs = min(len(roots), 16 * threads)
-        map_threads(prune, [roots[job::n_jobs] for job in range(n_jobs)], threads)
-    prune(np.zeros(1, np.int64))
-    return draft
-
-
 def held_out_losses(prepared: Prepared, draft: Draft, rows: Array) -> Array:
     """What each node would lose on these rows as a leaf, in the units of `Draft.loss`."""
     table, n_nodes = prepared.table, len(draft.column)
     truth = (prepared.dataset.labels if table.n_classes else table.target)[rows].astype(np.float64)
-    router = _router(prepared, _cells(prepared, draft, rows, 1), len(rows).bit_length())
+    router = new_router(prepared, cells_read(prepared, draft, rows, 1), len(rows).bit_length())
     start, stop = np.zeros((2, n_nodes), np.int32)
     places, losses = np.arange(len(rows)), np.empty(n_nodes)
     routing.held_out_losses(
@@ -94,7 +64,7 @@ def held_out_losses(prepared: Prepared, draft: Draft, rows: Array) -> Array:
     return losses
 
 
-def _cells(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) -> Array:
+def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) -> Array:
     """[column, row] numbers and codes, filled for the columns that the draft reads."""
     cells = np.empty((len(prepared.features), len(prepared.table.weight[rows])))
 
@@ -105,10 +75,10 @@ def _cells(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) 
     return cells
 
 
-def _router(prepared: Prepared, cells: Array, row_bits: int) -> routing.Router:
+def new_router(prepared: Prepared, cells: Array, row_bits: int) -> routing.DraftRouter:
     columns, n_rows = prepared.table.columns, cells.shape[1]
     n_codes = int((columns["missing"] * columns["is_categorical"]).max(initial=0)) + 3
-    return routing.Router(
+    return routing.DraftRouter(
         cells=cells,
         is_categorical=columns["is_categorical"].copy(),
         row_bits=row_bits,

@@ -11,7 +11,7 @@ import numpy as np
 from treecomp.core.build import starts_of
 from treecomp.support.threads import map_threads
 from treecomp.tables.dataset import Dataset
-from treecomp.training.kernels import ranking as kernels
+from treecomp.training.kernels import ranking
 from treecomp.training.kernels.records import COLUMN, Array
 
 _MAX_BINS = 256
@@ -21,8 +21,8 @@ _CELLS_PER_BATCH = 1 << 16
 
 
 @dataclass(frozen=True)
-class Ranked:
-    """These fields of `Table`."""
+class RankedColumns:
+    """These fields of `RankedTable`."""
 
     columns: Array
     words: Array
@@ -33,7 +33,7 @@ class Ranked:
 
 def rank_columns(
     dataset: Dataset, features: list[int], rows: Array, row_bits: int, rank_shift: int, threads: int
-) -> Ranked:
+) -> RankedColumns:
     n_columns, n_rows = len(features), len(rows)
     cells = [dataset.columns[index] for index in features]
     most_bins = min(_MAX_BINS, max(_MAX_BINS_BY_CLASSES // len(dataset.classes or "1"), 8))
@@ -84,31 +84,31 @@ def rank_columns(
     counted = n_bins.nonzero()[0]
     slot[counted] = np.arange(len(counted))
     bins = np.empty((n_rows, len(counted)), np.uint8)
-    kernels.interleave(codes, recode, counted, bins)
+    ranking.interleave(codes, recode, counted, bins)
     columns["is_sorted"], columns["is_categorical"] = n_bins == 0, is_categorical
     columns["slot"], columns["missing"] = slot, missing
     columns["group_start"] = starts_of((missing + 2) * (is_categorical | (n_bins > 0)))[:-1]
     bin_start = starts_of(n_bins[counted]).astype(np.uint32)
     bin_row = bin_row[np.arange(_MAX_BINS) < n_bins[:, None]]
-    return Ranked(columns, words[: n_sorted + 1], bins, bin_start, bin_row)
+    return RankedColumns(columns, words[: n_sorted + 1], bins, bin_start, bin_row)
 
 
 def _bin(values: Array, most_bins: int) -> tuple[Array, Array, Array, Array]:
     n_bins, codes = np.empty(len(values), np.int64), np.empty(values.shape, np.uint8)
     recode = np.empty((len(values), _MAX_BINS), np.uint8)
     bin_row = np.zeros((len(values), _MAX_BINS), np.int64)
-    slots = np.empty((kernels.N_SLOTS, 2), np.int64)
-    kernels.bin_few_values(values, most_bins, slots, codes, recode, bin_row, n_bins)
+    slots = np.empty((ranking.N_SLOTS, 2), np.int64)
+    ranking.bin_few_values(values, most_bins, slots, codes, recode, bin_row, n_bins)
     return n_bins, codes, recode, bin_row
 
 
 def _sort(values: Array, rows: Array, row_bits: int, rank_shift: int, words: Array) -> Array:
     """Fills the columns' words, and gives the rank of a missing value in each."""
     missing = np.empty(len(values), np.int64)
-    kernels.pack_keys(values, row_bits, words)
+    ranking.pack_keys(values, row_bits, words)
     words.sort()
-    kernels.rank_words(values, rows, row_bits, rank_shift, words, missing)
+    ranking.rank_words(values, rows, row_bits, rank_shift, words, missing)
     if missing.min() < 0:
         words[:] = values.argsort()
-        kernels.rank_words(values, rows, row_bits, rank_shift, words, missing)
+        ranking.rank_words(values, rows, row_bits, rank_shift, words, missing)
     return missing

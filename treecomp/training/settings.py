@@ -1,50 +1,106 @@
-"""What the user asks of training, checked once."""
+"""Training's options. Python's keywords, the flags and the estimators' parameters follow these."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
-from treecomp.support.errors import TreecompError, no_such
-from treecomp.support.options import whole_number
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import Option
+from treecomp.training.algorithms import ALGORITHMS
 
-ALGORITHMS = ("auto", "id3", "c4.5")
 ClassWeights = Mapping[Any, float] | Literal["balanced"]
+Names = Iterable[str] | str
+
+
+def _checked_class_weights(weights: Any) -> Any:
+    if isinstance(weights, Mapping):
+        for label, weight in weights.items():
+            if not (isinstance(weight, Real) and 0 < float(weight) < math.inf):
+                raise TreecompError(f'class "{label}" needs a weight above 0, not {weight!r}')
+    elif not (isinstance(weights, str) and weights == "balanced"):
+        raise TreecompError(
+            f'class_weights must be "balanced" or map classes to weights, not {weights!r}'
+        )
+    return weights
+
+
+def _class_weights_from(texts: Sequence[str]) -> ClassWeights:
+    if list(texts) == ["balanced"]:
+        return "balanced"
+    try:
+        return {label: float(weight) for label, weight in (each.rsplit("=", 1) for each in texts)}
+    except ValueError:
+        raise TreecompError(
+            '--class-weights takes "balanced", or CLASS=WEIGHT once for each class'
+        ) from None
+
+
+def _count(text: str, least: int) -> Option:
+    return Option(text, "N", int, least=least)
+
+
+def _columns(text: str, **more: Any) -> Option:
+    return Option(text, "COL", repeats=True, **more)
+
+
+class ColumnOptions(TypedDict, total=False):
+    """What a table's columns are for. `read_dataset` takes these."""
+
+    task: Annotated[
+        str,
+        Option(
+            "Predict a class or a number.  [default: classify]", choices=("classify", "regress")
+        ),
+    ]
+    categorical: Annotated[
+        Names,
+        _columns(
+            'Read a column as categories; repeat for more, or give "all".',
+            from_text=lambda names: "all" if names == ("all",) else names,
+        ),
+    ]
+    numeric: Annotated[Names, _columns("Read a column as numbers; repeat for more.")]
+    ignore: Annotated[Names, _columns("Leave a column out; repeat for more.")]
+    weights: Annotated[Any, Option("The column that holds each row's weight.", "COL")]
 
 
 @dataclass(frozen=True)
 class Settings:
-    algorithm: str = "auto"
-    max_depth: int | None = None
-    min_leaf: int | None = None
-    max_leaves: int | None = None
-    confidence: float | None = None
-    class_weights: ClassWeights | None = None
-    threads: int | None = None
-    seed: int = 0
+    """How to learn from the rows."""
+
+    algorithm: Annotated[
+        str,
+        Option(
+            "; ".join(f"{name} {each.does}" for name, each in ALGORITHMS.items())
+            + ".  [default: auto]",
+            choices=tuple(ALGORITHMS),
+        ),
+    ] = "auto"
+    max_depth: Annotated[int | None, _count("At most N tests on a path.", 0)] = None
+    min_leaf: Annotated[int | None, _count("At least N rows in a branch.", 1)] = None
+    max_leaves: Annotated[int | None, _count("The best tree of at most N leaves.", 1)] = None
+    confidence: Annotated[
+        float | None,
+        Option("For c4.5: the lower, the more it prunes.  [default: 0.25]", "P", float),
+    ] = None
+    class_weights: Annotated[
+        ClassWeights | None,
+        Option(
+            "Weigh all classes alike, or weigh one class; repeat for more.",
+            "balanced|CLASS=W",
+            repeats=True,
+            from_text=_class_weights_from,
+            check=_checked_class_weights,
+        ),
+    ] = None
+    threads: Annotated[int | None, _count("Cores to use.  [default: all]", 1)] = None
+    seed: Annotated[int, _count("Draws the validation folds.  [default: 0]", 0)] = 0
 
     def __post_init__(self) -> None:
-        if self.algorithm not in ALGORITHMS:
-            raise no_such("algorithm", self.algorithm, ALGORITHMS)
-        for name, lowest in (("max_depth", 0), ("min_leaf", 1), ("max_leaves", 1), ("seed", 0)):
-            if (value := getattr(self, name)) is not None:
-                whole_number(name, value, lowest)
         if self.confidence is not None:
             if self.algorithm != "c4.5":
                 raise TreecompError('confidence sets the pruning of algorithm "c4.5" only')
-            if not (_is_positive(self.confidence) and 1e-9 <= self.confidence <= 0.5):
+            if not 1e-9 <= self.confidence <= 0.5:
                 raise TreecompError(f"confidence must be from 1e-9 to 0.5, not {self.confidence!r}")
-        weights = self.class_weights
-        if isinstance(weights, Mapping):
-            for label, weight in weights.items():
-                if not _is_positive(weight):
-                    raise TreecompError(f'class "{label}" needs a weight above 0, not {weight!r}')
-        elif not (weights is None or (isinstance(weights, str) and weights == "balanced")):
-            raise TreecompError(
-                f'class_weights must be "balanced" or map classes to weights, not {weights!r}'
-            )
-
-
-def _is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and 0 < float(value) < math.inf

@@ -5,12 +5,17 @@ from typing import Any
 
 import click
 
-from treecomp.cli.commands.train import table_options
+from treecomp.cli.commands.train import label_option
+from treecomp.cli.flags import flags_of
+from treecomp.tables.read_options import ReadOptions
+from treecomp.training.settings import ColumnOptions, Settings
 
 
 @click.command("gains")
 @click.argument("data")
-@table_options
+@label_option
+@flags_of(ColumnOptions, ReadOptions, without=("task",))
+@flags_of(Settings, without=tuple(Settings.__annotations__.keys() - {"threads"}))
 @click.option("--json", "as_json", is_flag=True, help="Print {column: bits} as JSON.")
 def gains_command(data: str, target: str | None, as_json: bool, **options: Any) -> None:
     """List each column's information gain, in bits.

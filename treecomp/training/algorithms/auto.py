@@ -11,12 +11,19 @@ from itertools import product
 import numpy as np
 
 from treecomp.support.threads import map_threads
-from treecomp.training import prune as pruning
+from treecomp.tables.dataset import Dataset
+from treecomp.training import prune
+from treecomp.training.algorithms import id3
+from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
+from treecomp.training.folds import deal
 from treecomp.training.grow import Advance, grow
-from treecomp.training.kernels.records import Array, Draft, Rules
-from treecomp.training.prepare import Prepared
+from treecomp.training.kernels.records import Array, Draft, Growth
+from treecomp.training.leaves import Skeleton, lone_tree, skeleton
+from treecomp.training.prepare import Prepared, prepare, threads_for
+from treecomp.training.settings import Settings
 
-MIN_ROWS = 50
+_MIN_ROWS = 50
+_TOO_FEW = f"Under {_MIN_ROWS} rows there is nothing to validate on, so this is the plain ID3 tree."
 _N_FOLDS = 5
 _ROWS_TO_REPEAT = 2_000  # below this one round of folds is too noisy, so there are three
 _ROWS_TO_HOLD_OUT = 20_000  # enough to choose by: a large table needs only some of its folds
@@ -33,67 +40,77 @@ _SMOOTHING /= _SMOOTHING.sum(axis=0)
 _SIZE_PREFERENCE = 0.2
 
 
+def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
+    if dataset.n_rows < _MIN_ROWS:
+        return Fitted(id3.learn(dataset, settings, progress).forest, (_TOO_FEW,))
+    bare, note = _grown(dataset, settings, progress)
+    return Fitted(lone_tree(dataset, bare, "auto"), (note,))
+
+
+def _grown(dataset: Dataset, settings: Settings, progress: Progress | None) -> tuple[Skeleton, str]:
+    threads = threads_for(dataset, settings.threads, n_fits=4)
+    prepared = prepare(dataset, threads, whole_weights_repeat=False)
+    trials, n_rows = _trials(dataset, settings), dataset.n_rows
+    rows_to_grow = n_rows + len(trials.ways) * sum(n_rows - len(fold) for fold in trials.folds)
+    advance = advancing(progress, rows_to_grow)
+    growth, price, note = _choose(prepared, trials, threads, advance)
+    draft = grow(prepared, growth, threads, advance)
+    return skeleton(prepared, _pruned(prepared, draft, price, settings.max_leaves)), note
+
+
 @dataclass(frozen=True, eq=False)
-class Plan:
-    ways: dict[str, Rules]  # by how the summary names them
+class _Trials:
+    ways: dict[str, Growth]  # by how the summary names them
     folds: list[Array]  # the rows that each holds out
     max_leaves: int | None
 
-    def rows_to_grow(self, n_rows: int) -> int:
-        return n_rows + len(self.ways) * sum(n_rows - len(fold) for fold in self.folds)
 
-
-def plan(prepared: Prepared, limits: Rules, max_leaves: int | None, seed: int) -> Plan:
-    dataset, random = prepared.dataset, np.random.default_rng(seed)
-    base = limits._replace(two_groups=True, cut_charge=1.0, group_charge=1.5)
+def _trials(dataset: Dataset, settings: Settings) -> _Trials:
+    base = limits_of(settings)._replace(two_groups=True, cut_charge=1.0, group_charge=1.5)
     if dataset.classes:
         ways = {"gain ratio": base._replace(by_ratio=True), "information gain": base}
     else:  # a mean of very few rows is mostly noise, unless the target has none
-        fewest = max(limits.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
+        fewest = max(base.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
         sizes = dict.fromkeys(float(max(fewest, size)) for size in (1, 8, 24))
         ways = {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
 
-    folds = []
+    folds, random = [], np.random.default_rng(settings.seed)
+    n_needed = min(_N_FOLDS, math.ceil(_ROWS_TO_HOLD_OUT * _N_FOLDS / dataset.n_rows))
     for _ in range(3 if dataset.n_rows < _ROWS_TO_REPEAT else 1):
-        order = random.permutation(dataset.n_rows)
-        if dataset.classes:  # each fold gets its share of every class
-            narrow = dataset.labels.astype(np.min_scalar_type(len(dataset.classes)))
-            order = order[np.argsort(narrow[order], kind="stable")]
-        n_needed = min(_N_FOLDS, math.ceil(_ROWS_TO_HOLD_OUT * _N_FOLDS / dataset.n_rows))
-        folds += [np.sort(order[fold::_N_FOLDS]) for fold in range(n_needed)]
-    return Plan(ways, folds, max_leaves)
+        folds += deal(dataset, _N_FOLDS, random, n_needed)
+    return _Trials(ways, folds, settings.max_leaves)
 
 
-def choose(
-    prepared: Prepared, plan: Plan, threads: int, advance: Advance
-) -> tuple[Rules, int, str]:
+def _choose(
+    prepared: Prepared, trials: _Trials, threads: int, advance: Advance
+) -> tuple[Growth, int, str]:
     """The best way to grow, the place of the best price, and a sentence that says so."""
     table, n_rows = prepared.table, prepared.dataset.n_rows
     side_by_side = threads if n_rows * len(table.columns) <= _CELLS_SIDE_BY_SIDE else 1
 
-    def validate(job: tuple[Rules, Array]) -> Array:
-        rules, fold = job
+    def validate(job: tuple[Growth, Array]) -> Array:
+        growth, fold = job
         is_kept = np.ones(n_rows, np.bool_)
         is_kept[fold] = False
-        draft = grow(prepared.keeping(is_kept), rules, threads // side_by_side, advance)
-        held = pruning.held_out_losses(prepared, draft, fold)
+        draft = grow(prepared.keeping(is_kept), growth, threads // side_by_side, advance)
+        held = prune.held_out_losses(prepared, draft, fold)
         size = _leaf_sizes(prepared, draft)
-        path = pruning.price_path(draft, size, held, _prices(prepared))
-        if plan.max_leaves and (is_over := path[1] > plan.max_leaves).any():
-            smaller = pruning.within_budget(draft, plan.max_leaves)
-            path[:, is_over] = pruning.price_path(smaller, size, held, _prices(prepared)[is_over])
+        path = prune.price_path(draft, size, held, _prices(prepared))
+        if trials.max_leaves and (is_over := path[1] > trials.max_leaves).any():
+            smaller = prune.within_budget(draft, trials.max_leaves)
+            path[:, is_over] = prune.price_path(smaller, size, held, _prices(prepared)[is_over])
         return path
 
-    paths = map_threads(validate, list(product(plan.ways.values(), plan.folds)), side_by_side)
-    losses, leaves = np.reshape(paths, (len(plan.ways), -1, 2, _N_PRICES)).sum(1).swapaxes(0, 1)
-    held_out = np.concatenate(plan.folds)
+    paths = map_threads(validate, list(product(trials.ways.values(), trials.folds)), side_by_side)
+    losses, leaves = np.reshape(paths, (len(trials.ways), -1, 2, _N_PRICES)).sum(1).swapaxes(0, 1)
+    held_out = np.concatenate(trials.folds)
     errors = losses / table.weight[held_out].sum()
     smooth = errors @ _SMOOTHING
     noise = _standard_error(smooth.min(), min(len(held_out), n_rows), table.n_classes > 0)
     scores = smooth + _SIZE_PREFERENCE * noise * np.log(leaves)
     way, price = map(int, np.unravel_index(scores.argmin(), scores.shape))
 
-    name, rules = list(plan.ways.items())[way]
+    name, growth = list(trials.ways.items())[way]
     method = f"{_N_FOLDS}-fold cross-validation"
     if len(held_out) < n_rows:
         method = f"validation on {len(held_out):,} held-out rows"
@@ -101,14 +118,14 @@ def choose(
     if not table.n_classes:
         figure = f"RMSE {math.ldexp(math.sqrt(errors[way, price]), -prepared.target_shift):.5g}"
     weighted = ", weighted" if table.is_weighted else ""
-    return rules, price, f"Chose {name}, and the size, by {method}: validation {figure}{weighted}."
+    return growth, price, f"Chose {name}, and the size, by {method}: validation {figure}{weighted}."
 
 
-def pruned(prepared: Prepared, draft: Draft, price: int, max_leaves: int | None) -> Draft:
+def _pruned(prepared: Prepared, draft: Draft, price: int, max_leaves: int | None) -> Draft:
     size, amount = _leaf_sizes(prepared, draft), _prices(prepared)[price : price + 1]
-    if max_leaves and pruning.price_path(draft, size, size, amount)[1, 0] > max_leaves:
-        draft = pruning.within_budget(draft, max_leaves)
-    return pruning.at_price(draft, size, amount[0])
+    if max_leaves and prune.price_path(draft, size, size, amount)[1, 0] > max_leaves:
+        draft = prune.within_budget(draft, max_leaves)
+    return prune.at_price(draft, size, amount[0])
 
 
 def _prices(prepared: Prepared) -> Array:

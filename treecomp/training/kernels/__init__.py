@@ -1,1 +1,1 @@
-"""The numba kernels of training. `layout` describes the arrays that they share."""
+"""The numba kernels of training. `records` describes the arrays that they share."""

@@ -16,9 +16,9 @@ from treecomp.training.kernels.records import (
     ANY_DEPTH,
     TIE,
     Array,
-    Rules,
-    Summary,
-    Table,
+    Growth,
+    NodeSums,
+    RankedTable,
     Work,
     at,
     whole,
@@ -29,10 +29,10 @@ _BITS_OF_DOUBT = 8  # lets a grouping of few categories through with no gain, as
 
 
 @inlined
-def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: Any) -> int:
+def choose_column(table: RankedTable, growth: Growth, work: Work, node: NodeSums, task: Any) -> int:
     """Fills `work.splits`, and gives the column to split on, or -1."""
-    least = least_beside_cut = max(1, math.ceil(rules.min_leaf * table.unit))
-    if rules.is_c45:
+    least = least_beside_cut = max(1, math.ceil(growth.min_leaf * table.unit))
+    if growth.is_c45:
         tenth = min(0.1 * node.weight / max(table.n_classes, 1), 25 * table.unit)
         least_beside_cut = max(least, math.ceil(tenth - TIE))
 
@@ -43,29 +43,29 @@ def choose_column(table: Table, rules: Rules, work: Work, node: Summary, task: A
         if split.constant_from < task.depth:
             continue
         split.constant_from = ANY_DEPTH
-        if floor >= node.impurity and not rules.by_ratio:
+        if floor >= node.impurity and not growth.by_ratio:
             continue  # no column can beat a perfect split
         # A ratio needs every column's gain. Otherwise only a better one is of interest.
-        bar = -math.inf if rules.by_ratio else floor
+        bar = -math.inf if growth.by_ratio else floor
         varies, before = _search_column(
-            table, rules, work, node, task, column,
+            table, growth, work, node, task, column,
             least if column.is_categorical else least_beside_cut, bar, split,
         )  # fmt: skip
         if not varies:
             split.constant_from = task.depth
-        if rules.by_ratio and before > 0:
+        if growth.by_ratio and before > 0:
             sizes = xlogx(before, table.xlogx) + xlogx(node.weight - before, table.xlogx)
             split.spread = xlogx(node.weight, table.xlogx) - sizes
         if split.gain > floor:
             chosen, floor = index, split.gain + node.tie
-    if rules.by_ratio and floor > 2 * node.tie:
-        return _best_ratio(table, rules, work, node, whole(chosen))
-    return -1 if rules.is_c45 else chosen
+    if growth.by_ratio and floor > 2 * node.tie:
+        return _best_ratio(table, growth, work, node, whole(chosen))
+    return -1 if growth.is_c45 else chosen
 
 
 @inlined
 def _search_column(
-    table: Table, rules: Rules, work: Work, node: Summary, task: Any, column: Any,
+    table: RankedTable, growth: Growth, work: Work, node: NodeSums, task: Any, column: Any,
     least: int, floor: float, split: Any,
 ) -> tuple[bool, int]:  # fmt: skip
     """Says whether the column varies here, and gives the weight before its cut, if it has one."""
@@ -78,14 +78,14 @@ def _search_column(
             return False, 0
         if not column.is_categorical:
             charge = 0.0
-            if rules.is_c45:  # a cut that does not earn its charge is of no interest
+            if growth.is_c45:  # a cut that does not earn its charge is of no interest
                 floor = charge = node.bit * math.log2(count_cuts(table, words, least))
             before = best_sorted_cut(table, work, node, words, column.missing, least, floor, split)
-            if before > 0 and rules.cut_charge > 0:
+            if before > 0 and growth.cut_charge > 0:
                 gap = (words[split.position] >> table.rank_shift) - (
                     words[split.position - 1] >> table.rank_shift
                 )
-                charge = rules.cut_charge * node.bit * math.log2(span / gap)
+                charge = growth.cut_charge * node.bit * math.log2(span / gap)
             split.gain -= charge
             return True, before
         counts, first_bin = work.wide, 0
@@ -100,8 +100,8 @@ def _search_column(
             return False, 0
 
     split.n_groups, groups = n_groups, groups[:n_groups]
-    if column.is_categorical and not rules.two_groups:
-        needed = 2 if rules.is_c45 else n_groups
+    if column.is_categorical and not growth.two_groups:
+        needed = 2 if growth.is_c45 else n_groups
         branch_per_group(table, work, node, counts, groups, least, needed, split)
         return True, 0
     if column.is_categorical and n_groups > 2:
@@ -114,23 +114,23 @@ def _search_column(
     if before > 0:
         bits = 0.0
         if column.is_categorical:
-            bits = rules.group_charge * (n_groups - 2)
+            bits = growth.group_charge * (n_groups - 2)
             # Grouping many categories fits any labels. Chance alone earns about a third of the
             # charge, and pruning could not tell that from a real gain.
             if gain < (bits / 2 - _BITS_OF_DOUBT) * node.bit:
                 return True, 0
-        elif rules.is_c45:
+        elif growth.is_c45:
             bits = math.log2(n_cuts)
-        elif rules.cut_charge > 0:
+        elif growth.cut_charge > 0:
             gap = whole(groups[split.position % n_groups]) - groups[split.position - 1]
-            bits = rules.cut_charge * math.log2(span / gap)
+            bits = growth.cut_charge * math.log2(span / gap)
         split.gain = gain - bits * node.bit
     return True, before
 
 
 @inlined
 def _best_grouped_cut(
-    table: Table, work: Work, node: Summary, counts: Array, groups: Array,
+    table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array,
     has_missing: bool, least: int, floor: float, split: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Tries missing numbers on each side. Gives the gain, number of cuts and weight before."""
@@ -151,13 +151,13 @@ def _best_grouped_cut(
 
 
 @inlined
-def _best_ratio(table: Table, rules: Rules, work: Work, node: Summary, chosen: int) -> int:
+def _best_ratio(table: RankedTable, growth: Growth, work: Work, node: NodeSums, chosen: int) -> int:
     total, n_counted = 0.0, 0
     for index in range(len(table.columns)):
         column, gain = table.columns[index], work.splits[index].gain
         # C4.5 keeps a column with very many categories from raising the average.
-        if column.is_categorical and not rules.two_groups:
-            counts = gain > -math.inf and column.missing < rules.too_many_to_average
+        if column.is_categorical and not growth.two_groups:
+            counts = gain > -math.inf and column.missing < growth.too_many_to_average
         else:
             counts = gain > node.tie
         if counts:

@@ -5,11 +5,13 @@ from typing import Any
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.records import TIE, Array, Summary, Table, Work, at, whole
+from treecomp.training.kernels.records import TIE, Array, NodeSums, RankedTable, Work, at, whole
 
 
 @inlined
-def summarize(table: Table, work: Work, words: Array, parent_label: int, record: Any) -> Summary:
+def summarize(
+    table: RankedTable, work: Work, words: Array, parent_label: int, record: Any
+) -> NodeSums:
     """Sums up a node's rows, and puts its weight, answer and loss in `record`."""
     row_mask = (1 << table.row_bits) - 1
     weight = 0
@@ -29,7 +31,7 @@ def summarize(table: Table, work: Work, words: Array, parent_label: int, record:
         record.weight, record.answer, record.loss = weight, origin + moment / weight, error
         work.present[0] = 0
         bit = 2 * math.log(2) * table.unit * error / weight  # under a normal distribution
-        return Summary(1, weight, amount / weight, error, TIE * error, bit)
+        return NodeSums(1, weight, amount / weight, error, TIE * error, bit)
 
     total, present, n_present = work.total, work.present, 0
     for word in words:
@@ -49,18 +51,18 @@ def summarize(table: Table, work: Work, words: Array, parent_label: int, record:
     record.weight, record.loss = weight, weight - total[winner]
     record.answer = parent_label if total[parent_label] == total[winner] else winner
     impurity = xlogx(whole(weight), table.xlogx) - terms
-    return Summary(n_present, weight, 0.0, impurity, TIE * weight, table.unit)
+    return NodeSums(n_present, weight, 0.0, impurity, TIE * weight, table.unit)
 
 
 @inlined
-def forget_classes(work: Work, node: Summary) -> None:
+def forget_classes(work: Work, node: NodeSums) -> None:
     """Leaves `total` all zero, as `summarize` needs, at no cost for the absent classes."""
     for place in range(node.n_present):
         work.total[work.present[place]] = 0
 
 
 @inlined
-def count_bins(table: Table, work: Work, node: Summary, task: Any) -> None:
+def count_bins(table: RankedTable, work: Work, node: NodeSums, task: Any) -> None:
     """Fills the task's histogram. A largest child takes its siblings from its parent's counts."""
     histogram, rows = work.histograms[task.slot], table.words[0]
     sums, n_bins = histogram[-1], histogram.shape[1]
@@ -102,7 +104,9 @@ def count_bins(table: Table, work: Work, node: Summary, task: Any) -> None:
 
 
 @inlined
-def count_sorted(table: Table, work: Work, node: Summary, words: Array, groups: Array) -> int:
+def count_sorted(
+    table: RankedTable, work: Work, node: NodeSums, words: Array, groups: Array
+) -> int:
     """Counts a column with too many categories for bins into `work.wide`, and lists its codes."""
     row_mask = (1 << table.row_bits) - 1
     label_mask = (1 << (table.rank_shift - table.row_bits)) - 1

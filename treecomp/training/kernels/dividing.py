@@ -3,11 +3,11 @@
 from typing import Any
 
 from treecomp.support.jit import inlined
-from treecomp.training.kernels.records import Array, Rules, Table, Work, at, whole
+from treecomp.training.kernels.records import Array, Growth, RankedTable, Work, at, whole
 
 
 @inlined
-def divide(table: Table, rules: Rules, work: Work, task: Any, record: Any) -> None:
+def divide(table: RankedTable, growth: Growth, work: Work, task: Any, record: Any) -> None:
     column, split = table.columns[record.column], work.splits[record.column]
     n_branches = 2 if split.position else split.n_groups
     record.n_children = n_branches
@@ -19,7 +19,7 @@ def divide(table: Table, rules: Rules, work: Work, task: Any, record: Any) -> No
     bounds, row_mask = work.bounds, (1 << table.row_bits) - 1
     for slot in range(len(table.words)):
         words = table.words[slot][task.start : task.stop]
-        if slot == 1 and n_branches == 2 and _ends_here(table, rules, task, bounds[1]):
+        if slot == 1 and n_branches == 2 and _ends_here(table, growth, task, bounds[1]):
             break
         if slot > 0 and (words[0] ^ words[len(words) - 1]) >> table.rank_shift == 0:
             continue  # a constant column is never read again below here
@@ -48,10 +48,10 @@ def divide(table: Table, rules: Rules, work: Work, task: Any, record: Any) -> No
 
 
 @inlined
-def _ends_here(table: Table, rules: Rules, task: Any, n_first: int) -> bool:
+def _ends_here(table: RankedTable, growth: Growth, task: Any, n_first: int) -> bool:
     """Whether both children are sure to be leaves, whose columns need no sorting out."""
-    if task.depth + 1 >= rules.max_depth or table.n_classes == 0:
-        return task.depth + 1 >= rules.max_depth or task.stop - task.start == 2  # type: ignore[no-any-return]
+    if task.depth + 1 >= growth.max_depth or table.n_classes == 0:
+        return task.depth + 1 >= growth.max_depth or task.stop - task.start == 2  # type: ignore[no-any-return]
     for position in range(task.start + 1, task.stop):
         differs = (
             table.words[0, at(position - 1)] ^ table.words[0, at(position)]
@@ -63,7 +63,7 @@ def _ends_here(table: Table, rules: Rules, task: Any, n_first: int) -> bool:
 
 @inlined
 def _mark_sorted_cut(
-    table: Table, work: Work, task: Any, column: Any, split: Any, record: Any
+    table: RankedTable, work: Work, task: Any, column: Any, split: Any, record: Any
 ) -> None:
     words, row_mask = table.words[column.slot][task.start : task.stop], (1 << table.row_bits) - 1
     record.low_row = words[split.position - 1] & row_mask
@@ -76,7 +76,9 @@ def _mark_sorted_cut(
 
 
 @inlined
-def _mark_groups(table: Table, work: Work, task: Any, column: Any, split: Any, record: Any) -> None:
+def _mark_groups(
+    table: RankedTable, work: Work, task: Any, column: Any, split: Any, record: Any
+) -> None:
     groups, progress = work.groups[column.group_start :], work.progress[0]
     first_bin = 0 if column.is_sorted else table.bin_start[column.slot]
     for position in range(split.n_groups):
@@ -146,7 +148,7 @@ def scatter(
 
 
 @inlined
-def _queue_children(table: Table, work: Work, task: Any, record: Any, largest: int) -> None:
+def _queue_children(table: RankedTable, work: Work, task: Any, record: Any, largest: int) -> None:
     """The largest child waits longest, and keeps the parent's histogram.
 
     Each other child has at most half the rows, so the slots in use stay few. The children

@@ -9,7 +9,7 @@ from typing import Any
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.records import N_LANES, Array, Summary, Table, Work, at, whole
+from treecomp.training.kernels.records import N_LANES, Array, NodeSums, RankedTable, Work, at, whole
 
 # In rows for each class: a block must save more than it costs to weigh up.
 _LEAST_BLOCK, _LEAST_WEIGHTED_BLOCK = 6, 2
@@ -18,7 +18,7 @@ _LEAST_BLOCKS = 4
 
 @inlined
 def best_entropy_cut(
-    table: Table, work: Work, node: Summary, ahead: Array, words: Array,
+    table: RankedTable, work: Work, node: NodeSums, ahead: Array, words: Array,
     least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """The gain, position (0 for none) and weight before the best cut that gains over `floor`.
@@ -58,7 +58,13 @@ def best_entropy_cut(
 
 @inlined
 def _survey(
-    table: Table, work: Work, node: Summary, words: Array, size: int, least: int, is_weighted: Any
+    table: RankedTable,
+    work: Work,
+    node: NodeSums,
+    words: Array,
+    size: int,
+    least: int,
+    is_weighted: Any,
 ) -> tuple[int, float]:
     """Bounds the gain in each block. Gives the number of blocks, and the best gain between them.
 
@@ -120,7 +126,9 @@ def _sag(start: int, width: int) -> float:
 
 
 @inlined
-def _start_terms(table: Table, work: Work, node: Summary, left: Array) -> tuple[int, float, float]:
+def _start_terms(
+    table: RankedTable, work: Work, node: NodeSums, left: Array
+) -> tuple[int, float, float]:
     """Sets each class's term at a cut. Gives the weight before, the sizes' term, and the rest."""
     before, terms = 0, node.impurity
     for place in range(node.n_present):
@@ -135,8 +143,8 @@ def _start_terms(table: Table, work: Work, node: Summary, left: Array) -> tuple[
 
 @inlined
 def _sweep(
-    table: Table, work: Work, node: Summary, words: Array, left: Array, start: int, stop: int,
-    least: int, floor: float, is_weighted: Any,
+    table: RankedTable, work: Work, node: NodeSums, words: Array, left: Array, start: int,
+    stop: int, least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Moves rows across the cut one by one. A step costs the same for any number of classes."""
     total, term, logs = work.total, work.term, table.xlogx
@@ -168,7 +176,9 @@ def _sweep(
 
 
 @inlined
-def is_cut(table: Table, words: Array, last: int, before: int, after: int, least: int) -> bool:
+def is_cut(
+    table: RankedTable, words: Array, last: int, before: int, after: int, least: int
+) -> bool:
     """Whether the rows up to position `last` may be parted from the rest."""
     differs = (words[at(last)] ^ words[at(last + 1)]) >> table.rank_shift != 0
     return differs & (before >= least) & (after >= least)  # type: ignore[no-any-return]

@@ -8,13 +8,13 @@ from typing import Any
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.records import Array, Summary, Table, Work, at
+from treecomp.training.kernels.records import Array, NodeSums, RankedTable, Work, at
 from treecomp.training.kernels.sorted_cuts import variance_gain
 
 
 @inlined
 def branch_per_group(
-    table: Table, work: Work, node: Summary, counts: Array, groups: Array,
+    table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array,
     least: int, n_large_needed: int, split: Any,
 ) -> None:  # fmt: skip
     sums = counts[-1]
@@ -36,7 +36,13 @@ def branch_per_group(
 
 @inlined
 def sweep_groups(
-    table: Table, work: Work, node: Summary, counts: Array, groups: Array, least: int, floor: float
+    table: RankedTable,
+    work: Work,
+    node: NodeSums,
+    counts: Array,
+    groups: Array,
+    least: int,
+    floor: float,
 ) -> tuple[float, int, int, int]:
     """The best cut's gain, position (0 for none) and weight before it, and the number of cuts."""
     sums, left, logs = counts[-1], work.left, table.xlogx
@@ -83,7 +89,7 @@ def rotate(groups: Array) -> None:
 
 @inlined
 def order_by_likeness(
-    table: Table, work: Work, node: Summary, counts: Array, groups: Array
+    table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array
 ) -> None:
     """Lines categories up so that a cut in the line makes two good groups.
 

@@ -4,11 +4,11 @@ from treecomp.support.jit import large_kernel
 from treecomp.training.kernels.choosing import choose_column
 from treecomp.training.kernels.counting import count_bins, forget_classes, summarize
 from treecomp.training.kernels.dividing import divide
-from treecomp.training.kernels.records import Rules, Table, Work
+from treecomp.training.kernels.records import Growth, RankedTable, Work
 
 
 @large_kernel
-def grow_nodes(table: Table, rules: Rules, work: Work, budget: int) -> None:
+def grow_nodes(table: RankedTable, growth: Growth, work: Work, budget: int) -> None:
     """Grows the tasks on the stack, depth first.
 
     It stops once it has visited `budget` cells or its output is full, so that the caller can
@@ -32,12 +32,12 @@ def grow_nodes(table: Table, rules: Rules, work: Work, budget: int) -> None:
         words = table.words[0][task.start : task.stop]
         node = summarize(table, work, words, task.parent_label, record)
         is_mixed = node.n_present > 1 if table.n_classes else node.impurity > 0
-        is_large = node.weight >= 2 * rules.min_leaf * table.unit
-        if is_mixed and is_large and task.depth < rules.max_depth:
+        is_large = node.weight >= 2 * growth.min_leaf * table.unit
+        if is_mixed and is_large and task.depth < growth.max_depth:
             count_bins(table, work, node, task)
-            record.column = choose_column(table, rules, work, node, task)
+            record.column = choose_column(table, growth, work, node, task)
         forget_classes(work, node)
         if record.column >= 0:
-            divide(table, rules, work, task, record)
+            divide(table, growth, work, task, record)
         else:
             progress.rows_done += n_rows

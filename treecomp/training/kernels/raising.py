@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from treecomp.support.jit import large_kernel, subroutine
 from treecomp.training.kernels.records import Array, Draft, at
-from treecomp.training.kernels.routing import Router, route
+from treecomp.training.kernels.routing import DraftRouter, route
 
 _SLACK = 0.1  # in rows: C4.5 takes the simpler tree unless it is worse by more than this
 
 
-class Estimator(NamedTuple):
+class ErrorBound(NamedTuple):
     confidence: float
     z: float  # the normal deviate that has `confidence` above it
     unit: float
@@ -31,7 +31,7 @@ class Pruning(NamedTuple):
 
 @large_kernel
 def prune_by_errors(
-    draft: Draft, router: Router, estimator: Estimator, work: Pruning, height: int, budget: int
+    draft: Draft, router: DraftRouter, bound: ErrorBound, work: Pruning, height: int, budget: int
 ) -> int:
     """Works off the stack until `budget` rows have been visited, and gives its height then."""
     while height > 0 and budget > 0:
@@ -45,9 +45,9 @@ def prune_by_errors(
             if work.errors[node] > 0 and not work.has_new_rows[node]:
                 continue  # another thread has pruned this subtree
             if work.has_new_rows[node]:
-                estimate = _estimate(draft, estimator, router.row_bits, node, rows[:0])
+                estimate = _estimate(draft, bound, router.row_bits, node, rows[:0])
             else:
-                estimate = _upper_errors(draft.weight[node], draft.loss[node], estimator)
+                estimate = _upper_errors(draft.weight[node], draft.loss[node], bound)
             work.errors[node] = work.leaf_errors[node] = estimate
             if draft.column[node] >= 0:
                 work.stack[height] = ~node
@@ -68,7 +68,7 @@ def prune_by_errors(
                 largest = child
         as_leaf = as_raised = work.leaf_errors[node]
         if draft.column[largest] >= 0:
-            as_raised = _errors_if_raised(draft, router, estimator, work, node, largest)
+            as_raised = _errors_if_raised(draft, router, bound, work, node, largest)
         if as_leaf <= min(as_tree, as_raised) + _SLACK:
             draft.column[node] = -1
         elif as_raised <= as_tree + _SLACK:
@@ -85,7 +85,7 @@ def prune_by_errors(
 
 @subroutine
 def _errors_if_raised(
-    draft: Draft, router: Router, estimator: Estimator, work: Pruning, node: int, largest: int
+    draft: Draft, router: DraftRouter, bound: ErrorBound, work: Pruning, node: int, largest: int
 ) -> float:
     """Sends only the other branches' rows down the largest, and revisits the leaves they reach."""
     start, stop = work.trial_start, work.trial_stop
@@ -104,9 +104,7 @@ def _errors_if_raised(
         below = work.trial_stack[height]
         if draft.column[below] < 0:
             gained = work.trial_rows[start[below] : stop[below]]
-            errors += (
-                _estimate(draft, estimator, router.row_bits, below, gained) - work.errors[below]
-            )
+            errors += _estimate(draft, bound, router.row_bits, below, gained) - work.errors[below]
             continue
         route(draft, router, below, work.trial_rows, start, stop)
         for child in range(
@@ -118,13 +116,13 @@ def _errors_if_raised(
 
 
 @subroutine
-def _estimate(draft: Draft, estimator: Estimator, row_bits: int, node: int, gained: Array) -> float:
+def _estimate(draft: Draft, bound: ErrorBound, row_bits: int, node: int, gained: Array) -> float:
     """A node's errors as a leaf. Unless this is a trial with gained rows, it records its vote."""
-    own, total = draft.rows[draft.start[node] : draft.stop[node]], estimator.total
+    own, total = draft.rows[draft.start[node] : draft.stop[node]], bound.total
     weight = most = winner = 0
     for part in range(2):
         for word in gained if part else own:
-            total[at(word >> row_bits)] += estimator.weight[at(word & (1 << row_bits) - 1)]
+            total[at(word >> row_bits)] += bound.weight[at(word & (1 << row_bits) - 1)]
     inherited = total[int(draft.answer[node])]
     if len(total) <= len(own):
         for label in range(len(total)):
@@ -144,14 +142,14 @@ def _estimate(draft: Draft, estimator: Estimator, row_bits: int, node: int, gain
         draft.weight[node], draft.loss[node] = weight, weight - most
         if inherited < most:
             draft.answer[node] = winner
-    return _upper_errors(float(weight), float(weight - most), estimator)
+    return _upper_errors(float(weight), float(weight - most), bound)
 
 
 @subroutine
-def _upper_errors(weight: float, loss: float, estimator: Estimator) -> float:
+def _upper_errors(weight: float, loss: float, bound: ErrorBound) -> float:
     """The upper confidence limit on a leaf's errors: exact for none, else approximate."""
-    rows, errors = weight / estimator.unit, loss / estimator.unit
-    z, at_least_one = estimator.z, max(errors, 1.0)
+    rows, errors = weight / bound.unit, loss / bound.unit
+    z, at_least_one = bound.z, max(errors, 1.0)
     upper = max(rows, at_least_one)
     if at_least_one + 0.5 < rows:
         share = (at_least_one + 0.5) / rows
@@ -159,5 +157,5 @@ def _upper_errors(weight: float, loss: float, estimator: Estimator) -> float:
         upper = rows * (share + z * z / (2 * rows) + spread) / (1 + z * z / rows)
     if errors >= 1:
         return upper
-    for_none = rows * (1 - math.pow(estimator.confidence, 1 / rows))
+    for_none = rows * (1 - math.pow(bound.confidence, 1 / rows))
     return for_none + errors * (upper - for_none)

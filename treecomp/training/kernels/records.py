@@ -3,7 +3,7 @@
 Weights and regression targets are held as whole numbers on a fine grid. Sums of them are then
 exact, so they do not depend on the order of rows, and counts can be found by subtraction.
 
-A node is a range of positions in `Table.words`, and is known by its depth and first position.
+A node is a range of positions in `RankedTable.words`, and is known by its depth and first position.
 Threads thus need no shared numbering: sorting the nodes by that key gives breadth-first order.
 """
 
@@ -36,7 +36,7 @@ COLUMN = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class RankedTable(NamedTuple):
     """The training rows. Columns with few values are counted; the others are kept sorted."""
 
     columns: Array  # COLUMN records
@@ -57,7 +57,7 @@ class Table(NamedTuple):
     xlogx: Array  # n·log2(n) for small n
 
 
-class Rules(NamedTuple):
+class Growth(NamedTuple):
     """How to grow. The defaults are ID3's."""
 
     max_depth: int = ANY_DEPTH
@@ -138,7 +138,7 @@ class Work(NamedTuple):
     spare: Array  # words on their way to a later branch
 
 
-class Summary(NamedTuple):
+class NodeSums(NamedTuple):
     """What is known of the current node."""
 
     n_present: int

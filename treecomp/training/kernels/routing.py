@@ -7,7 +7,7 @@ from treecomp.training.kernels.dividing import find_bounds, scatter, split_in_tw
 from treecomp.training.kernels.records import Array, Draft, at, whole
 
 
-class Router(NamedTuple):
+class DraftRouter(NamedTuple):
     cells: Array  # [column, row]
     is_categorical: Array  # by column
     row_bits: int
@@ -19,7 +19,9 @@ class Router(NamedTuple):
 
 
 @inlined
-def route(draft: Draft, router: Router, node: int, words: Array, start: Array, stop: Array) -> None:
+def route(
+    draft: Draft, router: DraftRouter, node: int, words: Array, start: Array, stop: Array
+) -> None:
     """Partitions the node's range of `words`, and sets its children's ranges."""
     own, row_mask = words[start[node] : stop[node]], (1 << router.row_bits) - 1
     cells, branch, bounds = router.cells[draft.column[node]], router.branch, router.bounds
@@ -57,7 +59,7 @@ def route(draft: Draft, router: Router, node: int, words: Array, start: Array, s
 
 @large_kernel
 def held_out_losses(
-    draft: Draft, router: Router, rows: Array, truth: Array, weight: Array, is_squared: bool,
+    draft: Draft, router: DraftRouter, rows: Array, truth: Array, weight: Array, is_squared: bool,
     start: Array, stop: Array, losses: Array,
 ) -> None:  # fmt: skip
     """What each node would lose on these rows as a leaf. `start` and `stop` begin as zeros."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy_cuts import best_entropy_cut, is_cut
-from treecomp.training.kernels.records import Array, Summary, Table, Work, at
+from treecomp.training.kernels.records import Array, NodeSums, RankedTable, Work, at
 
 
 @inlined
 def best_sorted_cut(
-    table: Table, work: Work, node: Summary, words: Array, missing: int,
+    table: RankedTable, work: Work, node: NodeSums, words: Array, missing: int,
     least: int, floor: float, split: Any,
 ) -> int:  # fmt: skip
     """Fills `split` if a cut gains more than `floor`, and gives the weight before it."""
@@ -41,7 +41,7 @@ def best_sorted_cut(
 
 
 @inlined
-def count_cuts(table: Table, words: Array, least: int) -> int:
+def count_cuts(table: RankedTable, words: Array, least: int) -> int:
     """The cuts that leave at least `least` on each side, or 1 if there are none."""
     row_mask = (1 << table.row_bits) - 1
     first, last, before, after, n_cuts = 0, len(words), 0, 0, 0
@@ -58,7 +58,7 @@ def count_cuts(table: Table, words: Array, least: int) -> int:
 
 @inlined
 def _sweep_variance(
-    table: Table, node: Summary, ahead: Array, words: Array, least: int, floor: float
+    table: RankedTable, node: NodeSums, ahead: Array, words: Array, least: int, floor: float
 ) -> tuple[float, int, int]:
     row_mask = (1 << table.row_bits) - 1
     before = amount = 0
@@ -86,7 +86,7 @@ def _sweep_variance(
 
 
 @inlined
-def variance_gain(node: Summary, before: int, amount: int) -> float:
+def variance_gain(node: NodeSums, before: int, amount: int) -> float:
     """The squared error that a cut removes, from the weight and amount on one side of it."""
     excess = amount - before * node.mean
     return excess * excess * node.weight / (float(before) * (node.weight - before))

@@ -14,17 +14,25 @@ Rows = NDArray[np.intp]
 
 
 def draw_folds(dataset: Dataset, folds: int | None, seed: int) -> list[Rows]:
-    """The rows that each fold holds out. Each class is spread evenly over the folds."""
+    """The rows that each fold holds out."""
     n_rows = dataset.n_rows
     n_folds = (
         min(DEFAULT_FOLDS, max(n_rows, 2)) if folds is None else whole_number("folds", folds, 2)
     )
     if n_folds > n_rows:
         raise TreecompError(f"{n_folds} folds need at least as many rows, but there are {n_rows}")
-    order = np.random.default_rng(whole_number("seed", seed, 0)).permutation(n_rows)
+    return deal(dataset, n_folds, np.random.default_rng(whole_number("seed", seed, 0)))
+
+
+def deal(
+    dataset: Dataset, n_folds: int, random: np.random.Generator, n_wanted: int | None = None
+) -> list[Rows]:
+    """The first `n_wanted` folds, or all. Each class is spread evenly over the folds."""
+    order = random.permutation(dataset.n_rows)
     if dataset.classes:
-        order = order[np.argsort(dataset.labels[order], kind="stable")]
-    return [np.sort(order[fold::n_folds]) for fold in range(n_folds)]
+        narrow = dataset.labels.astype(np.min_scalar_type(len(dataset.classes)))  # sorts by radix
+        order = order[np.argsort(narrow[order], kind="stable")]
+    return [np.sort(order[fold::n_folds]) for fold in range(n_wanted or n_folds)]
 
 
 def training_sets(dataset: Dataset, folds: list[Rows]) -> Iterator[Dataset]:

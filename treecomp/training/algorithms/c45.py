@@ -1,0 +1,78 @@
+"""C4.5 (J. R. Quinlan, 1993): gain ratio, and pruning by estimated errors with subtree raising."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from treecomp.support.errors import TreecompError
+from treecomp.support.threads import map_threads
+from treecomp.tables.dataset import Dataset
+from treecomp.training import prune
+from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
+from treecomp.training.grow import grow
+from treecomp.training.kernels import raising
+from treecomp.training.kernels.records import Array, Draft, Growth, RankedTable
+from treecomp.training.leaves import Skeleton, lone_tree, skeleton
+from treecomp.training.prepare import Prepared, prepare, threads_for
+from treecomp.training.settings import Settings
+
+_ROWS_PER_CALL = 2_000_000  # between chances to notice Ctrl-C
+_ROWS_PER_SUBTREE = 500_000  # under a second, which is as long as Ctrl-C may have to wait
+
+
+def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
+    if dataset.classes is None:
+        raise TreecompError('algorithm "c4.5" only classifies; to regress, use "auto" or "id3"')
+    return Fitted(lone_tree(dataset, _grown(dataset, settings, progress), "c4.5"))
+
+
+def _grown(dataset: Dataset, settings: Settings, progress: Progress | None) -> Skeleton:
+    threads = threads_for(dataset, settings.threads)
+    prepared = prepare(dataset, threads)
+    growth = _growth(prepared.table, limits_of(settings))
+    draft = grow(prepared, growth, threads, advancing(progress, dataset.n_rows))
+    draft = _pruned(prepared, draft, settings.confidence or 0.25, threads)
+    return skeleton(prepared, prune.within_budget(draft, settings.max_leaves))
+
+
+def _growth(table: RankedTable, limits: Growth) -> Growth:
+    too_many = 0.3 * table.weight.sum() / table.unit
+    if np.all(table.columns["is_categorical"] & (table.columns["missing"] >= too_many)):
+        too_many = np.inf
+    return limits._replace(
+        min_leaf=limits.min_leaf or 2.0,
+        by_ratio=True,
+        is_c45=True,
+        too_many_to_average=float(too_many),
+    )
+
+
+def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -> Draft:
+    """Splits that correct no training row go first."""
+    table, n_nodes = prepared.table, len(draft.column)
+    draft = prune.at_price(draft, np.ones(n_nodes), table.unit * 1e-3 / n_nodes)
+    cells, z = (
+        prune.cells_read(prepared, draft, slice(None), threads),
+        NormalDist().inv_cdf(1 - confidence),
+    )
+    by_node = np.zeros(n_nodes), np.empty(n_nodes), np.zeros(n_nodes, np.bool_)
+
+    def prune_under(roots: Array) -> None:
+        router = prune.new_router(prepared, cells, table.row_bits)
+        totals = np.zeros(table.n_classes, np.int64)
+        bound = raising.ErrorBound(float(confidence), z, table.unit, table.weight, totals)
+        stack, trial_stack = np.empty((2, n_nodes + 1), np.int64)
+        trial = np.empty_like(draft.rows), np.empty_like(draft.start), np.empty_like(draft.stop)
+        work = raising.Pruning(stack, *by_node, trial_stack, *trial)
+        stack[: (height := len(roots))] = roots
+        while height:
+            height = raising.prune_by_errors(draft, router, bound, work, height, _ROWS_PER_CALL)
+
+    if threads > 1:  # subtrees share no rows, so the lower ones are pruned side by side
+        is_large = draft.stop - draft.start > min(len(draft.rows) // threads, _ROWS_PER_SUBTREE)
+        under_large = np.repeat(is_large & (draft.column >= 0), draft.n_children)
+        roots = 1 + np.flatnonzero(under_large & ~is_large[1:])
+        n_jobs = min(len(roots), 16 * threads)
+        map_threads(prune_under, [roots[job::n_jobs] for job in range(n_jobs)], threads)
+    prune_under(np.zeros(1, np.int64))
+    return draft
