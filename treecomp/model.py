@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from treecomp.codegen import EmitOptions
-    from treecomp.evaluation.assess import EvaluateOptions, Evaluation
+    from treecomp.evaluation.assess import Evaluation
+    from treecomp.evaluation.evaluate_options import EvaluateOptions
     from treecomp.inspection.differences import Difference, DiffOptions
     from treecomp.inspection.explanations import Explanation
     from treecomp.inspection.outline import ShowOptions

@@ -9,7 +9,7 @@ from treecomp.api.train import read_for_training
 from treecomp.evaluation.assess import Evaluation, assess
 from treecomp.evaluation.baselines import score_baselines
 from treecomp.inspection.importances import importances
-from treecomp.inspection.placing import coded_answers
+from treecomp.scoring.predictor import Predictor
 from treecomp.support.threads import thread_count
 from treecomp.training.fitting import Progress, fit
 from treecomp.training.folds import draw_folds, training_sets
@@ -36,7 +36,7 @@ def cross_validate(
     shares: Counter[str] = Counter()
     for rows, training in zip(held_out, training_sets(dataset, held_out), strict=True):
         forest = fit(training, settings).forest
-        answers[rows] = coded_answers(forest, dataset.take(rows), threads)
+        answers[rows] = Predictor(forest).answers(dataset.take(rows).columns, len(rows), threads)
         leaves.append(forest.tree.n_leaves)
         shares.update(importances(forest))
         if progress:

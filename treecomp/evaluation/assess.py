@@ -8,20 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.evaluation.baselines import score_baselines
+from treecomp.evaluation.evaluate_options import EvaluateOptions
 from treecomp.evaluation.metrics import ClassScore, Score, class_scores, score
 from treecomp.features import Category
-from treecomp.inspection.conditions import MOST_NAMED
 from treecomp.inspection.importances import importance_lines, importances
-from treecomp.inspection.keywords import split_options
-from treecomp.inspection.phrases import listing, percent, printable, quoted, rounded, table, word
-from treecomp.inspection.placing import coded_answers
-from treecomp.inspection.results import Result
+from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError
-from treecomp.support.text import counted
+from treecomp.support.phrases import MOST_NAMED, listing, percent, printable, rounded, table, word
+from treecomp.support.results import Result
+from treecomp.support.text import counted, quoted
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.read_options import ReadOptions
+from treecomp.tables.keywords import split_options
 from treecomp.training.folds import draw_folds
 from treecomp.tree import Forest
 
@@ -29,13 +28,6 @@ _MOST_LISTED = 30  # classes or columns in the text; `to_dict` has them all
 _LARGEST_MATRIX = 2000  # classes
 _MOST_MISTAKES = 10
 _WIDEST_LABELS = 80  # beyond this many letters in all, the matrix numbers its columns
-
-
-class EvaluateOptions(ReadOptions, total=False):
-    baselines: bool  # also cross-validate nearest neighbours and a constant answer on the rows
-    folds: int | None  # for the baselines
-    seed: int
-    threads: int | None
 
 
 @dataclass(frozen=True)
@@ -117,20 +109,20 @@ class Evaluation(Result, Score):
 def evaluate(
     forest: Forest, data: Any, target: Any = None, **options: Unpack[EvaluateOptions]
 ) -> Evaluation:
-    reading = split_options(options, EvaluateOptions, data)
-    threads, seed = thread_count(options.get("threads")), options.get("seed", 0)
-    if options.get("folds") is not None and not options.get("baselines"):
+    own, reading = split_options(options, EvaluateOptions, data)
+    threads, seed = thread_count(own.get("threads")), own.get("seed", 0)
+    if own.get("folds") is not None and not own.get("baselines"):
         raise TreecompError(
             "a given model is tested on all the rows, so folds is only for the baselines; "
             "to cross-validate, leave out MODEL, or call treecomp.cross_validate"
         )
     # The neighbours may use columns that the tree has no need of.
     inputs = [index for index, each in enumerate(forest.features) if each.kind != "ignored"]
-    features = inputs if options.get("baselines") else None
+    features = inputs if own.get("baselines") else None
     dataset = read_labelled(forest, data, target, features, **reading)
     others, notes = {}, []
-    if options.get("baselines"):
-        folds = draw_folds(dataset, options.get("folds"), seed)
+    if own.get("baselines"):
+        folds = draw_folds(dataset, own.get("folds"), seed)
         others = score_baselines(dataset, folds, seed, threads)
         notes.append(
             f"The baselines learn from these rows, by {len(folds)}-fold cross-validation. "
@@ -138,7 +130,7 @@ def evaluate(
         )
     return assess(
         dataset,
-        coded_answers(forest, dataset, threads),
+        Predictor(forest).answers(dataset.columns, dataset.n_rows, threads),
         leaves=sum(tree.n_leaves for tree in forest.trees),
         shares=importances(forest),
         others=others,

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from treecomp.features import Category
-from treecomp.support.phrases import MOST_NAMED as MOST_NAMED
 from treecomp.support.phrases import exact, listing, printable, word
 from treecomp.support.results import jsonable
 

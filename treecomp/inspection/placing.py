@@ -5,25 +5,16 @@ from collections.abc import Iterator
 from io import IOBase
 from typing import Any
 
-from numpy.typing import NDArray
-
 from treecomp.inspection.digest import Digest
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
-from treecomp.support.threads import thread_count
 from treecomp.tables.binding import Binder
-from treecomp.tables.dataset import Dataset
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
 from treecomp.tables.table import Batch
 from treecomp.tree import Forest, Ints
-
-
-def coded_answers(forest: Forest, dataset: Dataset, threads: int | None) -> NDArray[Any]:
-    """Class indices, or numbers."""
-    return Predictor(forest).answers(dataset.columns, dataset.n_rows, thread_count(threads))
 
 
 def rule_leaves(digest: Digest, data: Any, reading: ReadOptions) -> Ints:

@@ -45,6 +45,10 @@ def _columns(text: str, **more: Any) -> Option:
     return Option(text, "COL", repeats=True, **more)
 
 
+Threads = Annotated[int | None, _count("Cores to use.  [default: all]", 1)]
+Seed = Annotated[int, _count("Draws the validation folds.  [default: 0]", 0)]
+
+
 class ColumnOptions(TypedDict, total=False):
     """What a table's columns are for. `read_dataset` takes these."""
 
@@ -95,8 +99,8 @@ class Settings:
             check=_checked_class_weights,
         ),
     ] = None
-    threads: Annotated[int | None, _count("Cores to use.  [default: all]", 1)] = None
-    seed: Annotated[int, _count("Draws the validation folds.  [default: 0]", 0)] = 0
+    threads: Threads = None
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
         if self.confidence is not None:

@@ -6,19 +6,16 @@ import click
 
 from treecomp.cli.commands.train import training_options
 from treecomp.cli.console import echo_result, load_model, progress_bar
-from treecomp.cli.flags import json_option, tree_option
+from treecomp.cli.flags import flags_of, json_option, tree_option
+from treecomp.evaluation.evaluate_options import EvaluateOptions
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import given
+from treecomp.tables.read_options import ReadOptions
 
 
 @click.command("evaluate")
 @click.argument("paths", nargs=-1, required=True, metavar="[MODEL] DATA")
-@click.option(
-    "--baselines",
-    is_flag=True,
-    help="Set the model beside nearest neighbours and the majority class (or the mean).",
-)
-@click.option("--folds", type=int, metavar="N", help="For cross-validation.  [default: 5]")
+@flags_of(EvaluateOptions, without=("seed", "threads", *ReadOptions.__annotations__))
 @tree_option
 @json_option
 @training_options
@@ -39,8 +36,6 @@ def evaluate_command(
         raise click.UsageError("give MODEL and DATA, or only DATA")
     options = given(options)
     if len(paths) == 2:
-        from treecomp.evaluation.assess import EvaluateOptions
-
         for name in options:
             if name not in EvaluateOptions.__annotations__:
                 flag = "--" + name.replace("_", "-")

@@ -1,0 +1,20 @@
+"""The options of `evaluate`. It imports little, since the command's help loads it."""
+
+from typing import Annotated
+
+from treecomp.support.options import Option
+from treecomp.tables.read_options import ReadOptions
+from treecomp.training.settings import Seed, Threads
+
+
+class EvaluateOptions(ReadOptions, total=False):
+    baselines: Annotated[
+        bool,
+        Option(
+            "Set the model beside nearest neighbours and the majority class (or the mean).",
+            kind=bool,
+        ),
+    ]
+    folds: Annotated[int | None, Option("For cross-validation.  [default: 5]", "N", int, least=2)]
+    seed: Seed
+    threads: Threads

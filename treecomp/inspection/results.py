@@ -1,1 +1,0 @@
-from treecomp.support.results import Result  # noqa: F401
