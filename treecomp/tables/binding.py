@@ -11,7 +11,7 @@ import numpy as np
 from treecomp.features import Category, Feature
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, Coded, Text, filtered
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.cells.numerals import typed_number
@@ -79,7 +79,7 @@ class Coder:
         number = typed_number(word, table.decimal or ("," if "," in word else "."))
         return code if number is None else feature.code(number)
 
-    def read(self, cells: Cells) -> tuple[Array, Unseen | None]:
+    def read(self, cells: RawCells) -> tuple[Array, Unseen | None]:
         column, n_known = cells.column, 0
         if isinstance(column, Coded) and isinstance(column.dictionary, Text):
             values, of_word, n_known = self._index(column.dictionary)
@@ -243,7 +243,7 @@ def _target_position(binder: Binder, table: Table, target: Any) -> int:
     return forest.target_position
 
 
-def _known_labels(known: tuple[Category, ...], cells: Cells) -> Labels:
+def _known_labels(known: tuple[Category, ...], cells: RawCells) -> Labels:
     """Labels as indices into the model's classes, followed by any that it does not have."""
     codes, strangers = Coder(Feature(cells.name, "categorical", known)).read(cells)
     values, is_present = codes.astype(np.int32), codes != len(known)

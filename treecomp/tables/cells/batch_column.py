@@ -14,7 +14,7 @@ from treecomp.support.text import quoted
 from treecomp.tables.cells.containers import (
     Array,
     Coded,
-    Column,
+    Container,
     Nullable,
     Text,
     as_floats,
@@ -28,9 +28,9 @@ _ANY_NUMBERS = Feature("")
 
 
 @dataclass(eq=False)
-class Cells:
+class RawCells:
     name: str
-    column: Column
+    column: Container
     table: Table
     place: Callable[[int], str]
 

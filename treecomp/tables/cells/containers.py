@@ -47,17 +47,17 @@ class Nullable:
 class Coded:
     """A column that its owner has declared to be categories."""
 
-    dictionary: "Column"
+    dictionary: "Container"
     indices: Array  # -1 for a missing cell
 
     def __len__(self) -> int:
         return len(self.indices)
 
 
-Column = Array | Text | Nullable | Coded
+Container = Array | Text | Nullable | Coded
 
 
-def as_column(cells: Any) -> Column:
+def as_column(cells: Any) -> Container:
     if isinstance(cells, pa.ChunkedArray):
         return _from_arrow(cells.chunks or [pa.nulls(0, cells.type)])
     if isinstance(cells, np.ndarray):
@@ -80,7 +80,7 @@ def as_column(cells: Any) -> Column:
     return _from_sequence(list(cells))
 
 
-def _from_numpy(cells: Array) -> Column:
+def _from_numpy(cells: Array) -> Container:
     if cells.ndim != 1:
         if cells.shape[1:] != (1,):
             raise TreecompError(f"a column has one dimension, not the shape {cells.shape}")
@@ -99,7 +99,7 @@ def _from_numpy(cells: Array) -> Column:
     return cells if cells.dtype.kind in "biufUO" else cells.astype(object)
 
 
-def _from_sequence(cells: Any) -> Column:
+def _from_sequence(cells: Any) -> Container:
     if len(cells) and (cells[0] is None or type(cells[0]) in _PLAIN_NUMBERS):
         types = set(map(type, cells))
         if types <= _PLAIN_NUMBERS:
@@ -109,7 +109,7 @@ def _from_sequence(cells: Any) -> Column:
     return np.fromiter(cells, object, len(cells))
 
 
-def _from_pandas(cells: Any) -> Column:
+def _from_pandas(cells: Any) -> Container:
     if type(getattr(cells, "array", cells)).__name__ in _PANDAS_OWN:
         return _from_numpy(np.asarray(cells.astype(object)))  # which are spelled as pandas does
     if cells.ndim == 2 or isinstance(cells.dtype, np.dtype):
@@ -122,7 +122,7 @@ def _from_pandas(cells: Any) -> Column:
     return _from_numpy(np.asarray(cells))
 
 
-def _from_arrow(chunks: list[pa.Array]) -> Column:
+def _from_arrow(chunks: list[pa.Array]) -> Container:
     kind = chunks[0].type
     if kind.id in _TEXT_TYPES:
         return Text(chunks)
@@ -186,7 +186,7 @@ def text_array(words: Any) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
 
 
-def filtered(column: Column, is_kept: Array) -> Column:
+def filtered(column: Container, is_kept: Array) -> Container:
     if isinstance(column, Text):
         chunks = pa.chunked_array(column.chunks).cast(pa.large_string())  # views have no filter
         return as_column(chunks.filter(to_arrow(is_kept)))
@@ -197,7 +197,7 @@ def filtered(column: Column, is_kept: Array) -> Column:
     return column[is_kept]
 
 
-def holds_numbers(column: Column) -> bool:
+def holds_numbers(column: Container) -> bool:
     """Whether the column's type is one of numbers or booleans."""
     if isinstance(column, np.ndarray):
         return column.dtype.kind in "biuf"

@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.lib.array_utils import byte_bounds
 
 from treecomp.support.errors import TreecompError
-from treecomp.tables.cells import byte_kernels as kernels
-from treecomp.tables.cells.containers import Array, Coded, Column, Nullable, Text, text_array
+from treecomp.tables.cells import byte_kernels
+from treecomp.tables.cells.containers import Array, Coded, Container, Nullable, Text, text_array
 
 _FEW_CELLS = 32  # up to here Python is as quick as a kernel
 _FEW_OBJECTS = 500  # and up to here, if the cells need not be decoded
-_LAYOUTS = {pa.string().id: kernels.OFFSETS_32, pa.large_string().id: kernels.OFFSETS_64}
+_LAYOUTS = {pa.string().id: byte_kernels.OFFSETS_32, pa.large_string().id: byte_kernels.OFFSETS_64}
 _NO_END = np.iinfo(np.int64).max
 
 
@@ -35,7 +35,7 @@ class KernelLoad:
         return cls.cells_to_spare < 0
 
 
-def distinct(column: Column) -> tuple[list[Any], Array]:
+def distinct(column: Container) -> tuple[list[Any], Array]:
     """Values, and each cell's index among them. A value may be repeated, or in no cell."""
     if isinstance(column, Coded):
         values, indices = distinct(column.dictionary)
@@ -88,10 +88,10 @@ def looked_up(entries: Array, indices: Array) -> Array:
 def describe_text(chunk: pa.Array) -> Array:
     """Where the kernels find the cells of an Arrow array, which must outlive their call."""
     validity, index, *buffers = chunk.buffers()
-    layout, first = _LAYOUTS.get(chunk.type.id, kernels.VIEWS), chunk.offset
+    layout, first = _LAYOUTS.get(chunk.type.id, byte_kernels.VIEWS), chunk.offset
     cells = index.address + first * (4 << layout) if index else 0
     addresses = [buffer.address if buffer else 0 for buffer in buffers] or [0]
-    if layout == kernels.VIEWS:  # short cells lie in their views, which have room after them
+    if layout == byte_kernels.VIEWS:  # short cells lie in their views, which have room after them
         start, end = cells, _NO_END
     else:
         start, end = addresses[0], addresses[0] + (buffers[0].size if buffers[0] else 0)
@@ -101,16 +101,18 @@ def describe_text(chunk: pa.Array) -> Array:
 
 def _describe_array(cells: Array) -> Array:
     spacing = 0, 0, *cells.strides, cells.itemsize
-    return np.array([kernels.FIXED, len(cells), cells.ctypes.data, *byte_bounds(cells), *spacing])
+    return np.array(
+        [byte_kernels.FIXED, len(cells), cells.ctypes.data, *byte_bounds(cells), *spacing]
+    )
 
 
 def block_scratch() -> tuple[Array, Array]:
-    return np.empty(kernels.BLOCK + 2, np.int64), np.empty(kernels.BLOCK, np.int64)
+    return np.empty(byte_kernels.BLOCK + 2, np.int64), np.empty(byte_kernels.BLOCK, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
 class Lexicon:
-    """Numbers the distinct byte strings that it meets; `kernels.index_words` names the arrays."""
+    """Numbers the distinct byte strings that it meets; `index_words` names the arrays."""
 
     slots: Array
     keys: Array
@@ -140,7 +142,7 @@ class Lexicon:
 
     def index(self, parts: list[Array]) -> tuple["Lexicon", Array]:
         """A lexicon that holds the cells' words too, and each cell's index in it."""
-        sizes = [int(part[kernels.N_ROWS]) for part in parts]
+        sizes = [int(part[byte_kernels.N_ROWS]) for part in parts]
         indices = np.empty(sum(sizes), np.int32)
         lexicon, scratch, first = self, block_scratch(), 0
         for part, size in zip(parts, sizes, strict=True):
@@ -148,7 +150,7 @@ class Lexicon:
             while row < size:
                 shift = 65 - len(lexicon.slots).bit_length()
                 arrays = lexicon.slots, shift, lexicon.keys, lexicon.starts, lexicon.pool
-                row, n_words = kernels.index_words(
+                row, n_words = byte_kernels.index_words(
                     part, row, *arrays, lexicon.n_words, indices[first:], *scratch
                 )
                 if n_words > lexicon.n_words:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from treecomp.features import MISSING_NUMBER_WORDS
-from treecomp.tables.cells import byte_kernels as kernels
+from treecomp.tables.cells import byte_kernels
 from treecomp.tables.cells.containers import Array, Text, as_column, as_floats, filtered
 from treecomp.tables.cells.distinct import KernelLoad, block_scratch, describe_text
 from treecomp.tables.cells.respelling import narrowed, tidied
@@ -82,10 +82,12 @@ def plain_numbers(text: Text, mark: str, *, zero_padded: bool) -> Array | None:
     numbers, is_left = np.empty(n_rows), np.zeros(n_rows, np.bool_)
     first, scratch = 0, block_scratch()
     for chunk in text.chunks:
-        outcome = kernels.parse_decimals(
+        outcome = byte_kernels.parse_decimals(
             describe_text(chunk), ord(mark), numbers[first:], is_left[first:], *scratch
         )
-        if outcome == kernels.NOT_NUMBERS or (outcome == kernels.ZERO_PADDED and not zero_padded):
+        if outcome == byte_kernels.NOT_NUMBERS or (
+            outcome == byte_kernels.ZERO_PADDED and not zero_padded
+        ):
             return None
         first += len(chunk)
     if is_left.any():

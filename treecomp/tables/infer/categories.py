@@ -11,7 +11,7 @@ import numpy as np
 
 from treecomp.features import Category, is_missing
 from treecomp.support.text import quoted
-from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array
 from treecomp.tables.cells.numerals import is_numeral, is_zero_padded, typed_number
 from treecomp.tables.cells.respelling import MISSING_WORDS, tidied, word_key
@@ -33,7 +33,7 @@ def code_type(n_categories: int) -> np.dtype[Any]:
     return np.min_scalar_type(n_categories + 1)
 
 
-def find_categories(cells: Cells, *, are_labels: bool = False) -> Categories:
+def find_categories(cells: RawCells, *, are_labels: bool = False) -> Categories:
     values = cells.distinct[0]
     if not cells.all_occur:
         values = [value if n else None for value, n in zip(values, cells.counts, strict=True)]
@@ -67,7 +67,7 @@ def plain_value(value: Any) -> Category | None:
     return str.__str__(value) if isinstance(value, str) else str(value)
 
 
-def _check_words(cells: Cells, words: list[str | None]) -> None:
+def _check_words(cells: RawCells, words: list[str | None]) -> None:
     if max(map(len, filter(None, words)), default=0) > MAX_CATEGORY_LENGTH:
         raise cells.refusal(
             np.array([len(word or "") > MAX_CATEGORY_LENGTH for word in words]),
@@ -80,7 +80,7 @@ def _check_words(cells: Cells, words: list[str | None]) -> None:
         raise cells.refusal(np.array(is_broken), "holds {}, which is not valid text") from None
 
 
-def _as_numbers(cells: Cells, words: list[str | None], are_labels: bool) -> list[Any] | None:
+def _as_numbers(cells: RawCells, words: list[str | None], are_labels: bool) -> list[Any] | None:
     """The numbers that the words spell, unless that would lose something, as from 007 or 1.10."""
     numbers: list[Any] = []
     spellings: dict[float, str] = {}
@@ -99,7 +99,7 @@ def _as_numbers(cells: Cells, words: list[str | None], are_labels: bool) -> list
     return numbers if any(number is not None for number in numbers) else None
 
 
-def _respelled(cells: Cells, words: list[str | None]) -> tuple[list[Any], tuple[str, ...]]:
+def _respelled(cells: RawCells, words: list[str | None]) -> tuple[list[Any], tuple[str, ...]]:
     """Gives words that differ only in letter case their commonest spelling."""
     keys = {word: word_key(word) for word in words if word is not None}
     known, notes = set(keys.values()), []

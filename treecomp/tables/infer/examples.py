@@ -10,7 +10,7 @@ from treecomp.features import Category, Feature
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, as_floats, filtered
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.kinds import (
@@ -35,7 +35,7 @@ from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table, whole
 from treecomp.tables.table import Table, is_made_up
 
-Names = Iterable[Any] | str | None
+_Names = Iterable[Any] | str | None
 
 _THREADED_ROWS = 30_000  # below this, threads spend their time waiting for the GIL
 _NAMED_IN_A_NOTE = 8
@@ -46,9 +46,9 @@ def read_dataset(
     target: Any = None,
     *,
     task: str = "classify",
-    categorical: Names = (),
-    numeric: Names = (),
-    ignore: Names = (),
+    categorical: _Names = (),
+    numeric: _Names = (),
+    ignore: _Names = (),
     weights: Any = None,
     screen: bool = True,
     threads: int | None = None,
@@ -78,7 +78,7 @@ def read_dataset(
         rows = whole(table, [*read, *{target_at, weights_at} - {None}], n_threads)  # type: ignore[list-item]
     check_has_rows(table, rows)
 
-    def cells_of(argument: Any, position: int | None, role: str) -> Cells:
+    def cells_of(argument: Any, position: int | None, role: str) -> RawCells:
         if position is None:
             return given_cells(argument, role, rows.n_rows)
         return table_cells(table, rows, position)
@@ -160,11 +160,11 @@ def _target_position(
 
 
 def _declarations(
-    table: Table, categorical: Names, numeric: Names, ignore: Names
+    table: Table, categorical: _Names, numeric: _Names, ignore: _Names
 ) -> tuple[dict[int, Declared], set[int], set[int]]:
     """The kinds that the user gave, the columns that were named for that, and those to ignore."""
 
-    def positions(names: Names) -> set[int]:
+    def positions(names: _Names) -> set[int]:
         listed = () if names is None else [names] if is_name(names) else names
         return {table.position(name) for name in listed}
 
@@ -184,7 +184,7 @@ def _declarations(
     return kinds | dict.fromkeys(as_numbers, "numeric"), named, ignored
 
 
-def _kept(cells: Cells, is_kept: Array) -> Cells:
+def _kept(cells: RawCells, is_kept: Array) -> RawCells:
     if is_kept.all():
         return cells
     return replace(

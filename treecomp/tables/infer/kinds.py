@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from treecomp.features import MISSING_NUMBER_WORDS, Feature, is_missing
-from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, Coded, Nullable, holds_numbers
 from treecomp.tables.cells.numerals import is_numeral, is_zero_padded
 from treecomp.tables.infer.categories import Categories, find_categories
@@ -38,7 +38,7 @@ class Typed:
     notes: tuple[str, ...] = ()
 
 
-def read_feature(cells: Cells, declared: Declared, drop_dates: bool) -> Typed | str:
+def read_feature(cells: RawCells, declared: Declared, drop_dates: bool) -> Typed | str:
     """The typed column, or else why it is left out."""
     if declared == "numeric":
         return Typed(Feature(cells.name), cells.numbers())
@@ -65,11 +65,11 @@ def are_plainly_measures(column: Any) -> bool:
     return len(seen) > 2 and (len(seen) < len(glance) or glance[0] % 1 > 0)
 
 
-def _categorical(cells: Cells, found: Categories, notes: tuple[str, ...] = ()) -> Typed:
+def _categorical(cells: RawCells, found: Categories, notes: tuple[str, ...] = ()) -> Typed:
     return Typed(Feature(cells.name, "categorical", found.values), found.codes, notes + found.notes)
 
 
-def _flags(cells: Cells, numbers: Array) -> Categories | None:
+def _flags(cells: RawCells, numbers: Array) -> Categories | None:
     """The categories of a column of only 0 and 1."""
     if any(cell not in (0, 1) and cell == cell for cell in numbers[:_GLANCE].tolist()):
         return None
@@ -88,7 +88,7 @@ def _flags(cells: Cells, numbers: Array) -> Categories | None:
     return Categories(values, codes)
 
 
-def _holds_booleans(cells: Cells) -> bool:
+def _holds_booleans(cells: RawCells) -> bool:
     column: Any = cells.column.values if isinstance(cells.column, Nullable) else cells.column
     if holds_numbers(column):
         return bool(column.dtype == np.bool_)
@@ -97,7 +97,7 @@ def _holds_booleans(cells: Cells) -> bool:
     )
 
 
-def _spells_numbers(cells: Cells) -> tuple[bool, tuple[str, ...]]:
+def _spells_numbers(cells: RawCells) -> tuple[bool, tuple[str, ...]]:
     """Whether text or objects are all numbers. Refuses numbers that have a few words among them."""
     values = cells.distinct[0]
     sample = values[:: max(1, len(values) // 1000)]
@@ -131,7 +131,7 @@ def _spells_numbers(cells: Cells) -> tuple[bool, tuple[str, ...]]:
     return False, (str(mixed),)
 
 
-def _refuse_amounts(cells: Cells, sample: list[Any]) -> None:
+def _refuse_amounts(cells: RawCells, sample: list[Any]) -> None:
     """As categories, prices and measures would make a tree that knows only the amounts it saw."""
     words = [value.strip() for value in sample if isinstance(value, str)]
     amounts = [_AMOUNT.fullmatch(word) for word in words if word not in MISSING_NUMBER_WORDS]
@@ -153,7 +153,7 @@ def _refuse_amounts(cells: Cells, sample: list[Any]) -> None:
         )
 
 
-def _holds_dates(cells: Cells) -> bool:
+def _holds_dates(cells: RawCells) -> bool:
     if holds_numbers(cells.column):
         return False
     present = (value for value in cells.distinct[0] if not is_missing(value))

@@ -10,7 +10,7 @@ import numpy as np
 from treecomp.features import Category
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells.batch_column import Cells
+from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, as_column
 from treecomp.tables.infer.categories import find_categories
 from treecomp.tables.table import MAX_CLASSES, Batch, Table, numbered_place
@@ -32,7 +32,7 @@ def is_name(argument: Any) -> bool:
     return isinstance(argument, str | Integral | os.PathLike)
 
 
-def given_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
+def given_cells(values: Any, role: str, n_rows: int | None = None) -> RawCells:
     """Labels or weights that come apart from the table."""
     column = as_column(values)
     if n_rows is not None and len(column) != n_rows:
@@ -41,14 +41,16 @@ def given_cells(values: Any, role: str, n_rows: int | None = None) -> Cells:
             f"but the table has {counted(n_rows, 'row')}"
         )
     name = getattr(values, "name", None)
-    return Cells(name if isinstance(name, str) and name else role, column, _GIVEN, numbered_place)
+    return RawCells(
+        name if isinstance(name, str) and name else role, column, _GIVEN, numbered_place
+    )
 
 
-def table_cells(table: Table, rows: Batch, position: int) -> Cells:
-    return Cells(table.names[position], as_column(rows.column(position)), table, rows.place)
+def table_cells(table: Table, rows: Batch, position: int) -> RawCells:
+    return RawCells(table.names[position], as_column(rows.column(position)), table, rows.place)
 
 
-def class_labels(cells: Cells, *, may_be_measured: bool = False) -> Labels:
+def class_labels(cells: RawCells, *, may_be_measured: bool = False) -> Labels:
     if len(cells.distinct[0]) > 4 * MAX_CLASSES and cells.all_occur:  # too many to be spellings
         raise _too_many_classes(cells, len(cells.distinct[0]))
     found = find_categories(cells, are_labels=True)
@@ -68,27 +70,27 @@ def _look_measured(classes: tuple[Category, ...], n_rows: int) -> bool:
     return is_many and any(isinstance(each, float) and each % 1 != 0 for each in classes)
 
 
-def _too_many_classes(cells: Cells, count: int) -> TreecompError:
+def _too_many_classes(cells: RawCells, count: int) -> TreecompError:
     return cells.table.refusal(
         f'the target "{cells.name}" has {count:,} distinct values, and the limit is '
         f'{MAX_CLASSES:,} classes; to predict a number, set task="regress" (--task regress)'
     )
 
 
-def number_labels(cells: Cells) -> Labels:
+def number_labels(cells: RawCells) -> Labels:
     numbers = cells.numbers("; a regression target must be a number").astype(np.float64)
     _refuse_rows(cells, np.isinf(numbers), "a regression target must be finite")
     return Labels(None, numbers, ~np.isnan(numbers))
 
 
-def read_weights(cells: Cells) -> Array:
+def read_weights(cells: RawCells) -> Array:
     weights = cells.numbers().astype(np.float64)
     is_usable = np.isfinite(weights) & (weights >= 0)
     _refuse_rows(cells, ~is_usable, "a weight must be a finite number, from 0 up")
     return weights
 
 
-def _refuse_rows(cells: Cells, is_bad: Array, rule: str) -> None:
+def _refuse_rows(cells: RawCells, is_bad: Array, rule: str) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
         number = cells.numbers()[row]
@@ -96,7 +98,7 @@ def _refuse_rows(cells: Cells, is_bad: Array, rule: str) -> None:
         raise cells.table.refusal(f'column "{cells.name}" {shown}, but {rule}', cells.place(row))
 
 
-def check_labelled(cells: Cells, labels: Labels) -> list[str]:
+def check_labelled(cells: RawCells, labels: Labels) -> list[str]:
     """Refuses a table with no labels at all, and gives the note on rows that have none."""
     n_unlabelled = len(labels.values) - int(np.count_nonzero(labels.is_present))
     if n_unlabelled == len(labels.values):
