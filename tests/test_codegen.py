@@ -21,10 +21,11 @@ import pytest
 import treecomp
 from tests.backends import assert_agrees, balanced, chain, load_python, lone_model
 from tests.support import EXAMPLES, ROOT, need_module, need_tool, random_model, run, unavailable
+from treecomp.codegen.languages import languages
 from treecomp.core.build import Node
 from treecomp.features import Feature
 
-LANGUAGES = ("python", "c", "javascript", "sql")
+LANGUAGES = tuple(languages())
 PENGUINS = EXAMPLES / "penguins.csv"
 
 
@@ -59,7 +60,7 @@ def test_python_is_nested_ifs_with_real_names_and_evidence():
 
 
 def test_a_rule_has_one_number_and_count_in_every_language():
-    found = [re.findall(r"rule \d+: \d+ of \d+ rows", penguins().emit(each)) for each in LANGUAGES]
+    found = [re.findall(r"rule \d+: \d+ of \d+ rows?", penguins().emit(each)) for each in LANGUAGES]
     assert len(found[0]) == len(penguins().rules())
     assert all(notes == found[0] for notes in found)
 

@@ -16,7 +16,6 @@ from treecomp.tree import Forest, Unknown
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from treecomp.codegen import EmitOptions
     from treecomp.evaluation.assess import Evaluation
     from treecomp.evaluation.evaluate_options import EvaluateOptions
     from treecomp.inspection.differences import Difference, DiffOptions
@@ -73,13 +72,13 @@ class Model:
         """The reference walk, which every back end agrees with."""
         return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
 
-    def emit(self, language: str = "python", **options: Unpack[EmitOptions]) -> str:
+    def emit(self, language: str = "python", **options: Any) -> str:
         """Source text in "python", "c" (as one header), "sql" or "javascript"."""
         from treecomp.codegen import emit
 
         return emit(self.forest, language, **options)
 
-    def write(self, path: StrPath, **options: Unpack[EmitOptions]) -> list[Path]:
+    def write(self, path: StrPath, **options: Any) -> list[Path]:
         """Writes code, a model file, a picture or a report, as the suffix says. Gives the paths."""
         from treecomp.api.outputs import render_outputs
 

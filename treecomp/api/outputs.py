@@ -2,60 +2,84 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from treecomp import codegen
+from treecomp.codegen.languages import language_of, suffixes
 from treecomp.core import model_file
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, protect_inputs
 from treecomp.tree import Forest
 
-_PICTURES = (".dot", ".svg", ".png")
+# What each suffix means: by kind of file, its name in a help text and its suffixes.
+_KINDS = {
+    "model": ("the model", [".json"]),
+    "code": ("code", suffixes()),
+    "picture": ("a picture", [".dot", ".svg", ".png"]),
+    "report": ("a report", [".html"]),
+}
+
+
+def suffixes_of(*kinds: str) -> list[str]:
+    return [suffix for kind in kinds or _KINDS for suffix in _KINDS[kind][1]]
+
+
+def described(*kinds: str) -> str:
+    """Such as "a picture (.dot, .svg, .png) or a report (.html)". With no kinds, all."""
+    *rest, last = (f"{_KINDS[k][0]} ({', '.join(suffixes_of(k))})" for k in kinds or _KINDS)
+    return f"{', '.join(rest)} or {last}" if rest else last
 
 
 def check_destinations(
     paths: Sequence[Path], inputs: Sequence[StrPath], options: Mapping[str, Any]
 ) -> None:
     """Lets a command refuse its outputs' names before it does any long work."""
-    known = (".json", *codegen.SUFFIXES, *_PICTURES, ".html")
     for path in paths:
-        if path.suffix.lower() not in known and not options.get("template"):
-            raise TreecompError(
-                f"cannot tell what to write to {path}; end it with {', '.join(known)}"
-            )
+        _kind_of(path, options)
         if not path.parent.is_dir():
             raise TreecompError(f"cannot write {path}: there is no folder {path.parent}")
     protect_inputs(paths, [*inputs, options.get("template")])
 
 
 def render_outputs(
-    forest: Forest,
-    paths: Sequence[Path],
-    inputs: Sequence[StrPath] = (),
-    **options: Unpack[codegen.EmitOptions],
+    forest: Forest, paths: Sequence[Path], inputs: Sequence[StrPath] = (), **options: Any
 ) -> dict[Path, str | bytes]:
     """The content of each path, and of any file that goes with it. None of them is an input."""
     check_destinations(paths, inputs, options)
     contents: dict[Path, str | bytes] = {}
-    # A .c goes last, so that a .h of the same name is the one that declares it.
-    for path in sorted(paths, key=lambda path: path.suffix.lower() == ".c"):
-        contents |= _render(forest, path, **options)
+    # These go last, so that a header that is also asked for is the one that declares its source.
+    for path in sorted(paths, key=_has_companion):
+        contents |= _render(forest, path, options)
     protect_inputs(contents, [*inputs, options.get("template")])
     return contents
 
 
-def _render(
-    forest: Forest, path: Path, **options: Unpack[codegen.EmitOptions]
-) -> dict[Path, str | bytes]:
-    suffix = path.suffix.lower()
-    if suffix == ".json":
+def _kind_of(path: Path, options: Mapping[str, Any]) -> str:
+    kind = next((each for each in _KINDS if path.suffix.lower() in suffixes_of(each)), None)
+    if options.get("template") and kind != "model":
+        return "code"
+    if not kind:
+        known = ", ".join(suffixes_of())
+        raise TreecompError(f"cannot tell what to write to {path}; end it with {known}")
+    return kind
+
+
+def _has_companion(path: Path) -> bool:
+    language = language_of(path)
+    return language is not None and path.suffix.lower() in language.companions
+
+
+def _render(forest: Forest, path: Path, options: Mapping[str, Any]) -> Mapping[Path, str | bytes]:
+    kind = _kind_of(path, options)
+    if kind == "model":
         return {path: model_file.dumps(forest)}
-    if options.get("template") or suffix in codegen.SUFFIXES:
-        return dict(codegen.render_files(forest, path, **options))
-    if suffix == ".html":
+    if kind == "code":
+        from treecomp.codegen.rendering import render_files
+
+        return render_files(forest, path, options)
+    if kind == "report":
         from treecomp.pictures.report import report
 
         return {path: report(forest)}
     from treecomp.pictures.drawing import picture
 
-    return {path: picture(forest, suffix)}
+    return {path: picture(forest, path.suffix.lower())}

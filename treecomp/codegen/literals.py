@@ -1,11 +1,8 @@
 """Spells numbers and users' text, so that they read back exactly and text stays text."""
 
 import json
-import math
 import re
 from collections.abc import Iterable
-
-import numpy as np
 
 from treecomp.features import Category
 
@@ -45,21 +42,6 @@ def rows_of(entries: Iterable[object], separator: str = ", ", margin: int = 8) -
     return [separator.join(row) for row in rows]
 
 
-def python_literal(value: Category | None) -> str:
-    if isinstance(value, str):
-        return repr(value) if '"' in value else f'"{repr(value)[1:-1]}"'
-    has_no_literal = isinstance(value, float) and not math.isfinite(value)
-    return f'float("{value}")' if has_no_literal else repr(value)
-
-
-def javascript_literal(value: Category | None) -> str:
-    if isinstance(value, str):
-        return quoted(value)
-    if isinstance(value, float) and math.isfinite(value):
-        return repr(value).removesuffix(".0")
-    return json.dumps(value) + ("n" if isinstance(value, int) and abs(value) >= 2**53 else "")
-
-
 def c_string(text: str) -> str:
     """Octal escapes end by themselves, where a hexadecimal one would swallow a next letter."""
     escaped = re.sub(rb'[^ -~]|["\\]|(?<=\?)\?', _c_escape, text.encode())
@@ -68,19 +50,3 @@ def c_string(text: str) -> str:
 
 def _c_escape(found: re.Match[bytes]) -> bytes:
     return b"\\" + found[0] if found[0] in b'"\\?' else b"\\%03o" % found[0][0]
-
-
-def nearest_float32(number: float) -> float:
-    with np.errstate(all="ignore"):
-        return float(np.float32(number))
-
-
-def floor_float32(number: float) -> float:
-    """The greatest float32 that is not above a number: it cuts float32 inputs at the same place."""
-    nearest = nearest_float32(number)
-    return nearest if nearest <= number else next_float32(nearest, -math.inf)
-
-
-def next_float32(number: float, towards: float) -> float:
-    with np.errstate(all="ignore"):
-        return float(np.nextafter(np.float32(number), np.float32(towards)))

@@ -38,6 +38,10 @@ def camel_case(name: str) -> str:
     return re.sub(r"_([a-z])", lambda start: start[1].upper(), name)
 
 
+def pascal_case(name: str) -> str:
+    return name[:1].upper() + camel_case(name[1:])
+
+
 class Namespace:
     """Hands out each name once, and never a reserved one."""
 

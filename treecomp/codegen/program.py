@@ -1,7 +1,6 @@
 """All that a template is told about one file. Each part is worked out when it is first read."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,20 +9,16 @@ from typing import Any
 import numpy as np
 
 from treecomp.codegen import header
-from treecomp.codegen.code_options import Options
-from treecomp.codegen.literals import floor_float32
-from treecomp.codegen.spelling import Input, Spelling, in_c, spelling_for
-from treecomp.codegen.steps import Function, Splits, Step, functions_of
-from treecomp.codegen.tables import Tables, pack, routes_of
-from treecomp.codegen.targets import TARGETS, Target
+from treecomp.codegen.code_options import CodeOptions
+from treecomp.codegen.language import Language
+from treecomp.codegen.spelling import Input, Spelling, spelling_for
+from treecomp.codegen.steps import Branches, Function, Step, functions_of
+from treecomp.codegen.tables import Tables, pack
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk
+from treecomp.core.cuts import floor_float32
 from treecomp.core.fingerprint import fingerprint
 from treecomp.features import Feature
 from treecomp.tree import LEAF, Forest
-
-# What Python prints for a date, a time or a missing value.
-_PRINTED = re.compile(r"\d[-:]\d|^(None|nan|NaN|NaT|<NA>)$")
-_LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
 
 
 @dataclass(frozen=True)
@@ -33,6 +28,10 @@ class Code:
     gives: Gives
     output: int
     functions: list[Function]
+
+    @property
+    def inputs(self) -> list[Input]:
+        return self.functions[0].inputs
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,10 @@ class AmountTable:
 
 
 class Program:
-    def __init__(self, forest: Forest, language: str, options: Options) -> None:
+    number_type = "float64"  # of numeric inputs, as NumPy names it
+
+    def __init__(self, forest: Forest, language: Language, options: CodeOptions) -> None:
         self.forest, self.language, self.options = forest, language, options
-        self.target: Target = TARGETS[language]
-        if options.float32 and language == "c":
-            # avr-gcc may turn a switch into an array, which would take RAM.
-            self.target = replace(self.target, switch_members=_LONGEST_CHAIN)
 
     def finished(self, text: str) -> str:
         """A last change to the rendered text, which few languages need."""
@@ -65,12 +62,11 @@ class Program:
         """The features to read. Merging can leave one with no bearing on any answer."""
         if self.forest.combine or self.options.unknown == "error":
             return self.forest.used
-        return replace(self.forest, trees=(self._finest.tree,)).used
+        return self._with_finest_tree.used
 
     @cached_property
     def spelling(self) -> Spelling:
-        spelling = spelling_for(self.forest, self.used, self.target)
-        return in_c(spelling, self.options) if self.language == "c" else spelling
+        return spelling_for(self.forest, self.used, self.language)
 
     @cached_property
     def inputs(self) -> list[Input]:
@@ -83,6 +79,26 @@ class Program:
     @cached_property
     def categorical(self) -> list[Input]:
         return [column for column in self.inputs if column.feature.is_categorical]
+
+    @cached_property
+    def ranged(self) -> list[Input]:
+        """The inputs in which some numbers stand for a missing one."""
+        return [column for column in self.numeric if column.feature.missing_range]
+
+    @cached_property
+    def numbered(self) -> list[Input]:
+        """The inputs whose categories are numbers."""
+        return [column for column in self.categorical if column.feature.is_numbered]
+
+    @cached_property
+    def worded(self) -> list[Input]:
+        """The inputs whose categories are text."""
+        return [column for column in self.categorical if not column.feature.is_numbered]
+
+    @cached_property
+    def spelled(self) -> list[Input]:
+        """The inputs in which a number can stand for the category that spells it."""
+        return [column for column in self.worded if column.feature.number_codes]
 
     @property
     def refuses(self) -> bool:
@@ -97,21 +113,10 @@ class Program:
         missing_code = np.array([feature.missing_code for feature in self.forest.features], np.intp)
         found: set[int] = set()
         for tree in self.forest.trees:
-            splits, _, codes = routes_of(tree)
+            splits, _, codes = tree.cases
             features = tree.feature[splits]
             found.update(features[codes == missing_code[features]].tolist())
         return {column for index, column in self.spelling.inputs.items() if index in found}
-
-    @cached_property
-    def plain_text(self) -> set[Input]:
-        """The inputs in which any value but a category's own text takes the fallback branch."""
-        return {
-            column
-            for column in self.categorical
-            if column not in self.minds_missing
-            and not column.feature.number_codes
-            and not any(_PRINTED.search(str(each)) for each in column.feature.categories)
-        }
 
     @cached_property
     def fingerprint(self) -> str:
@@ -131,10 +136,9 @@ class Program:
 
     @cached_property
     def as_tables(self) -> bool:
-        if self.options.layout != "auto":
-            return self.options.layout == "table"
         trees = self.forest.trees if self.forest.combine else [each.tree for each in self.walks]
-        return sum(tree.n_nodes for tree in trees) > self.target.table_nodes
+        n_nodes = sum(tree.n_nodes for tree in trees)
+        return self.options.wants_tables(n_nodes > self.language.limits.table_nodes)
 
     @cached_property
     def walks(self) -> list[Walk]:
@@ -148,24 +152,23 @@ class Program:
         """By name: "predict", "shares" and "rule", or a forest's trees. Empty with tables."""
         found = {}
         for walk in () if self.as_tables else self.walks:
-            functions = functions_of(self.splits(walk), self.target, self.refuses)
+            functions = functions_of(self.branches(walk), self.language, self.refuses)
             found[walk.name] = Code(walk.gives, walk.output, functions)
         return found
 
-    def splits(self, walk: Walk) -> Splits:
-        return Splits(walk, self.spelling, in_forest=self.forest.combine is not None)
+    def branches(self, walk: Walk) -> Branches:
+        return Branches(walk, self.spelling, in_forest=self.forest.combine is not None)
 
     @cached_property
     def tables(self) -> Tables:
-        return pack(
-            self.forest.trees if self.forest.combine else [self._finest.tree], self.spelling
-        )
+        walked = self.forest if self.forest.combine else self._with_finest_tree
+        return pack(walked, self.spelling)
 
     @property
     def leaf_answers(self) -> list[Step]:
         """The prediction of each leaf in a lone tree's tables."""
-        splits = self.splits(self.lone.finest(self.options.proba)[0])
-        return [splits.answer(leaf, 1) for leaf in self._leaves]
+        branches = self.branches(self.lone.finest(self.options.proba)[0])
+        return [branches.answer(leaf, 1) for leaf in self._leaves]
 
     @property
     def leaf_rules(self) -> list[int]:
@@ -197,8 +200,21 @@ class Program:
 
     @property
     def read_by_trees(self) -> list[Input]:
-        read = {column for code in self.code.values() for column in code.functions[0].inputs}
+        read = {column for code in self.code.values() for column in code.inputs}
         return [column for column in self.inputs if column in read]
+
+    @property
+    def inner_functions(self) -> list[tuple[Function, Gives]]:
+        """Those that are no entry points, each before the ones that it calls."""
+        first = 0 if self.forest.combine else 1
+        return [
+            (each, code.gives) for code in self.code.values() for each in code.functions[first:]
+        ]
+
+    @property
+    def adds_amounts(self) -> bool:
+        """Whether some tree of a forest, as ifs, adds to several scores."""
+        return bool(self.forest.combine) and any(c.gives == "amounts" for c in self.code.values())
 
     @property
     def base(self) -> list[Any]:
@@ -221,22 +237,8 @@ class Program:
     def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
         """The ends of a missing range, rounded inwards to the file's floats."""
         low, high = feature.missing_range or (math.inf, -math.inf)
-        low = -floor_float32(-low) if self.options.float32 else low
+        low = -float(floor_float32(-low)) if self.number_type == "float32" else low
         return self.spelling.cut(low), self.spelling.cut(high)
-
-    @property
-    def longest_text(self) -> int:
-        """The bytes in the longest category or label."""
-        groups = (self.forest.classes or (), *(each.categories for each in self._features))
-        return max((len(str(value).encode()) for group in groups for value in group), default=0)
-
-    @cached_property
-    def has_infinity(self) -> bool:
-        """Whether some number is too large for the file's floats."""
-        largest = float(np.finfo(np.float32 if self.options.float32 else np.float64).max)
-        numbers = [array for tree in self.forest.trees for array in (tree.cut, tree.values)]
-        numbers += [np.array(each.missing_range) for each in self._features if each.missing_range]
-        return bool(np.abs(np.concatenate(numbers)).max() > largest)
 
     @property
     def _features(self) -> list[Feature]:
@@ -245,6 +247,10 @@ class Program:
     @property
     def _finest(self) -> Walk:
         return self.lone.shares if self.options.proba else self.lone.prediction
+
+    @property
+    def _with_finest_tree(self) -> Forest:
+        return replace(self.forest, trees=(self._finest.tree,))
 
     @property
     def _leaves(self) -> list[int]:

@@ -1,6 +1,7 @@
 """Runs the templates: ours, or a user's own in Jinja's sandbox."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,14 +9,15 @@ from typing import Any
 import jinja2
 
 from treecomp import templates
-from treecomp.codegen import SUFFIXES, literals
-from treecomp.codegen.c_text import narrowest, spellings, whole_numbers
-from treecomp.codegen.code_options import settle
+from treecomp.codegen import literals
 from treecomp.codegen.header import read_stamp
-from treecomp.codegen.names import camel_case
+from treecomp.codegen.language import Language
+from treecomp.codegen.languages import code_options, language_of, languages
+from treecomp.codegen.names import camel_case, pascal_case
 from treecomp.codegen.program import Program
 from treecomp.features import FLAG_WORDS, MISSING_NUMBER_WORDS
 from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.options import given
 from treecomp.tree import Forest
 
 _SETTINGS: dict[str, Any] = {
@@ -24,31 +26,22 @@ _SETTINGS: dict[str, Any] = {
     "lstrip_blocks": True,
     "keep_trailing_newline": True,
 }
-# For each suffix: the suffix of the file that goes beside it, and that file's template.
-_COMPANIONS = {
-    ".c": (".h", "c/header.j2"),
-    ".js": (".d.ts", "javascript/declarations.j2"),
-    ".mjs": (".d.mts", "javascript/declarations.j2"),
-}
 
 
 @cache
 def environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(templates.__file__).parent)
-    found = jinja2.Environment(
-        loader=loader, auto_reload=False, extensions=["jinja2.ext.do"], **_SETTINGS
-    )
+    found = jinja2.Environment(loader=loader, auto_reload=False, **_SETTINGS)
     found.filters.update(
         quoted=literals.quoted,
         rows=literals.rows_of,
         c_string=literals.c_string,
         camel_case=camel_case,
+        pascal_case=pascal_case,
         # Jinja's own `indent` would also break lines at the other separators that text may hold.
         nested=lambda text, width=2: text.replace("\n", "\n" + " " * width),
         spelled=lambda values, spell: map(spell, values),
-        narrowest=narrowest,
-        spellings=spellings,
-        whole_numbers=whole_numbers,
+        tested=lambda members, test, cell: [test % (cell, member) for member in members],
     )
     found.globals.update(flag_words=FLAG_WORDS, missing_words=MISSING_NUMBER_WORDS, zip=zip)
     return found
@@ -64,57 +57,54 @@ def render(template: str, program: Program, **more: Any) -> str:
             options=program.options,
             combine=forest.combine,
             classes=program.spelling.classes,
-            literal=program.target.literal,
+            literal=program.language.literal,
             **more,
         )
     )
     return program.finished(text)
 
 
-def render_text(forest: Forest, language: str, given: Mapping[str, Any], stem: str = "") -> str:
-    options = dict(given)
-    if template := options.pop("template", None):
-        from treecomp.codegen.sandbox import render_own
+def render_text(forest: Forest, language: str, options: Mapping[str, Any], stem: str = "") -> str:
+    if template := options.get("template"):
+        from treecomp.codegen.sandbox import OWN_LANGUAGE, render_own
 
-        return render_own(template, program_for(forest, "template", options, stem), _SETTINGS)
-    if language not in SUFFIXES.values():
-        raise no_such("language", language, dict.fromkeys(SUFFIXES.values()))
+        return render_own(template, _program(forest, OWN_LANGUAGE, options, stem), _SETTINGS)
     program = program_for(forest, language, options, stem)
-    return render(f"{language}/module.j2", program, header_name=None)
+    return render(f"{language}/module.j2", program, companion=None)
 
 
-def render_with_companion(forest: Forest, path: Path, given: Mapping[str, Any]) -> dict[Path, str]:
-    suffix = path.suffix.lower()
-    if given.get("template"):
-        return {path: render_text(forest, "template", given, path.stem)}
-    if suffix not in SUFFIXES:
-        raise TreecompError(
-            f"cannot tell what to write to {path}; end it with {', '.join(SUFFIXES)}"
-        )
-    language = SUFFIXES[suffix]
-    if suffix not in _COMPANIONS:
-        return {path: render_text(forest, language, given, path.stem)}
-    companion, template = path.with_suffix(_COMPANIONS[suffix][0]), _COMPANIONS[suffix][1]
-    if language == "c" and literals.quoted(companion.name) != f'"{companion.name}"':
-        raise TreecompError(
-            f"C cannot include a header named {companion.name!r}; choose another name"
-        )
-    _protect_companion(companion, path)
-    options = {name: value for name, value in given.items() if name != "template"}
-    program = program_for(forest, language, options, path.stem)
+def render_files(forest: Forest, path: Path, options: Mapping[str, Any]) -> dict[Path, str]:
+    """The text of `path`, and of any file that goes beside it."""
+    language = None if options.get("template") else language_of(path)
+    companion = language and language.companions.get(path.suffix.lower())
+    if not language or not companion:
+        return {path: render_text(forest, language.name if language else "", options, path.stem)}
+    beside = path.with_suffix(companion.suffix)
+    _protect_companion(beside, path)
+    program = _program(forest, language, options, path.stem)
     return {
-        path: render(f"{language}/module.j2", program, header_name=companion.name),
-        companion: render(template, program, header_name=companion.name),
+        path: render(f"{language.name}/module.j2", program, companion=beside.name),
+        beside: render(companion.template, program, companion=beside.name),
     }
 
 
-def program_for(forest: Forest, language: str, given: Mapping[str, Any], stem: str = "") -> Program:
-    options = settle(forest, language, given, stem)
-    if language == "sql":
-        from treecomp.codegen.sql import Query
+def program_for(forest: Forest, name: str, options: Mapping[str, Any], stem: str = "") -> Program:
+    if not isinstance(name, str) or name not in languages():
+        raise no_such("language", name, languages())
+    return _program(forest, languages()[name], options, stem)
 
-        return Query(forest, options)
-    return Program(forest, language, options)
+
+def _program(forest: Forest, language: Language, options: Mapping[str, Any], stem: str) -> Program:
+    """A language passes over the options that are not its own, but a mistake in them is named."""
+    known = code_options() | language.declared_options
+    for name in options:
+        if name not in known:
+            raise no_such("option", name, known)
+    values = {name: known[name].checked(name, value) for name, value in given(options).items()}
+    own = {each.name: values[each.name] for each in fields(language.options) if each.name in values}
+    settled = language.options(**language.options.named_after(stem) | own)
+    settled.check_against(forest)
+    return language.program(forest, language, settled)
 
 
 def _protect_companion(companion: Path, path: Path) -> None:

@@ -1,18 +1,37 @@
 """Renders a user's own template in Jinja's sandbox, over the context in docs/templates.md."""
 
 import traceback
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from treecomp.codegen.code_options import CodeOptions
+from treecomp.codegen.language import Language
 from treecomp.codegen.literals import quoted
+from treecomp.codegen.names import identifier
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
 from treecomp.codegen.steps import Step
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text
+
+
+@dataclass(frozen=True)
+class OwnOptions(CodeOptions):
+    """Those of the built-in languages that a template may have a use for."""
+
+    prefix: str = "model"
+    table: str = "data"
+    keep: tuple[str, ...] = ()
+
+    @classmethod
+    def named_after(cls, stem: str) -> dict[str, Any]:
+        return {"prefix": identifier(stem, "model")}
+
+
+OWN_LANGUAGE = Language("template", "your template", {}, Program, OwnOptions)
 
 
 def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str:

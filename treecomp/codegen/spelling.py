@@ -1,22 +1,16 @@
 """How one file names its inputs, and spells its categories, classes and numbers."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from treecomp.codegen.code_options import Options
-from treecomp.codegen.literals import floor_float32, mentioned, nearest_float32
+from treecomp.codegen import constants
+from treecomp.codegen.language import Constants, Language, Spell
+from treecomp.codegen.literals import mentioned
 from treecomp.codegen.names import Namespace, identifier, words
-from treecomp.codegen.targets import Target
 from treecomp.features import Category, Feature
 from treecomp.tree import Forest
-
-# A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
-_C_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
-_OWN_CONSTANTS = ("H", "API", "FLASH", "LANES", "MISSING", "INFINITY", "REFUSED", "N_CLASSES")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,69 +19,78 @@ class Input:
 
     feature: Feature
     id: str
+    stem: str  # in snake case, for longer names, which need not keep clear of a keyword
     place: int  # among the file's inputs
-    mention: str  # its name, for comments
-    literals: Sequence[Any]  # by code: each category, then a missing value
+    literals: Sequence[Any]  # by code: each category, a missing value, and if typed, an unseen one
+    type: str = ""  # of a typed language's categories
+    names: Sequence[str] = ()  # its constants as they are declared
 
-    @property
-    def stem(self) -> str:
-        """For longer names, which need no underscore to keep clear of a keyword."""
-        return self.id.rstrip("_")
+    @cached_property
+    def mention(self) -> str:
+        """Its name, for comments."""
+        return mentioned(self.feature.name)
+
+    @cached_property
+    def spellings(self) -> list[tuple[str, int]]:
+        return constants.spellings(self.feature)
+
+    @cached_property
+    def whole_numbers(self) -> list[tuple[int, int]]:
+        return constants.whole_numbers(self.feature)
 
 
 @dataclass(frozen=True, eq=False)
 class Spelling:
     inputs: dict[int, Input]  # by feature index
     classes: Sequence[Any]
-    cut: Callable[[float], Any]
-    number: Callable[[float], Any]  # a lone tree's answer or probability
-    amount: Callable[[float], Any]  # a part of a forest's score
+    cut: Spell
+    number: Spell
+    amount: Spell
+    label_type: str = ""  # of a typed language's classes
+    class_names: Sequence[str] = ()  # their constants as they are declared
 
 
-def spelling_for(forest: Forest, used: Sequence[int], target: Target) -> Spelling:
-    names, inputs = Namespace(target.reserved), {}
+def spelling_for(forest: Forest, used: Sequence[int], language: Language) -> Spelling:
+    ids, stems, inputs = Namespace(language.reserved), Namespace(), {}
     for place, index in enumerate(used):
         feature = forest.features[index]
-        wish = target.style(identifier(feature.name, f"column_{index + 1}", target.any_script))
+        wish = identifier(feature.name, f"column_{index + 1}", language.any_script)
         values = (*feature.categories, None) if feature.is_categorical else ()
-        literals = [target.category(value) for value in values]
-        inputs[index] = Input(feature, names.claim(wish), place, mentioned(feature.name), literals)
+        literals = [language.category(value) for value in values]
+        name = ids.claim(language.style(wish))
+        inputs[index] = Input(feature, name, stems.claim(wish), place, literals)
 
     def number(value: float) -> Any:
-        return target.literal(value + 0.0)  # the model file holds no -0.0
+        return language.literal(value + 0.0)  # the model file holds no -0.0
 
-    return Spelling(inputs, [*map(target.literal, forest.classes or ())], number, number, number)
+    spellers = language.cut or number, language.number or number, language.amount or number
+    spelling = Spelling(inputs, [*map(language.literal, forest.classes or ())], *spellers)
+    return _typed(spelling, forest, language.constants) if language.constants else spelling
 
 
-def in_c(spelling: Spelling, options: Options) -> Spelling:
-    """Puts constants in place of categories and classes. An input's last one is UNSEEN."""
-    prefix = options.prefix.upper()
-    names = Namespace([*_C_CONSTANTS, *(f"{prefix}_{name}" for name in _OWN_CONSTANTS)])
+def _typed(spelling: Spelling, forest: Forest, style: Constants) -> Spelling:
+    """Puts constants in place of categories and classes."""
+    shared = Namespace(style.reserved)
 
-    def constants(start: str, values: Sequence[Category]) -> list[str]:
+    def named(owner: str, values: Sequence[Category], *last: str) -> dict[str, Any]:
+        type_name = shared.claim(style.type(owner))
+        space = Namespace(style.reserved) if style.scoped else shared
+        ours = [space.claim(style.name(owner, word)) for word in last]  # these keep their names
         wishes = (words(str(value)) or f"value_{code}" for code, value in enumerate(values))
-        return [names.claim(f"{start}_{wish.upper()}") for wish in wishes]
+        names = [*(space.claim(style.name(owner, wish)) for wish in wishes), *ours]
+        literals = [style.used_as.format(type=type_name, name=name) for name in names]
+        return {"type": type_name, "names": names, "literals": literals}
 
-    def with_constants(column: Input) -> Input:
-        if not column.feature.is_categorical:
-            return column
-        start = f"{prefix}_{column.stem.upper()}"
-        others = constants(start, ("missing", "unseen"))
-        return replace(column, literals=constants(start, column.feature.categories) + others)
-
-    def double(number: float) -> str:
-        return (
-            f"{'-' * (number < 0)}{prefix}_INFINITY" if math.isinf(number) else repr(number + 0.0)
-        )
-
-    def single(number: float) -> str:
-        number = nearest_float32(number)
-        return double(number) if math.isinf(number) else f"{np.float32(number + 0.0)!s}f"
-
-    return Spelling(
-        classes=constants(prefix, spelling.classes),
-        inputs={index: with_constants(column) for index, column in spelling.inputs.items()},
-        cut=(lambda cut: single(floor_float32(cut))) if options.float32 else double,
-        number=single if options.float32 else double,
-        amount=double,
+    labels = named("", forest.classes or ())
+    inputs = {
+        index: replace(each, **named(each.stem, each.feature.categories, "missing", "unseen"))
+        for index, each in spelling.inputs.items()
+        if each.feature.is_categorical
+    }
+    return replace(
+        spelling,
+        inputs=spelling.inputs | inputs,
+        classes=labels["literals"],
+        label_type=labels["type"],
+        class_names=labels["names"],
     )

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from treecomp.codegen.language import Language
 from treecomp.codegen.spelling import Input, Spelling
-from treecomp.codegen.targets import Target
 from treecomp.codegen.walks import Walk
-from treecomp.tree import LEAF
-
-_DEEPEST = 40  # Python stops at 100 levels, and C promises 127
+from treecomp.tree import LEAF, NodeLists
 
 
 @dataclass(slots=True, eq=False)
@@ -27,8 +25,8 @@ class Function:
 class Step:
     """One line of code. docs/templates.md describes the kinds that every language meets.
 
-    "switch", "case" and "default" come only where the target asks for them. So does "lookup",
-    whose `entries` are all answers or all calls.
+    "switch", "case", "default", "end_case" and "end_switch" come only where the language asks for
+    them. So does "lookup", whose `entries` are all answers or all calls.
     """
 
     kind: str
@@ -42,39 +40,26 @@ class Step:
     function: Function | None = None
     entries: Sequence["Step"] = ()
     name: str = ""
+    is_tail: bool = False  # an answer or call inside no `if`, which Rust writes with no `return`
 
 
-class Splits:
-    """A walk's nodes as lists, which are many times faster to index than arrays."""
+class Branches:
+    """Spells the tests and answers of a walk."""
 
     def __init__(self, walk: Walk, spelling: Spelling, in_forest: bool) -> None:
-        tree = walk.tree
-        self.walk, self._spelling = walk, spelling
+        self.walk, self.nodes, self._spelling = walk, walk.tree.lists, spelling
         self._number = spelling.amount if in_forest else spelling.number
-        self.feature: list[int] = tree.feature.tolist()
-        self.first: list[int] = tree.child_start.tolist()
-        self.last: list[int] = (tree.child_start[:-1] + tree.otherwise).tolist()
-        self._cut, self._members = tree.cut.tolist(), tree.members.tolist()
-        self._member_start = tree.member_start.tolist()
 
     def input(self, split: int) -> Input:
-        return self._spelling.inputs[self.feature[split]]
-
-    def cases(self, split: int) -> list[int]:
-        last = self.last[split]
-        return [child for child in range(self.first[split], self.first[split + 1]) if child != last]
-
-    def members(self, split: int, child: int) -> list[Any]:
-        literals = self.input(split).literals
-        codes = self._members[self._member_start[child] : self._member_start[child + 1]]
-        return [literals[code] for code in codes]
+        return self._spelling.inputs[self.nodes.feature[split]]
 
     def test(self, split: int, child: int, depth: int) -> Step:
         column = self.input(split)
         if column.literals:
-            return Step("if", depth, column, "in", members=self.members(split, child))
-        operator = "<=" if child == self.first[split] else ">"
-        return Step("if", depth, column, operator, self._spelling.cut(self._cut[split]))
+            members = [column.literals[code] for code in self.nodes.members_of(child)]
+            return Step("if", depth, column, "in", members=members)
+        operator = "<=" if child == self.nodes.child_start[split] else ">"
+        return Step("if", depth, column, operator, self._spelling.cut(self.nodes.cut[split]))
 
     def answer(self, leaf: int, depth: int) -> Step:
         value, gives = self.walk.answers[leaf], self.walk.gives
@@ -88,14 +73,15 @@ class Splits:
 
 
 class _Flattener:
-    def __init__(self, splits: Splits, target: Target, refuses_unseen: bool) -> None:
-        self._splits, self._target, self._refuses_unseen = splits, target, refuses_unseen
-        self._heads = _function_heads(splits, target.function_nodes)
+    def __init__(self, branches: Branches, language: Language, refuses_unseen: bool) -> None:
+        self._branches, self._nodes, self._refuses_unseen = branches, branches.nodes, refuses_unseen
+        self._limits, self._indents_cases = language.limits, language.indents_cases
+        self._heads = _function_heads(branches.nodes, language.limits.function_nodes)
         self._n_lookups = 0
-        self.functions = [(Function(splits.walk.name), 0)]  # each with its first node
+        self.functions = [(Function(branches.walk.name), 0)]  # each with its first node
 
     def fill(self, function: Function, root: int) -> None:
-        splits, steps = self._splits, function.steps
+        branches, nodes, steps = self._branches, self._nodes, function.steps
         pending: list[Step | tuple[int, int]] = [(root, 1)]
         while pending:
             item = pending.pop()
@@ -103,64 +89,72 @@ class _Flattener:
                 steps.append(item)
                 continue
             node, depth = item
-            if splits.feature[node] == LEAF:
-                steps.append(splits.answer(node, depth))
-            elif node != root and (depth > _DEEPEST or node in self._heads):
+            if nodes.feature[node] == LEAF:
+                steps.append(branches.answer(node, depth))
+            elif node != root and (depth > self._limits.deepest or node in self._heads):
                 steps.append(self._call(node, depth))
-            elif splits.input(node).literals:
+            elif branches.input(node).literals:
                 pending += reversed(self._by_category(node, depth))
             else:
-                last = splits.last[node]
-                case = 2 * splits.first[node] + 1 - last
-                steps.append(splits.test(node, case, depth))
+                last = nodes.fallback[node]
+                case = 2 * nodes.child_start[node] + 1 - last
+                steps.append(branches.test(node, case, depth))
                 pending += ((last, depth), Step("end", depth), (case, depth + 1))
 
     def _by_category(self, node: int, depth: int) -> list[Step | tuple[int, int]]:
-        splits, column = self._splits, self._splits.input(node)
-        tests = {child: splits.test(node, child, depth) for child in splits.cases(node)}
+        branches, nodes, column = self._branches, self._nodes, self._branches.input(node)
+        tests = {child: branches.test(node, child, depth) for child in nodes.cases(node)}
         items: list[Step | tuple[int, int]] = []
-        if sum(len(test.members) for test in tests.values()) > self._target.switch_members:
+        if sum(len(test.members) for test in tests.values()) > self._limits.switch_members:
             items.append(Step("switch", depth, column))
+            inner = depth + self._indents_cases
             for child, test in tests.items():
-                items += (Step("case", depth, column, members=test.members), (child, depth + 1))
-            default = Step("default", depth)
-            return [*items, default, self._otherwise(node, depth + 1), Step("end", depth)]
+                case = Step("case", inner, column, members=test.members)
+                items += (case, (child, inner + 1), Step("end_case", inner))
+            items += (Step("default", inner), self._otherwise(node, inner + 1))
+            return [*items, Step("end_case", inner), Step("end_switch", depth)]
         for of_leaves in (True, False):
-            alike = [child for child in tests if (splits.feature[child] == LEAF) == of_leaves]
-            if len(alike) > self._target.lookup_outcomes:
-                entries = [(splits.answer if of_leaves else self._call)(each, 1) for each in alike]
+            alike = [child for child in tests if (nodes.feature[child] == LEAF) == of_leaves]
+            if len(alike) > self._limits.lookup_outcomes:
+                entries = [
+                    (branches.answer if of_leaves else self._call)(each, 1) for each in alike
+                ]
                 for child, entry in zip(alike, entries, strict=True):
                     entry.members = tests.pop(child).members
                 self._n_lookups += 1
-                name = f"{splits.walk.name}_by_{column.id}_{self._n_lookups}"
+                name = f"{branches.walk.name}_by_{column.id}_{self._n_lookups}"
                 items.append(Step("lookup", depth, column, entries=entries, name=name))
         for child, test in tests.items():
             items += (test, (child, depth + 1), Step("end", depth))
         return [*items, self._otherwise(node, depth)]
 
     def _otherwise(self, split: int, depth: int) -> Step | tuple[int, int]:
-        child = self._splits.last[split]
-        if self._splits.feature[child] != LEAF:
+        child = self._nodes.fallback[split]
+        if self._nodes.feature[child] != LEAF:
             return child, depth
-        answer = self._splits.answer(child, depth)
+        answer = self._branches.answer(child, depth)
         if answer.note and not self._refuses_unseen:
-            answer.note += f"; also any other {self._splits.input(split).mention}"
+            answer.note += f"; also any other {self._branches.input(split).mention}"
         return answer
 
     def _call(self, node: int, depth: int) -> Step:
-        callee = Function(f"{self._splits.walk.name}_part_{len(self.functions)}")
+        callee = Function(f"{self._branches.walk.name}_part_{len(self.functions)}")
         self.functions.append((callee, node))
         return Step("call", depth, function=callee)
 
 
-def functions_of(splits: Splits, target: Target, refuses_unseen: bool) -> list[Function]:
+def functions_of(branches: Branches, language: Language, refuses_unseen: bool) -> list[Function]:
     """The walk's own function, then its helpers. A caller comes before those that it calls."""
-    flattener = _Flattener(splits, target, refuses_unseen)
+    flattener = _Flattener(branches, language, refuses_unseen)
     for function, root in flattener.functions:  # the list grows as helpers are split off
         flattener.fill(function, root)
     functions = [function for function, _ in flattener.functions]
     for function in reversed(functions):
         _gather_inputs(function)
+        open_ifs = 0
+        for step in function.steps:
+            open_ifs += (step.kind == "if") - (step.kind == "end")
+            step.is_tail = not open_ifs
     return functions
 
 
@@ -183,11 +177,11 @@ def _in_order(inputs: set[Input]) -> list[Input]:
     return sorted(inputs, key=lambda column: column.place)
 
 
-def _function_heads(splits: Splits, limit: float) -> set[int]:
+def _function_heads(nodes: NodeLists, limit: float) -> set[int]:
     """The nodes at which to start a new function, so that each has about `limit` nodes."""
     heads: set[int] = set()
-    if len(splits.feature) > 2 * limit:
-        first, sizes = splits.first, [1] * len(splits.feature)
+    if len(nodes.feature) > 2 * limit:
+        first, sizes = nodes.child_start, [1] * len(nodes.feature)
         for node in reversed(range(len(sizes))):
             sizes[node] += sum(sizes[first[node] : first[node + 1]])
             if sizes[node] >= limit:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.core.rules import Merged, merge_answers
+from treecomp.core.rules import Merged, evidence, merge_answers
 from treecomp.tree import LEAF, Floats, Forest, Tree
 
 Gives = Literal["label", "number", "rule", "amounts"]
@@ -69,7 +69,7 @@ class LoneTree:
 
     @cached_property
     def _share_of_each_value(self) -> Floats:
-        return self._tree.values / self._tree.rows[_owners(self._tree)]
+        return self._tree.values / self._tree.rows[self._tree.value_owner]
 
     @cached_property
     def _by_shares(self) -> tuple[Merged, list[Amounts]]:
@@ -80,21 +80,14 @@ class LoneTree:
     def _notes(self, merged: Merged) -> list[str]:
         tree, weighted = self._tree, self._forest.weighted
         rules = self._rules.original_rule[_leaf_of(tree, merged)].tolist()
-        right = _by_node(tree, tree.values * (tree.outputs == tree.label[_owners(tree)]))
+        right = _by_node(tree, tree.values * (tree.outputs == tree.label[tree.value_owner]))
         hits = np.bincount(merged.node_of, right, merged.tree.n_nodes)
         notes = [""] * len(rules)
         leaves = np.flatnonzero(merged.tree.feature == LEAF)
-        evidence = zip(hits[leaves].tolist(), merged.tree.rows[leaves].tolist(), strict=True)
-        for leaf, (hit, rows) in zip(leaves.tolist(), evidence, strict=True):
-            if not rows:
-                counted = "no row count"
-            elif self._forest.classes is None:
-                counted = f"weight {rows:.6g}" if weighted else f"{rows:.0f} row{'s' * (rows != 1)}"
-            elif weighted:
-                counted = f"weight {hit:.6g} of {rows:.6g}"
-            else:
-                counted = f"{hit:.0f} of {rows:.0f} rows"
-            notes[leaf] = f"rule {rules[leaf]}: {counted}"
+        counts = zip(hits[leaves].tolist(), merged.tree.rows[leaves].tolist(), strict=True)
+        for leaf, (hit, rows) in zip(leaves.tolist(), counts, strict=True):
+            counted = evidence(hit if self._forest.classes else None, rows, weighted)
+            notes[leaf] = f"rule {rules[leaf]}: {counted or 'no row count'}"
         return notes
 
 
@@ -140,9 +133,5 @@ def _leaf_of(tree: Tree, merged: Merged) -> NDArray[np.intp]:
     return found
 
 
-def _owners(tree: Tree) -> NDArray[np.intp]:
-    return np.repeat(np.arange(tree.n_nodes), np.diff(tree.value_start))
-
-
 def _by_node(tree: Tree, values: Floats) -> Floats:
-    return np.bincount(_owners(tree), values, tree.n_nodes).astype(np.float64)
+    return np.bincount(tree.value_owner, values, tree.n_nodes).astype(np.float64)

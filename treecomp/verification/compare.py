@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.codegen import SUFFIXES
 from treecomp.codegen.header import read_stamp
+from treecomp.codegen.languages import language_of, suffixes
 from treecomp.codegen.program import Program
 from treecomp.codegen.rendering import program_for
 from treecomp.support.errors import TreecompError
@@ -87,13 +87,13 @@ def check(
     engines: "Engines | None" = None,
 ) -> Verification:
     """`rows` are more records, as columns by feature index. `engines` may serve many checks."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(SUFFIXES)}")
-    language, text = SUFFIXES[path.suffix.lower()], read_text(path)
+    if not (language := language_of(path)):
+        raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(suffixes())}")
+    text = read_text(path)
     stamp = read_stamp(text)
     if not stamp:
         raise TreecompError(f"{path} has no treecomp header, so there is no telling how to call it")
-    program = program_for(forest, language, stamp.options)
+    program = program_for(forest, language.name, stamp.options)
     derived = derive(program, sample)
     cells = np.concatenate([derived.cells, *([_as_cells(program, rows)] if rows else [])])
     n_leaves = sum(tree.n_leaves for tree in forest.trees)
@@ -108,7 +108,7 @@ def check(
             job = Job(
                 program, path.absolute(), text, given, width, toolchain, Path(folder), engines
             )
-            found = runner_for(language).run(job)
+            found = runner_for(language.name).run(job)
     except BrokenFileError as error:
         return replace(result, fault=result.fault or f"does not build or run:\n{error}")
     differing = expectations.differences(expectations.rows(cells), found).any(axis=1)
@@ -119,7 +119,7 @@ def check(
 def _as_cells(program: Program, rows: Mapping[int, NDArray[Any]]) -> Floats:
     """A file of float32 inputs is judged on the numbers that it would be given."""
     with np.errstate(over="ignore"):
-        kind = np.float32 if program.options.float32 else np.float64
+        kind = program.number_type
         return np.column_stack([rows[i].astype(kind) for i in program.forest.used]).astype(
             np.float64
         )

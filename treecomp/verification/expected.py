@@ -58,7 +58,7 @@ class Expectations:
 
     def differences(self, expected: Floats, found: Floats) -> NDArray[np.bool_]:
         """Exact for a lone tree. Sums, `exp` and narrower floats are allowed their rounding."""
-        float32, combine = self._program.options.float32, self._forest.combine
+        float32, combine = self._program.number_type == "float32", self._forest.combine
         if combine:
             slack = 1e-5 if float32 else 1e-11
             close = np.isclose(found, expected, slack, slack / 10, equal_nan=True)

@@ -27,7 +27,7 @@ class Derived:
 def derive(program: Program, sample: int | None = None) -> Derived:
     """With `sample`, about that many of the records, chosen at random with a fixed seed."""
     forest = program.forest
-    domain = Domain(forest.features, program.options.float32, program.refuses)
+    domain = Domain(forest.features, program.number_type == "float32", program.refuses)
     walks = [walk for walk in program.walks if walk.gives != "rule"]
     expected = sum(tree.n_leaves for tree in forest.trees)
     expected += sum(2 * walk.tree.n_nodes + len(walk.tree.members) for walk in walks)

@@ -1,86 +1,53 @@
 """`treecomp compile`, and the flags that shape generated code."""
 
 from collections.abc import Mapping
+from dataclasses import make_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import click
 
-from treecomp.cli.flags import stacked
+from treecomp.api.outputs import render_outputs
+from treecomp.cli.flags import flags_of, output_option
+from treecomp.codegen.header import read_stamp
+from treecomp.codegen.languages import code_options, languages
 from treecomp.support.errors import TreecompError
+from treecomp.support.options import given
 
-# Their keyword arguments are `EmitOptions`; None means not given.
-emit_options = stacked(
-    click.option("--proba", is_flag=True, default=None, help="Also give class probabilities."),
-    click.option("--rule", is_flag=True, default=None, help="Also give the rule's number."),
-    click.option(
-        "--unknown",
-        type=click.Choice(["fallback", "error"]),
-        help="Answer for an unseen category as for the commonest branch (default), or refuse it.",
-    ),
-    click.option(
-        "--layout",
-        type=click.Choice(["auto", "ifs", "table"]),
-        help="Nested ifs or tables. By default only the largest models become tables.",
-    ),
-    click.option("--prefix", help="C: the start of every symbol. Default: the file's name."),
-    click.option(
-        "--float32", is_flag=True, default=None, help="C: float inputs, for small devices."
-    ),
-    click.option(
-        "--dialect",
-        type=click.Choice(["sqlite", "duckdb", "postgres", "spark"]),
-        help="SQL: the engine. Default: sqlite.",
-    ),
-    click.option("--table", help="SQL: the table to read. Default: data."),
-    click.option(
-        "--keep",
-        metavar="COL",
-        multiple=True,
-        callback=lambda _context, _flag, columns: columns or None,
-        help="SQL: a column to pass through. Repeat it for more.",
-    ),
-    click.option(
-        "--template",
-        type=click.Path(path_type=Path),
-        help="Render this Jinja template instead, whatever the output's suffix.",
-    ),
+_FLAGS = [(name, Annotated[Any, option]) for name, option in code_options().items()]
+emit_options = flags_of(make_dataclass("CodeFlags", _FLAGS))
+
+*_TITLES, _LAST_TITLE = (language.title for language in languages().values())
+_SUFFIXES = "\n".join(
+    f"  {suffix:6} {holds}"
+    for language in languages().values()
+    for suffix, holds in language.suffixes.items()
 )
+_HELP = f"""Turn a model file into {", ".join(_TITLES)} or {_LAST_TITLE}.
+
+\b
+{_SUFFIXES}
+
+\b
+  treecomp compile penguins.json -o penguins.py --proba
+  treecomp compile penguins.json -o penguins.sql --dialect duckdb --keep id
+"""
 
 
-@click.command("compile")
+@click.command("compile", help=_HELP)
 @click.argument("model", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    type=click.Path(path_type=Path),
-    multiple=True,
+@output_option(
+    "A file to write; its suffix tells the language. Repeat it for more.",
+    repeats=True,
     required=True,
-    help="A file to write; its suffix tells the language. Repeat it for more.",
 )
 @emit_options
 @click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date.")
 def compile_command(model: Path, outputs: tuple[Path, ...], check: bool, **flags: Any) -> None:
-    """Turn a model file into Python, C, SQL or JavaScript.
-
-    \b
-      .py    nested ifs with no imports, for Python 3.8 and later
-      .c     C99 with no heap and no libc, and its .h
-      .h     the same as one header
-      .sql   one SELECT, for SQLite, DuckDB, PostgreSQL or Spark
-      .js    an ES module, and its TypeScript declarations (.mjs too)
-
-    \b
-      treecomp compile penguins.json -o penguins.py --proba
-      treecomp compile penguins.json -o penguins.sql --dialect duckdb --keep id
-    """
-    from treecomp.api.outputs import render_outputs
     from treecomp.cli.console import write_and_say
     from treecomp.model import load
 
-    options = {name: value for name, value in flags.items() if value is not None}
-    contents = render_outputs(load(model).forest, outputs, [model], **options)
+    contents = render_outputs(load(model).forest, outputs, [model], **given(flags))
     if check:
         _check(contents)
     else:
@@ -96,8 +63,6 @@ def _check(contents: Mapping[Path, str | bytes]) -> None:
 
 
 def _staleness(path: Path, content: str | bytes) -> str | None:
-    from treecomp.codegen.header import read_stamp
-
     fresh = content.encode() if isinstance(content, str) else content
     try:
         committed = path.read_bytes()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from treecomp.codegen.c_text import spellings
+from treecomp.codegen.constants import spellings
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 from treecomp.verification.job import Job, call, raw_values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treecomp.codegen.sql import Query
+from treecomp.codegen.languages.sql import Query
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats

@@ -1,12 +1,6 @@
-"""What C's types and its helpers from text to category are made from."""
+"""What a typed language's helpers from text or numbers to constants are made from."""
 
 from treecomp.features import FLAG_WORDS, Feature
-
-
-def narrowest(largest: int, signed: bool = False) -> str:
-    """The narrowest integer type that holds a number, and if signed, its negative."""
-    bits = next(bits for bits in (8, 16, 32, 64) if largest < 2 ** (bits - signed))
-    return f"{'int' if signed else 'uint'}{bits}_t"
 
 
 def spellings(feature: Feature) -> list[tuple[str, int]]:

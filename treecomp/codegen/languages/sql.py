@@ -1,22 +1,48 @@
-"""Arranges walks as CASE expressions within what the engines' parsers can nest."""
+"""SQL: one SELECT, with walks as CASE expressions within what the engines' parsers can nest."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
-from treecomp.codegen.code_options import Options
+from treecomp.codegen.code_options import CodeOptions
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
+from treecomp.codegen.language import Language
 from treecomp.codegen.program import Program
-from treecomp.codegen.steps import Splits, Step
+from treecomp.codegen.steps import Branches, Step
 from treecomp.codegen.walks import Walk, number_walk
 from treecomp.support.errors import TreecompError
-from treecomp.tree import LEAF, Forest
+from treecomp.support.options import Option
+from treecomp.tree import LEAF, Forest, NodeLists
 
 _DEEPEST = 8  # SQLite's parser gives up at about 15, and the query may sit inside another
 
 Tests = tuple[tuple[Step, bool], ...]  # each with whether it must pass, or else fail
+
+
+def _kept(value: Any) -> tuple[str, ...]:
+    columns = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(isinstance(column, str) and column for column in columns):
+        raise TreecompError(f"keep must be the names of columns, not {value!r}")
+    return tuple(dict.fromkeys(columns))
+
+
+def _table(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise TreecompError(f"table must be a name, not {value!r}")
+    return value
+
+
+@dataclass(frozen=True)
+class SqlOptions(CodeOptions):
+    dialect: Annotated[str, Option("the engine. Default: sqlite.", choices=(*DIALECTS,))] = "sqlite"
+    table: Annotated[str, Option("the table to read. Default: data.", check=_table)] = "data"
+    keep: Annotated[
+        tuple[str, ...],
+        Option("a column to pass through. Repeat it for more.", "COL", repeats=True, check=_kept),
+    ] = ()
 
 
 @dataclass(slots=True)
@@ -30,12 +56,12 @@ class Clause:
 
 
 class Query(Program):
-    def __init__(self, forest: Forest, options: Options) -> None:
-        super().__init__(forest, "sql", options)
+    options: SqlOptions
+
+    def __init__(self, forest: Forest, language: Language, options: SqlOptions) -> None:
         self.dialect = DIALECTS[options.dialect]
-        self.target = replace(
-            self.target, literal=self.dialect.literal, category=self.dialect.category
-        )
+        spoken = replace(language, literal=self.dialect.literal, category=self.dialect.category)
+        super().__init__(forest, spoken, options)
         self._check_distinct([*options.keep, *self.answer_names], "give")
         self._check_distinct([column.feature.name for column in self.inputs], "read")
 
@@ -67,25 +93,51 @@ class Query(Program):
         shares = map(self.lone.share, range(len(self.proba_names)))
         return [self.lone.prediction, *([self.lone.rule] if self.options.rule else []), *shares]
 
-    @property
+    @cached_property
     def columns(self) -> list[list[Clause]]:
         """A lone tree's expression for each of `answer_names`."""
-        return [clauses_of(self.splits(walk)) for walk in self.walks]
+        return [clauses_of(self.branches(walk)) for walk in self.walks]
 
-    @property
-    def stages(self) -> list[list[list[list[Clause]]]]:
+    @cached_property
+    def sums(self) -> list[list[list[list[Clause]]]]:
         """A forest's expressions by stage, then by score, in the order that they are added."""
+        if not self.forest.combine:
+            return []
         by_score: list[list[Walk]] = [[] for _ in self.base]
         for walk in self.walks:
             by_score[walk.output].append(walk)
         step = self.dialect.longest_sum
         return [
             [
-                [clauses_of(self.splits(walk)) for walk in walks[at : at + step]]
+                [clauses_of(self.branches(walk)) for walk in walks[at : at + step]]
                 for walks in by_score
             ]
             for at in range(0, max(1, *map(len, by_score)), step)
         ]
+
+    @cached_property
+    def stage_kinds(self) -> list[tuple[str, int]]:
+        """The macros of stages.j2 that follow the reading, each with its number among its kind."""
+        forest, n_sums = self.forest, len(self.sums)
+        competes = forest.combine is not None and len(self.base) == len(forest.classes or ())
+        counts = {
+            "in_range": bool(self.ranged),
+            "checked": self.refuses,
+            "sums": n_sums,
+            "best_score": competes,
+            "sum_of_powers": competes and self.needs_exp,
+        }
+        return [(kind, number) for kind, count in counts.items() for number in range(count)]
+
+    @property
+    def is_fenced(self) -> bool:
+        """Whether to keep the planner from copying a stage into each place that reads it."""
+        is_large = self.forest.combine is not None or self.n_rules > 500
+        return self.options.dialect == "postgres" or (self.options.dialect == "sqlite" and is_large)
+
+    @property
+    def is_materialized(self) -> bool:
+        return self.options.dialect == "duckdb" and len(self.forest.trees) > 100
 
     def _check_distinct(self, names: list[str], verb: str) -> None:
         folded = [name.lower() for name in names] if self.dialect.folds_case else names
@@ -97,13 +149,14 @@ class Query(Program):
                 )
 
 
-def clauses_of(splits: Splits) -> list[Clause]:
+def clauses_of(branches: Branches) -> list[Clause]:
     """The inside of a CASE. The first WHEN that holds wins, so the last branch needs no nesting.
 
     Where the order of the rules would nest too deeply, the largest branch goes last instead, which
     bounds the nesting by the logarithm of the size. Past the limit, tests are joined by AND.
     """
-    nesting, sizes = _measures(splits)
+    nodes = branches.nodes
+    nesting, sizes = _measures(nodes)
     clauses: list[Clause] = []
     pending: list[Clause | tuple[int, int, Tests]] = [(0, 0, ())]
     while pending:
@@ -112,15 +165,15 @@ def clauses_of(splits: Splits) -> list[Clause]:
             clauses.append(item)
             continue
         node, depth, tests = item
-        if splits.feature[node] == LEAF:
-            clauses.append(Clause(depth, tests, splits.answer(node, depth)))
+        if nodes.feature[node] == LEAF:
+            clauses.append(Clause(depth, tests, branches.answer(node, depth)))
             continue
         if tests and depth < _DEEPEST:
             clauses.append(Clause(depth, tests))
             pending.append(Clause(depth, ends=True))
             depth, tests = depth + 1, ()
-        last = splits.last[node]
-        cases = {child: (splits.test(node, child, depth), True) for child in splits.cases(node)}
+        last = nodes.fallback[node]
+        cases = {child: (branches.test(node, child, depth), True) for child in nodes.cases(node)}
         if depth + nesting[node] > _DEEPEST:
             largest = max([last, *cases], key=sizes.__getitem__)
             if largest != last:
@@ -131,14 +184,25 @@ def clauses_of(splits: Splits) -> list[Clause]:
     return clauses
 
 
-def _measures(splits: Splits) -> tuple[list[int], list[int]]:
+def _measures(nodes: NodeLists) -> tuple[list[int], list[int]]:
     """For each node: the CASEs that its rules nest in their own order, and its subtree's size."""
-    n = len(splits.feature)
+    n = len(nodes.feature)
     nesting, sizes = [0] * n, [1] * n
     for node in reversed(range(n)):
-        last = splits.last[node]
-        for child in range(splits.first[node], splits.first[node + 1]):
-            opens = child != last and splits.feature[child] != LEAF
+        last = nodes.fallback[node]
+        for child in nodes.children(node):
+            opens = child != last and nodes.feature[child] != LEAF
             nesting[node] = max(nesting[node], nesting[child] + opens)
             sizes[node] += sizes[child]
     return nesting, sizes
+
+
+LANGUAGE = Language(
+    "sql",
+    "SQL",
+    {".sql": f"one SELECT, for {', '.join(each.title for each in DIALECTS.values())}"},
+    Query,
+    SqlOptions,
+    engines={name: {"dialect": name} for name in DIALECTS},
+    reserved=("true", "false"),  # SQLite lets a column hide these
+)

@@ -1,0 +1,43 @@
+"""The languages: each module here has a `LANGUAGE`, and a folder of templates under its name."""
+
+import pkgutil
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from treecomp.codegen.code_options import TEMPLATE
+from treecomp.codegen.language import Language
+from treecomp.support.options import Option
+
+
+@cache
+def languages() -> dict[str, Language]:
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+    return {name: import_module(f"{__name__}.{name}").LANGUAGE for name in names}
+
+
+def suffixes() -> list[str]:
+    return [suffix for language in languages().values() for suffix in language.suffixes]
+
+
+def language_of(path: Path) -> Language | None:
+    suffix = path.suffix.lower()
+    return next((each for each in languages().values() if suffix in each.suffixes), None)
+
+
+@cache
+def code_options() -> dict[str, Option]:
+    """Every language's options, with help that names the languages where not all heed one."""
+    titles: dict[str, dict[Option, list[str]]] = {}
+    for language in languages().values():
+        for name, option in language.declared_options.items():
+            titles.setdefault(name, {}).setdefault(option, []).append(language.title)
+    found = {}
+    for name, meanings in titles.items():
+        helps = (
+            f"{', '.join(some)}: " * (len(some) < len(languages())) + option.help
+            for option, some in meanings.items()
+        )
+        found[name] = replace(next(iter(meanings)), help=" ".join(helps))
+    return found | {"template": TEMPLATE}

@@ -1,0 +1,131 @@
+"""C99 with no heap and no libc: a struct of typed inputs, and enums."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from treecomp.codegen.code_options import LayoutOptions
+from treecomp.codegen.language import Companion, Constants, Language, Limits
+from treecomp.codegen.literals import quoted
+from treecomp.codegen.names import identifier
+from treecomp.codegen.program import Program
+from treecomp.core.cuts import floor_float32
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import Option
+from treecomp.tree import Forest
+
+_WORDS = """
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char char16_t
+    char32_t char8_t class co_await co_return co_yield compl complex concept const const_cast
+    consteval constexpr constinit continue decltype default delete do double dynamic_cast else
+    enum errno explicit export extern false far float for friend goto i386 if imaginary inline int
+    interface linux long mips mutable namespace near new noexcept noreturn not not_eq nullptr
+    operator or or_eq pixel private protected public register reinterpret_cast requires restrict
+    return short signed sizeof small sparc static static_assert static_cast stderr stdin stdout
+    struct sun switch template this thread_local throw true try typedef typeid typename typeof
+    typeof_unqual uint16_t uint32_t uint8_t union unix unsigned using vector virtual void volatile
+    wchar_t while xor xor_eq"""
+# A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
+_LIBRARY_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
+_OWN_CONSTANTS = ("H", "API", "FLASH", "LANES", "MISSING", "INFINITY", "REFUSED", "N_CLASSES")
+_LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
+
+
+def _prefix(value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", value):
+        raise TreecompError(
+            f'the prefix "{value}" cannot start a C name; '
+            "use a letter, then letters, digits and underscores"
+        )
+    return value.rstrip("_")
+
+
+@dataclass(frozen=True)
+class COptions(LayoutOptions):
+    prefix: Annotated[
+        str, Option("the start of every symbol. Default: the file's name.", check=_prefix)
+    ] = "model"
+    float32: Annotated[bool, Option("float inputs, for small devices.", kind=bool)] = False
+
+    @classmethod
+    def named_after(cls, stem: str) -> dict[str, Any]:
+        return {"prefix": identifier(stem, "model")}
+
+
+def _fitted(language: Language, options: COptions) -> Language:
+    """C's record, with the names and numbers that follow from the options."""
+    prefix, start = options.prefix, options.prefix.upper()
+
+    def double(number: float) -> str:
+        return f"{'-' * (number < 0)}{start}_INFINITY" if math.isinf(number) else repr(number + 0.0)
+
+    def single(number: float) -> str:
+        with np.errstate(all="ignore"):
+            nearest = np.float32(number) + np.float32(0)
+        return double(float(nearest)) if math.isinf(nearest) else f"{nearest!s}f"
+
+    constants = Constants(
+        type=lambda owner: f"{prefix}_{owner}_category" if owner else f"{prefix}_class",
+        name=lambda owner, value: "_".join(filter(None, (prefix, owner, value))).upper(),
+        reserved=(*_LIBRARY_CONSTANTS, *(f"{start}_{name}" for name in _OWN_CONSTANTS)),
+    )
+    language = replace(language, constants=constants, cut=double, number=double, amount=double)
+    if not options.float32:
+        return language
+    # avr-gcc may turn a switch into an array, which would take RAM.
+    limits = replace(language.limits, switch_members=_LONGEST_CHAIN)
+    return replace(
+        language, cut=lambda cut: single(float(floor_float32(cut))), number=single, limits=limits
+    )
+
+
+class CProgram(Program):
+    def __init__(self, forest: Forest, language: Language, options: COptions) -> None:
+        super().__init__(forest, _fitted(language, options), options)
+        self.number_type = "float32" if options.float32 else "float64"
+
+    @staticmethod
+    def narrowest(largest: int, signed: bool = False) -> str:
+        """The narrowest integer type that holds a number, and if signed, its negative."""
+        bits = next(bits for bits in (8, 16, 32, 64) if largest < 2 ** (bits - signed))
+        return f"{'int' if signed else 'uint'}{bits}_t"
+
+    @staticmethod
+    def included(name: str) -> str:
+        if quoted(name) != f'"{name}"':
+            raise TreecompError(f"C cannot include a header named {name!r}; choose another name")
+        return quoted(name)
+
+    @property
+    def uses_floats(self) -> bool:
+        forest = self.forest
+        return bool(self.numeric or forest.combine or not forest.classes or self.options.proba)
+
+    @property
+    def has_overlong_text(self) -> bool:
+        """Whether a category or label is longer than C promises that a string can be."""
+        groups = (self.forest.classes or (), *(each.feature.categories for each in self.inputs))
+        return any(len(str(value).encode()) > 4095 for group in groups for value in group)
+
+    @cached_property
+    def has_infinity(self) -> bool:
+        """Whether some number is too large for the file's floats."""
+        numbers = [array for tree in self.forest.trees for array in (tree.cut, tree.values)]
+        numbers += [np.array(each.feature.missing_range) for each in self.ranged]
+        return bool(np.abs(np.concatenate(numbers)).max() > float(np.finfo(self.number_type).max))
+
+
+LANGUAGE = Language(
+    "c",
+    "C",
+    {".c": "C99 with no heap and no libc, and its .h", ".h": "the same as one header"},
+    CProgram,
+    COptions,
+    companions={".c": Companion(".h", "c/header.j2")},
+    reserved=_WORDS.split(),
+    limits=Limits(function_nodes=200, table_nodes=25_000, switch_members=2),
+)
