@@ -13,7 +13,6 @@ from treecomp.tree import Forest
 
 # As much as a reader can take in, as levels and leaves. An SVG file scrolls; an image is shrunk.
 _LIMITS = {".dot": (None, None), ".svg": (20, 120), ".png": (8, 32)}
-SUFFIXES = tuple(_LIMITS)
 _MOST_PIXELS, _LONGEST_SIDE = 30e6, 32000
 
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from treecomp.api.outputs import described, suffixes_of
 from treecomp.cli.console import echo, echo_json, load_model, require_suffix, write_output
 from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option, tree_option
+from treecomp.codegen.languages import languages
 from treecomp.inspection.inspect_options import ShowOptions
 from treecomp.support.options import checked
 
@@ -25,10 +27,10 @@ if TYPE_CHECKING:
 @click.option(
     "--code",
     metavar="LANGUAGE",
-    help="Print the generated python, c, sql or javascript instead.",
+    help=f"Print the generated code instead: {', '.join(languages())}.",
 )
 @click.option("--importances", is_flag=True, help="Print each column's importance instead.")
-@output_option("Write a picture (.dot, .svg, .png) or a report (.html) instead.")
+@output_option(f"Write {described('picture', 'report')} instead.")
 @json_option
 def show_command(
     model: str,
@@ -74,10 +76,10 @@ def show_command(
 
 
 def _drawn(model: Model, path: Path, depth: int | None) -> str | bytes:
-    from treecomp.pictures.drawing import SUFFIXES, picture
+    from treecomp.pictures.drawing import picture
 
-    require_suffix(path, [*SUFFIXES, ".html"])
-    if path.suffix.lower() != ".html":
+    require_suffix(path, suffixes_of("picture", "report"))
+    if path.suffix.lower() in suffixes_of("picture"):
         return picture(model.forest, path.suffix.lower(), depth)
     if depth is not None:
         raise click.UsageError("a report takes no --depth: its tree folds")
