@@ -18,11 +18,15 @@ if TYPE_CHECKING:
 
     from treecomp.evaluation.assess import Evaluation
     from treecomp.evaluation.evaluate_options import EvaluateOptions
-    from treecomp.inspection.differences import Difference, DiffOptions
+    from treecomp.inspection.differences import Difference
     from treecomp.inspection.explanations import Explanation
-    from treecomp.inspection.outline import ShowOptions
-    from treecomp.inspection.rule_list import RuleOptions, Rules
-    from treecomp.pictures.plots import PlotOptions
+    from treecomp.inspection.inspect_options import (
+        DiffOptions,
+        PlotOptions,
+        RuleOptions,
+        ShowOptions,
+    )
+    from treecomp.inspection.rule_list import Rules
     from treecomp.scoring.predictor import PredictOptions, Predictor
 
 Record = Mapping[str, Any] | Sequence[Any]
@@ -73,7 +77,7 @@ class Model:
         return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
 
     def emit(self, language: str = "python", **options: Any) -> str:
-        """Source text in "python", "c" (as one header), "sql" or "javascript"."""
+        """Source text in a language, such as "python", "sql" or "c" (as one header)."""
         from treecomp.codegen import emit
 
         return emit(self.forest, language, **options)

@@ -39,7 +39,7 @@ def _flag(name: str, option: Option) -> Decorator:
         return click.option(spelled, is_flag=True, default=None, help=option.help)
     kind: Any = click.Path(path_type=Path) if option.kind is Path else option.kind
     return click.option(
-        f"--{word}",
+        *(f"--{each}" for each in (word, option.alias) if each),
         type=click.Choice(option.choices, case_sensitive=False) if option.choices else kind,
         metavar=option.metavar,
         multiple=option.repeats,

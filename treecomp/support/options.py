@@ -21,6 +21,7 @@ class Option:
     least: int = 0  # for an int
     repeats: bool = False  # the flag may be given several times
     negatable: bool = False  # the switch has a twin, --no-NAME
+    alias: str | None = None  # another name for the flag
     from_text: Callable[[Any], Any] | None = None  # from the flag's value to the keyword's
     check: Callable[[Any], Any] | None = None  # gives the value to use; replaces the usual check
 
