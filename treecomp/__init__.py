@@ -13,31 +13,14 @@ if TYPE_CHECKING:
     from treecomp.api.verify import verify
     from treecomp.model import Model, from_dict, load
 
-__all__ = [
-    "Model",
-    "TreecompError",
-    "UnseenWarning",
-    "convert",
-    "cross_validate",
-    "entropy",
-    "from_dict",
-    "gains",
-    "load",
-    "train",
-    "verify",
-]
+__all__ = ["Model", "TreecompError", "UnseenWarning", "convert", "cross_validate", "entropy"]
+__all__ += ["from_dict", "gains", "load", "train", "verify"]
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {
-    "Model": "model",
-    "convert": "api.convert",
-    "cross_validate": "api.cross_validate",
-    "entropy": "api.train",
-    "from_dict": "model",
-    "gains": "api.train",
-    "load": "model",
-    "train": "api.train",
-    "verify": "api.verify",
+    **dict.fromkeys(("Model", "from_dict", "load"), "model"),
+    **dict.fromkeys(("entropy", "gains", "train"), "api.train"),
+    **{name: f"api.{name}" for name in ("convert", "cross_validate", "verify")},
 }
 
 

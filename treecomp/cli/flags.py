@@ -74,6 +74,3 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 tree_option = click.option(
     "--tree", type=int, metavar="N", help="Take one tree of a forest, counting from 0."
 )
-target_option = click.option(
-    "--target", metavar="COL", help="The data's column of true answers.  [default: the model's]"
-)

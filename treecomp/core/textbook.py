@@ -32,13 +32,8 @@ def to_nested(forest: Forest) -> Any:
         feature, children = forest.features[tree.feature[node]], tree.children(node)
         keys: list[Any]
         if feature.is_categorical:
-            values = feature.categories
-            groups = [
-                tuple(
-                    values[code] if code < len(values) else None for code in tree.members_of(child)
-                )
-                for child in children
-            ]
+            values = (*feature.categories, None)
+            groups = [tuple(values[code] for code in tree.members_of(child)) for child in children]
             keys = [group[0] if len(group) == 1 else group for group in groups]
         else:
             keys = [f"{sign} {float(tree.cut[node])!r}" for sign in ("<=", ">")]

@@ -35,7 +35,7 @@ class DeepTrees(NamedTuple):
     ) -> None:
         ranks[-1, :n_rows] = 0
         scratch = np.empty((3, _TILE), np.uint32)
-        _walk(*self, ranks.ravel(), ranks[:-1].size, places, n_rows, scratch, scores)
+        _walk(self, ranks.ravel(), ranks[:-1].size, places, n_rows, scratch, scores)
 
 
 def plan_deep_trees(
@@ -116,18 +116,9 @@ def _step(record: Any, ranks: Any, row: Any) -> Any:
 
 @kernel
 def _walk(
-    records: Any,
-    exit_start: Any,
-    all_exits: Any,
-    amounts: Any,
-    outputs: Any,
-    ranks: Any,
-    leaf_offset: int,
-    places: Any,
-    n_rows: int,
-    scratch: Any,
-    scores: Any,
+    deep: Any, ranks: Any, leaf_offset: int, places: Any, n_rows: int, scratch: Any, scores: Any
 ) -> None:
+    records, exit_start, all_exits, amounts, outputs = deep
     reached, rows, at = scratch[0], scratch[1], scratch[2]
     for tree in range(len(places)):
         exits = all_exits[exit_start[tree] :]

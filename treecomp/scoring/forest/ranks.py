@@ -36,9 +36,8 @@ class Ranker(NamedTuple):
 
     def rank(self, numbers: Floats, columns: Ints, ranks: NDArray[np.uint32]) -> None:
         """Fills a row of `ranks` from each of these columns of a contiguous 2-D array."""
-        flat, tile = numbers.ravel("K"), np.empty(_TILE)
-        row_step, column_step = numbers.strides[0] // 8, numbers.strides[1] // 8
-        _rank(*self, flat, len(numbers), row_step, column_step, columns, tile, ranks)
+        shape = len(numbers), numbers.strides[0] // 8, numbers.strides[1] // 8
+        _rank(self, numbers.ravel("K"), shape, columns, np.empty(_TILE), ranks)
 
 
 def make_ranker(nodes: FlatForest, features: Sequence[Feature]) -> tuple[Ranker, Ints]:
@@ -93,22 +92,10 @@ def _spread(cuts: Floats, outliers: int) -> tuple[float, float, NDArray[np.intp]
 
 @kernel
 def _rank(
-    all_cuts: Any,
-    cut_start: Any,
-    all_buckets: Any,
-    bucket_start: Any,
-    origins: Any,
-    scales: Any,
-    first_step: Any,
-    missing: Any,
-    numbers: Any,
-    n_rows: int,
-    row_step: int,
-    column_step: int,
-    columns: Any,
-    tile: Any,
-    ranks: Any,
+    ranker: Any, numbers: Any, shape: tuple[int, int, int], columns: Any, tile: Any, ranks: Any
 ) -> None:
+    all_cuts, cut_start, all_buckets, bucket_start, origins, scales, first_step, missing = ranker
+    n_rows, row_step, column_step = shape
     # Each pass is a loop of its own: some then become vector code, and the rest have no branch.
     for first in range(0, n_rows, _TILE):
         n = min(_TILE, n_rows - first)

@@ -24,7 +24,7 @@ class Sums(NamedTuple):
     amounts: Floats
 
     def add(self, places: NDArray[np.uint8], n_rows: int, scores: Floats) -> None:
-        _add(*self, places, n_rows, scores)
+        _add(self, places, n_rows, scores)
 
 
 def plan_sums(nodes: FlatForest, exits: Exits) -> Sums | None:
@@ -49,17 +49,12 @@ def plan_sums(nodes: FlatForest, exits: Exits) -> Sums | None:
 
 
 @kernel
-def _add(
-    outputs: Any, trees: Any, starts: Any, amounts: Any, places: Any, n_rows: int, scores: Any
-) -> None:
+def _add(sums: Any, places: Any, n_rows: int, scores: Any) -> None:
+    outputs, trees, starts, amounts = sums
     for group in range(len(outputs)):
         score, tree, start = scores[outputs[group]], trees[group], starts[group]
-        a, b, c, d = (
-            amounts[start[0] :],
-            amounts[start[1] :],
-            amounts[start[2] :],
-            amounts[start[3] :],
-        )
+        a, b = amounts[start[0] :], amounts[start[1] :]
+        c, d = amounts[start[2] :], amounts[start[3] :]
         at_a, at_b, at_c, at_d = places[tree[0]], places[tree[1]], places[tree[2]], places[tree[3]]
         for row in range(n_rows):
             score[row] = score[row] + a[at_a[row]] + b[at_b[row]] + c[at_c[row]] + d[at_d[row]]

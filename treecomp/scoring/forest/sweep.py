@@ -44,7 +44,7 @@ class Sweep(NamedTuple):
         """A row for each tree."""
         scratch = np.empty((len(self.number_lanes) + len(self.category_lanes) + 2) * _TILE, np.int8)
         places = np.empty((len(self.move_start) - 1, n_rows | 64), np.uint8)
-        _sweep(*self, ranks, n_rows, scratch, places)
+        _sweep(self, ranks, n_rows, scratch, places)
         return places
 
 
@@ -174,18 +174,8 @@ def _moved(at: Any, byte: Any, move: Any) -> Any:
 
 
 @kernel
-def _sweep(
-    number_lanes: Any,
-    category_lanes: Any,
-    lookups: Any,
-    move_start: Any,
-    move_lane: Any,
-    moves: Any,
-    ranks: Any,
-    n_rows: int,
-    scratch: Any,
-    places: Any,
-) -> None:
+def _sweep(sweep: Any, ranks: Any, n_rows: int, scratch: Any, places: Any) -> None:
+    number_lanes, category_lanes, lookups, move_start, move_lane, moves = sweep
     # A vector that straddles two cache lines takes two loads. The places being moved come first
     # in the same array as the lanes, which lets the compiler see that the two do not overlap.
     memory = scratch[np.int64(_VECTOR - scratch.ctypes.data % _VECTOR) :]

@@ -86,10 +86,8 @@ class Walker:
         plans = self._plans  # replaced whole, since other threads may be reading it
         if key not in plans:
             kept = plans if len(plans) < _MOST_PLANS else {}
-            self._plans = plans = {
-                **kept,
-                key: self._lay_out(dtype, strides[0], strides[1], is_staged),
-            }
+            new = self._lay_out(dtype, strides[0], strides[1], is_staged)
+            self._plans = plans = {**kept, key: new}
         return plans[key]
 
     def _lay_out(
