@@ -1,14 +1,10 @@
 """Reads a record from the command line."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from treecomp.support.errors import TreecompError, no_such
-
-if TYPE_CHECKING:
-    from treecomp.tree import Forest
+from treecomp.tree import Forest
 
 
 def typed_record(forest: Forest, arguments: tuple[str, ...]) -> dict[str, Any]:

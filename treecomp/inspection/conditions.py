@@ -51,7 +51,7 @@ class Condition:
         if self.ranges == ((None, None),) or (self.negated and not self.categories):
             values = "any value"
         elif self.ranges:
-            values = " or ".join(_caption(*each) for each in self.ranges)
+            values = " or ".join(range_text("…", *each).removeprefix("… ") for each in self.ranges)
         else:
             values = "all but " * self.negated + self.named(most)
         if not values:
@@ -91,10 +91,6 @@ def range_text(name: str, low: float | None, high: float | None) -> str:
         return f"{name} = {exact(high)}"
     bound, moved = _shorter(low)
     return f"{bound} {'≤' if moved else '<'} {upper}"
-
-
-def _caption(low: float | None, high: float | None) -> str:
-    return range_text("…", low, high).removeprefix("… ")
 
 
 @lru_cache(1024)  # both branches of a split, and many rules under it, name its cut

@@ -118,11 +118,8 @@ class Digest:
 
     def citation(self, node: int) -> str:
         """Such as "rule 3: 11 of 12 rows", or "rules 3–7: …" for a folded split."""
-        if self.rule[node]:
-            rules = f"rule {self.rule[node]}"
-        else:
-            first, last = self.rule_spans[node]
-            rules = f"rule {first}" if first == last else f"rules {first}–{last}"
+        first, last = (self.rule[node],) * 2 if self.rule[node] else self.rule_spans[node]
+        rules = f"rule {first}" if first == last else f"rules {first}–{last}"
         evidence = self.evidence(node)
         return f"{rules}: {evidence}" if evidence else rules
 

@@ -38,16 +38,6 @@ def member(forest: Forest, index: int) -> Forest:
     return replace(lone, classes=None, target=target, trees=(_as_regressor(tree),))
 
 
-def require_lone(forest: Forest, suffix: str) -> None:
-    """For files that several commands write, of which only `show` can pick a tree."""
-    if forest.combine:
-        raise TreecompError(
-            f"a {suffix} file shows one tree, but the model adds up {len(forest.trees)}; pick one "
-            f"with `treecomp show MODEL --tree N -o FILE{suffix}`, or with model.tree(N), "
-            "counting from 0"
-        )
-
-
 def _holds_shares(tree: Tree) -> bool:
     return bool(
         np.all(tree.values >= 0) and np.allclose(leaf_values(tree)[tree.feature == LEAF], 1)

@@ -26,7 +26,8 @@ def outline(forest: Forest, **options: Unpack[ShowOptions]) -> str:
         size = digest.size_text(node)
         return size and f"  {faint(f'[{size}]')}"
 
-    lines = [_heading(digest)]
+    size, spread = digest.size_text(0), digest.spread(0) or f"mean {digest.answer_text(0)}"
+    lines = [printable(forest.target) + (size and f"  [{size}: {spread}]")]
     if digest.rule[0] or max_depth == 0:
         lines.append(f"└─ always{ending(0, 0)}")
     indents = [""] * (_DEEPEST_INDENT + 1)
@@ -57,12 +58,6 @@ def outline_fields(forest: Forest, **options: Unpack[ShowOptions]) -> dict[str, 
         for node, depth, places in digest.sieve.walk(max_depth)
     ]
     return {"target": forest.target, "weighted": forest.weighted, "nodes": nodes}
-
-
-def _heading(digest: Digest) -> str:
-    spread = digest.spread(0) or f"mean {digest.answer_text(0)}"
-    size = digest.size_text(0)
-    return printable(digest.forest.target) + (size and f"  [{size}: {spread}]")
 
 
 def _painters(digest: Digest, color: bool) -> tuple[Callable[[str], str], Callable[[int], str]]:

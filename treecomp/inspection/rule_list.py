@@ -175,15 +175,9 @@ def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions])
 
 def all_rules(digest: Digest) -> list[Rule]:
     def rule(leaf: int, conditions: dict[str, Condition], reachable: bool) -> Rule:
-        return Rule(
-            digest.rule[leaf],
-            digest.answers[leaf],
-            tuple(conditions.values()),
-            reachable,
-            digest.rows[leaf],
-            digest.confidence(leaf),
-            digest.evidence(leaf),
-        )
+        number, answer, asked = digest.rule[leaf], digest.answers[leaf], tuple(conditions.values())
+        figures = digest.rows[leaf], digest.confidence(leaf), digest.evidence(leaf)
+        return Rule(number, answer, asked, reachable, *figures)
 
     sieve = digest.sieve
     rules = [rule(0, {}, True)] if digest.rule[0] else []

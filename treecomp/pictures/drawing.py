@@ -3,7 +3,6 @@
 import math
 
 from treecomp.inspection.digest import Digest
-from treecomp.inspection.members import require_lone
 from treecomp.pictures import colours
 from treecomp.pictures.cards import Cards
 from treecomp.pictures.pages import render
@@ -18,14 +17,10 @@ _MOST_PIXELS, _LONGEST_SIDE = 30e6, 32000
 
 def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | bytes:
     """With no `depth`, DOT has the whole tree, and an image as much as can be read."""
-    require_lone(forest, suffix)
-    digest = Digest(forest)
     limits = _LIMITS[suffix] if depth is None else (depth, None)
-    deck = Cards(digest, *limits)
+    deck = Cards(Digest(forest), *limits)
     if suffix == ".dot":
-        return render(
-            "picture.dot.j2", deck=deck, numbered_cards=enumerate(deck.cards), colours=colours
-        )
+        return render("picture.dot.j2", deck=deck)
     return _svg(deck) if suffix == ".svg" else _png(lay_out(deck))
 
 
@@ -35,7 +30,7 @@ def notebook_svg(forest: Forest) -> str | None:
 
 
 def _svg(deck: Cards) -> str:
-    return render("picture.svg.j2", drawing=lay_out(deck), title=deck.heading, colours=colours)
+    return render("picture.svg.j2", drawing=lay_out(deck), title=deck.heading)
 
 
 def _png(drawing: Drawing) -> bytes:

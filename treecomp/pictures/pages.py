@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from treecomp.pictures import colours
+
 
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
@@ -21,6 +23,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.globals["colours"] = colours
     environment.filters["dot"] = _dot_text
     return environment
 

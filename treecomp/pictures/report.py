@@ -7,7 +7,6 @@ from treecomp.codegen import emit
 from treecomp.features import Feature
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.importances import importances
-from treecomp.inspection.members import require_lone
 from treecomp.inspection.rule_list import all_rules
 from treecomp.pictures.cards import Cards
 from treecomp.pictures.pages import render
@@ -18,7 +17,6 @@ from treecomp.tree import Forest
 
 
 def report(forest: Forest) -> str:
-    require_lone(forest, ".html")
     digest = Digest(forest)
     deck = Cards(digest, None, None)
     rules = all_rules(digest)

@@ -1,7 +1,6 @@
 """Draws a plot with Matplotlib."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,16 +9,14 @@ from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 
 from treecomp.pictures.colours import FAINT, class_colour, tint
+from treecomp.pictures.plots import Plane
 from treecomp.support.phrases import MOST_NAMED, listing, printable, rounded, word
-
-if TYPE_CHECKING:
-    from treecomp.pictures.plots import Plane
 
 _MOST_POINTS = 10_000  # more would only hide the regions
 _MOST_IN_LEGEND = 20
 
 
-def draw(plane: "Plane") -> Figure:
+def draw(plane: Plane) -> Figure:
     dataset, classes = plane.dataset, plane.dataset.classes
     xs, ys = dataset.columns[plane.x], dataset.columns[plane.y]
     drawable = np.flatnonzero(np.isfinite(xs) & np.isfinite(ys))
@@ -48,9 +45,7 @@ def draw(plane: "Plane") -> Figure:
         for text, name in zip([legend.get_title(), *legend.texts], [target, *names], strict=True):
             text.set(text=name, **letters)
     else:
-        scale = Normalize(
-            *np.quantile(dataset.labels, (0.02, 0.98))
-        )  # outliers would dull the rest
+        scale = Normalize(*np.quantile(dataset.labels, (0.02, 0.98)))  # outliers would dull it
         axes.pcolormesh(*mesh, cmap="viridis", norm=scale, alpha=0.45, rasterized=True)
         points = axes.scatter(xs[rows], ys[rows], c=labels, cmap="viridis", norm=scale, **dots)  # type: ignore[arg-type]
         figure.colorbar(points, extend="both").set_label(target, **letters)
@@ -61,7 +56,7 @@ def draw(plane: "Plane") -> Figure:
     return figure
 
 
-def _caption(plane: "Plane", n_points: int) -> str:
+def _caption(plane: Plane, n_points: int) -> str:
     n_rows = plane.dataset.n_rows
     rows = f"{n_points:,} of the {n_rows:,} rows" if n_points < n_rows else "the rows"
     held = [

@@ -19,12 +19,7 @@ from treecomp.inspection.inspect_options import DiffOptions
 @tree_option
 @json_option
 def diff_command(
-    old: str,
-    new: str,
-    data: str | None,
-    tree: int | None,
-    as_json: bool,
-    **options: Any,
+    old: str, new: str, data: str | None, tree: int | None, as_json: bool, **options: Any
 ) -> None:
     """Find the inputs on which two models answer differently.
 

@@ -44,7 +44,6 @@ def explain_command(
         raise click.UsageError("--row needs --data")
     reading = split_options(options, ReadOptions, data)[1]
     loaded = load_model(model, tree)
-    loaded.forest.tree  # noqa: B018 (a forest is refused before its record is asked for)
     if data is None:
         values = typed_record(loaded.forest, record)
     else:

@@ -1,11 +1,8 @@
 """`treecomp show`."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,20 +12,14 @@ from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option
 from treecomp.codegen.languages import languages
 from treecomp.inspection.inspect_options import ShowOptions
 from treecomp.support.options import checked
-
-if TYPE_CHECKING:
-    from treecomp.model import Model
+from treecomp.tree import Forest
 
 
 @click.command("show")
 @click.argument("model")
 @flags_of(ShowOptions)
 @tree_option
-@click.option(
-    "--code",
-    metavar="LANGUAGE",
-    help=f"Print the generated code instead: {', '.join(languages())}.",
-)
+@click.option("--code", metavar="LANGUAGE", help=f"Print code instead: {', '.join(languages())}.")
 @click.option("--importances", is_flag=True, help="Print each column's importance instead.")
 @output_option(f"Write {described('picture', 'report')} instead.")
 @json_option
@@ -55,7 +46,7 @@ def show_command(
     loaded = load_model(model, tree)
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     if output:
-        write_output(output, _drawn(loaded, output, depth), [model])
+        write_output(output, _drawn(loaded.forest, output, depth), [model])
     elif code is not None:
         source = loaded.emit(code)
         if as_json:
@@ -75,18 +66,16 @@ def show_command(
         echo(loaded.show(depth=depth, color=color))
 
 
-def _drawn(model: Model, path: Path, depth: int | None) -> str | bytes:
+def _drawn(forest: Forest, path: Path, depth: int | None) -> str | bytes:
     from treecomp.pictures.drawing import picture
+    from treecomp.pictures.report import report
 
     require_suffix(path, suffixes_of("picture", "report"))
     if path.suffix.lower() in suffixes_of("picture"):
-        return picture(model.forest, path.suffix.lower(), depth)
+        return picture(forest, path.suffix.lower(), depth)
     if depth is not None:
         raise click.UsageError("a report takes no --depth: its tree folds")
-
-    from treecomp.pictures.report import report
-
-    return report(model.forest)
+    return report(forest)
 
 
 def _highlighted(source: str, language: str) -> str:
