@@ -16,8 +16,8 @@ from treecomp.tables.binding import read_columns
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.read_options import ReadOptions
+from treecomp.training.leaves import forest_of
 from treecomp.training.settings import ColumnOptions
-from treecomp.tree import Forest
 
 
 class Neighbors:
@@ -29,13 +29,7 @@ class Neighbors:
     """
 
     def __init__(
-        self,
-        data: Any,
-        target: Any = None,
-        *,
-        k: int = 3,
-        scale: bool = False,
-        **options: Any,
+        self, data: Any, target: Any = None, *, k: int = 3, scale: bool = False, **options: Any
     ) -> None:
         check_names(options, ColumnOptions, ReadOptions)
         for name in options.keys() & {"task", "weights"}:
@@ -43,13 +37,7 @@ class Neighbors:
         dataset = _flags_as_numbers(read_dataset(data, target, screen=False, **options))
         self.classes = list(dataset.classes or ())
         self._nearest = Nearest(dataset, whole_number("k", k, 1), bool(scale))
-        self._columns = Forest(  # it has no trees; rows are bound to it as to any model
-            dataset.features,
-            dataset.target,
-            dataset.classes,
-            trees=(),
-            target_position=dataset.target_position,
-        )
+        self._columns = forest_of(dataset, (), "")  # rows are bound to it as to any model
 
     def predict(
         self, data: Any, threads: int | None = None, **options: Unpack[ReadOptions]
@@ -61,9 +49,7 @@ class Neighbors:
         row = dict(record) if hasattr(record, "keys") else record
         return self.classes[self._votes([row], 1)[0]]  # type: ignore[no-any-return]
 
-    def _votes(
-        self, data: Any, threads: int | None, **options: Unpack[ReadOptions]
-    ) -> NDArray[Any]:
+    def _votes(self, data: Any, threads: int | None, **options: Any) -> NDArray[Any]:
         check_names(options, ReadOptions)
         columns = read_columns(self._columns, data, self._nearest.indices, **options)
         return self._nearest.predict(columns, thread_count(threads))

@@ -18,31 +18,21 @@ if not TYPE_CHECKING:
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_array,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 Estimator = TypeVar("Estimator", bound=type)
 
 
 def _with_parameters(*, without: tuple[str, ...] = ()) -> Callable[[Estimator], Estimator]:
     """Makes training's options a class's parameters. scikit-learn reads them from a signature."""
-    defaults = {
-        name: () if each.repeats else None for name, each in declared(ColumnOptions).items()
-    }
-    defaults = asdict(Settings()) | defaults
+    columns = {name: () if each.repeats else None for name, each in declared(ColumnOptions).items()}
+    defaults = asdict(Settings()) | columns
     for name in ("task", "weights", *without):  # the class and `fit` say these
         del defaults[name]
-    kinds = dict.fromkeys(("self", "algorithm"), Parameter.POSITIONAL_OR_KEYWORD)
-    signature = Signature(
-        [
-            Parameter(name, kinds.get(name, Parameter.KEYWORD_ONLY), default=default)
-            for name, default in {"self": Parameter.empty, **defaults}.items()
-        ]
-    )
+    leading = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
+    leading.append(Parameter("algorithm", Parameter.POSITIONAL_OR_KEYWORD, default="auto"))
+    rest = [Parameter(name, Parameter.KEYWORD_ONLY, default=d) for name, d in defaults.items()]
+    signature = Signature(leading + rest[1:])
 
     def decorate(estimator: Any) -> Any:
         def __init__(self: Any, *positional: Any, **named: Any) -> None:

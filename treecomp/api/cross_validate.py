@@ -8,8 +8,10 @@ import numpy as np
 from treecomp.api.train import read_for_training
 from treecomp.evaluation.assess import Evaluation, assess
 from treecomp.evaluation.baselines import score_baselines
+from treecomp.evaluation.evaluate_options import EvaluateOptions
 from treecomp.inspection.importances import importances
 from treecomp.scoring.predictor import Predictor
+from treecomp.support.options import checked
 from treecomp.support.threads import thread_count
 from treecomp.training.fitting import Progress, fit
 from treecomp.training.folds import draw_folds, training_sets
@@ -29,6 +31,7 @@ def cross_validate(
     folds: 5 by default. `seed` draws them, and each class is spread evenly over them.
     baselines: also score nearest neighbours and a constant answer, on the same folds.
     """
+    checked({"folds": folds, "baselines": baselines}, EvaluateOptions)
     dataset, settings = read_for_training(data, target, **options)
     threads = thread_count(settings.threads)
     held_out = draw_folds(dataset, folds, settings.seed)

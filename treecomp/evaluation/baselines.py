@@ -31,10 +31,9 @@ def score_baselines(
         sampled.append(rng.permutation(held_out)[:per_fold])
         nearest = Nearest(training, k, scale=True)
         near.append(nearest.predict(dataset.take(sampled[-1]).columns, threads))
+    name = "mean" if is_regression else "majority class"
     truth = dataset.labels[np.concatenate(sampled)]
     return {
         "nearest neighbours": score(truth, np.concatenate(near), is_regression),
-        "mean" if is_regression else "majority class": score(
-            dataset.labels, constant, is_regression
-        ),
+        name: score(dataset.labels, constant, is_regression),
     }

@@ -9,11 +9,7 @@ from treecomp.training.settings import Seed, Threads
 
 class EvaluateOptions(ReadOptions, total=False):
     baselines: Annotated[
-        bool,
-        Option(
-            "Set the model beside nearest neighbours and the majority class (or the mean).",
-            kind=bool,
-        ),
+        bool, Option("Set the model beside nearest neighbours and a constant answer.", kind=bool)
     ]
     folds: Annotated[int | None, Option("For cross-validation.  [default: 5]", "N", int, least=2)]
     seed: Seed

@@ -23,9 +23,7 @@ class Nearest:
 
     def __init__(self, dataset: Dataset, k: int, scale: bool) -> None:
         if k > dataset.n_rows:
-            raise TreecompError(
-                f"k is {k}, but there are only {dataset.n_rows} rows to choose from"
-            )
+            raise TreecompError(f"k is {k}, but there are only {dataset.n_rows} rows")
         if not dataset.columns:
             raise TreecompError("there is no column to measure distances by")
         self.k, self.votes = k, dataset.classes is not None
@@ -87,15 +85,9 @@ class Nearest:
 
 @kernel
 def _search(
-    blocks: Floats,
-    rows: NDArray[np.intp],
-    caps: Floats,
-    queries: Floats,
-    homes: NDArray[np.intp],
-    found: NDArray[np.intp],
-    best: Floats,
-    squares: Floats,
-) -> None:
+    blocks: Floats, rows: NDArray[np.intp], caps: Floats, queries: Floats, homes: NDArray[np.intp],
+    found: NDArray[np.intp], best: Floats, squares: Floats,
+) -> None:  # fmt: skip
     """Fills `found` with each query's nearest rows, nearest first, and `best` with their squares.
 
     Points and queries are sorted by the first column. A tile of queries goes outwards from its own

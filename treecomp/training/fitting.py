@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from threading import Lock
+from typing import cast
 
 import numpy as np
 
@@ -30,11 +31,8 @@ def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) 
         dataset = _with_class_weights(dataset, settings.class_weights)
     if dataset.weights is not None and not dataset.weights.max() < 1e290:
         raise TreecompError("the weights are too large to add up; scale them down")
-    algorithm = import_module(
-        f"treecomp.training.algorithms.{ALGORITHMS[settings.algorithm].module}"
-    )
-    fitted: Fitted = algorithm.learn(dataset, settings, progress)
-    return fitted
+    module = import_module(f"treecomp.training.algorithms.{ALGORITHMS[settings.algorithm][0]}")
+    return cast(Fitted, module.learn(dataset, settings, progress))
 
 
 def limits_of(settings: Settings) -> Growth:
@@ -65,10 +63,8 @@ def _with_class_weights(dataset: Dataset, class_weights: ClassWeights) -> Datase
         totals = np.bincount(dataset.labels, dataset.weights, n_classes)
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
     else:
-        factors, target = (
-            np.ones(n_classes),
-            Feature(dataset.target, "categorical", dataset.classes),
-        )
+        factors = np.ones(n_classes)
+        target = Feature(dataset.target, "categorical", dataset.classes)
         for label, weight in class_weights.items():
             if (code := target.code(label)) >= n_classes:
                 raise no_such("class", label, dataset.classes)

@@ -6,22 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import whole_number
 from treecomp.tables.dataset import Dataset
 
-DEFAULT_FOLDS = 5
+_DEFAULT_FOLDS = 5
 Rows = NDArray[np.intp]
 
 
 def draw_folds(dataset: Dataset, folds: int | None, seed: int) -> list[Rows]:
     """The rows that each fold holds out."""
     n_rows = dataset.n_rows
-    n_folds = (
-        min(DEFAULT_FOLDS, max(n_rows, 2)) if folds is None else whole_number("folds", folds, 2)
-    )
+    n_folds = folds or min(_DEFAULT_FOLDS, max(n_rows, 2))
     if n_folds > n_rows:
         raise TreecompError(f"{n_folds} folds need at least as many rows, but there are {n_rows}")
-    return deal(dataset, n_folds, np.random.default_rng(whole_number("seed", seed, 0)))
+    return deal(dataset, n_folds, np.random.default_rng(seed))
 
 
 def deal(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +13,7 @@ from treecomp.training.prepare import Prepared
 from treecomp.tree import LEAF, NO_LABEL, Combine, Forest, Tree
 
 
-class Skeleton(NamedTuple):
-    """All that the leaves are counted from, so that the draft, which is as large, can be freed."""
-
-    tree: Tree  # with empty leaves
-    rows: Array
-    leaves: Array  # in the order of their rows
-
-
-def skeleton(prepared: Prepared, draft: Draft) -> Skeleton:
+def lone_tree(prepared: Prepared, draft: Draft, origin: str) -> Forest:
     dataset, n_nodes = prepared.dataset, len(draft.column)
     nothing = np.zeros(n_nodes, np.int32)
     tree, order = arrange(
@@ -40,13 +31,9 @@ def skeleton(prepared: Prepared, draft: Draft) -> Skeleton:
         values=(),
     )
     leaves = (tree.feature == LEAF).nonzero()[0]
-    return Skeleton(
-        tree, draft.rows & prepared.row_mask, leaves[draft.start[order[leaves]].argsort()]
-    )
-
-
-def lone_tree(dataset: Dataset, bare: Skeleton, origin: str) -> Forest:
-    return forest_of(dataset, (_with_leaves(dataset, *bare),), origin)
+    leaves = leaves[draft.start[order[leaves]].argsort()]  # in the order of their rows
+    tree = _with_leaves(dataset, tree, draft.rows & prepared.row_mask, leaves)
+    return forest_of(dataset, (tree,), origin)
 
 
 def forest_of(
@@ -83,11 +70,9 @@ def _with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tr
         outputs, values = np.zeros(len(leaves)), means[value_owners]
     else:
         pairs = owners * len(dataset.classes) + labels
-        if weights is None:
-            keys, values = np.unique(pairs, return_counts=True)
-        else:
-            keys, key_of_row = np.unique(pairs, return_inverse=True)
-            values = _sums(key_of_row, weights, len(keys))
+        keys, values = np.unique(pairs, return_counts=True)
+        if weights is not None:
+            values = _sums(keys.searchsorted(pairs), weights, len(keys))
         value_owners, outputs = np.divmod(keys, len(dataset.classes))
     return replace(
         tree,

@@ -10,7 +10,7 @@ from treecomp.training.prepare import Prepared
 _VALUES_PER_CALL = 1 << 19  # keeps the table of nodes × prices small
 
 
-def trimmed(draft: Draft, is_leaf: Array) -> Draft:
+def _trimmed(draft: Draft, is_leaf: Array) -> Draft:
     return draft._replace(column=np.where(is_leaf, np.int32(-1), draft.column))
 
 
@@ -19,7 +19,7 @@ def at_price(draft: Draft, size: Array, price: float) -> Draft:
     is_leaf = np.empty(len(size), np.bool_)
     best = np.empty((len(size), 3, 1))
     trimming.trim_by_price(draft, size, size, np.array([price], np.float64), best, is_leaf)
-    return trimmed(draft, is_leaf)
+    return _trimmed(draft, is_leaf)
 
 
 def price_path(draft: Draft, size: Array, held: Array, prices: Array) -> Array:
@@ -38,7 +38,7 @@ def within_budget(draft: Draft, max_leaves: int | None) -> Draft:
     """The subtree of least loss among those with at most `max_leaves` leaves."""
     if max_leaves is None:
         return draft
-    draft = trimmed(draft, draft.n_children > max_leaves)
+    draft = _trimmed(draft, draft.n_children > max_leaves)
     own, onward = np.ones((2, len(draft.loss)), np.int64)
     trimming.count_leaves(draft, own, onward)
     if own[0] <= max_leaves:
@@ -48,7 +48,7 @@ def within_budget(draft: Draft, max_leaves: int | None) -> Draft:
     allowance, is_leaf = np.zeros(len(draft.loss), np.int64), np.empty(len(draft.loss), np.bool_)
     least = np.empty(onward_start[-1])
     trimming.trim_to_budget(draft, own_start, onward_start, least, allowance, is_leaf)
-    return trimmed(draft, is_leaf)
+    return _trimmed(draft, is_leaf)
 
 
 def held_out_losses(prepared: Prepared, draft: Draft, rows: Array) -> Array:

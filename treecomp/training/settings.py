@@ -12,6 +12,8 @@ from treecomp.training.algorithms import ALGORITHMS
 
 ClassWeights = Mapping[Any, float] | Literal["balanced"]
 Names = Iterable[str] | str
+_TASKS = ("classify", "regress")
+_ALGORITHMS = "; ".join(f"{name} {does}" for name, (_, does) in ALGORITHMS.items())
 
 
 def _checked_class_weights(weights: Any) -> Any:
@@ -41,8 +43,8 @@ def _count(text: str, least: int) -> Option:
     return Option(text, "N", int, least=least)
 
 
-def _columns(text: str, **more: Any) -> Option:
-    return Option(text, "COL", repeats=True, **more)
+def _columns(text: str) -> Option:
+    return Option(text, "COL", repeats=True)
 
 
 Threads = Annotated[int | None, _count("Cores to use.  [default: all]", 1)]
@@ -52,19 +54,8 @@ Seed = Annotated[int, _count("Draws the validation folds.  [default: 0]", 0)]
 class ColumnOptions(TypedDict, total=False):
     """What a table's columns are for. `read_dataset` takes these."""
 
-    task: Annotated[
-        str,
-        Option(
-            "Predict a class or a number.  [default: classify]", choices=("classify", "regress")
-        ),
-    ]
-    categorical: Annotated[
-        Names,
-        _columns(
-            'Read a column as categories; repeat for more, or give "all".',
-            from_text=lambda names: "all" if names == ("all",) else names,
-        ),
-    ]
+    task: Annotated[str, Option("A class or a number.  [default: classify]", choices=_TASKS)]
+    categorical: Annotated[Names, _columns('Read a column as categories; repeat, or give "all".')]
     numeric: Annotated[Names, _columns("Read a column as numbers; repeat for more.")]
     ignore: Annotated[Names, _columns("Leave a column out; repeat for more.")]
     weights: Annotated[Any, Option("The column that holds each row's weight.", "COL")]
@@ -75,19 +66,13 @@ class Settings:
     """How to learn from the rows."""
 
     algorithm: Annotated[
-        str,
-        Option(
-            "; ".join(f"{name} {each.does}" for name, each in ALGORITHMS.items())
-            + ".  [default: auto]",
-            choices=tuple(ALGORITHMS),
-        ),
+        str, Option(f"{_ALGORITHMS}.  [default: auto]", choices=tuple(ALGORITHMS))
     ] = "auto"
     max_depth: Annotated[int | None, _count("At most N tests on a path.", 0)] = None
     min_leaf: Annotated[int | None, _count("At least N rows in a branch.", 1)] = None
     max_leaves: Annotated[int | None, _count("The best tree of at most N leaves.", 1)] = None
     confidence: Annotated[
-        float | None,
-        Option("For c4.5: the lower, the more it prunes.  [default: 0.25]", "P", float),
+        float | None, Option("For c4.5: lower prunes more.  [default: 0.25]", "P", float)
     ] = None
     class_weights: Annotated[
         ClassWeights | None,

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from treecomp.api.outputs import check_destinations, described, render_outputs
 from treecomp.cli.commands.compile import emit_options
 from treecomp.cli.console import progress_bar, write_and_say
 from treecomp.cli.flags import flags_of, output_option, stacked
@@ -20,11 +21,7 @@ training_options = stacked(label_option, flags_of(ColumnOptions, Settings, ReadO
 
 @click.command("train")
 @click.argument("data")
-@output_option(
-    "Write the model (.json), code (.py, .c, .h, .sql, .js), a picture (.dot, .svg, .png) or "
-    "a report (.html); repeat for more. With none, the tree is printed.",
-    repeats=True,
-)
+@output_option(f"Write {described()}; repeat for more. With none, print the tree.", repeats=True)
 @training_options
 @emit_options
 def train_command(data: str, target: str | None, outputs: tuple[Path, ...], **options: Any) -> None:
@@ -36,8 +33,6 @@ def train_command(data: str, target: str | None, outputs: tuple[Path, ...], **op
       treecomp train data/lenses.csv -o lenses.py
       treecomp train sales.xlsx --target bought --max-leaves 12 -o sales.json -o sales.c
     """
-    from treecomp.api.outputs import check_destinations, render_outputs
-
     check_destinations(outputs, [data], options)
 
     from treecomp.api.train import train

@@ -5,7 +5,6 @@ that tree in one pass, so the search costs only a few fits.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -18,7 +17,7 @@ from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.folds import deal
 from treecomp.training.grow import Advance, grow
 from treecomp.training.kernels.records import Array, Draft, Growth
-from treecomp.training.leaves import Skeleton, lone_tree, skeleton
+from treecomp.training.leaves import lone_tree
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 
@@ -43,47 +42,34 @@ _SIZE_PREFERENCE = 0.2
 def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
     if dataset.n_rows < _MIN_ROWS:
         return Fitted(id3.learn(dataset, settings, progress).forest, (_TOO_FEW,))
-    bare, note = _grown(dataset, settings, progress)
-    return Fitted(lone_tree(dataset, bare, "auto"), (note,))
-
-
-def _grown(dataset: Dataset, settings: Settings, progress: Progress | None) -> tuple[Skeleton, str]:
     threads = threads_for(dataset, settings.threads, n_fits=4)
     prepared = prepare(dataset, threads, whole_weights_repeat=False)
-    trials, n_rows = _trials(dataset, settings), dataset.n_rows
-    rows_to_grow = n_rows + len(trials.ways) * sum(n_rows - len(fold) for fold in trials.folds)
-    advance = advancing(progress, rows_to_grow)
-    growth, price, note = _choose(prepared, trials, threads, advance)
-    draft = grow(prepared, growth, threads, advance)
-    return skeleton(prepared, _pruned(prepared, draft, price, settings.max_leaves)), note
+    ways, n_rows = _ways(dataset, settings), dataset.n_rows
+    folds, random = [], np.random.default_rng(settings.seed)
+    n_needed = min(_N_FOLDS, math.ceil(_ROWS_TO_HOLD_OUT * _N_FOLDS / n_rows))
+    for _ in range(3 if n_rows < _ROWS_TO_REPEAT else 1):
+        folds += deal(dataset, _N_FOLDS, random, n_needed)
+    advance = advancing(progress, n_rows + len(ways) * sum(n_rows - len(fold) for fold in folds))
+    growth, price, note = _choose(prepared, ways, folds, settings.max_leaves, threads, advance)
+    draft = _pruned(prepared, grow(prepared, growth, threads, advance), price, settings.max_leaves)
+    return Fitted(lone_tree(prepared, draft, "auto"), (note,))
 
 
-@dataclass(frozen=True, eq=False)
-class _Trials:
-    ways: dict[str, Growth]  # by how the summary names them
-    folds: list[Array]  # the rows that each holds out
-    max_leaves: int | None
-
-
-def _trials(dataset: Dataset, settings: Settings) -> _Trials:
+def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:
+    """By how the summary names them."""
     base = limits_of(settings)._replace(two_groups=True, cut_charge=1.0, group_charge=1.5)
     if dataset.classes:
-        ways = {"gain ratio": base._replace(by_ratio=True), "information gain": base}
-    else:  # a mean of very few rows is mostly noise, unless the target has none
-        fewest = max(base.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
-        sizes = dict.fromkeys(float(max(fewest, size)) for size in (1, 8, 24))
-        ways = {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
-
-    folds, random = [], np.random.default_rng(settings.seed)
-    n_needed = min(_N_FOLDS, math.ceil(_ROWS_TO_HOLD_OUT * _N_FOLDS / dataset.n_rows))
-    for _ in range(3 if dataset.n_rows < _ROWS_TO_REPEAT else 1):
-        folds += deal(dataset, _N_FOLDS, random, n_needed)
-    return _Trials(ways, folds, settings.max_leaves)
+        return {"gain ratio": base._replace(by_ratio=True), "information gain": base}
+    # A mean of very few rows is mostly noise, unless the target has none.
+    fewest = max(base.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
+    sizes = dict.fromkeys(float(max(fewest, size)) for size in (1, 8, 24))
+    return {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
 
 
 def _choose(
-    prepared: Prepared, trials: _Trials, threads: int, advance: Advance
-) -> tuple[Growth, int, str]:
+    prepared: Prepared, ways: dict[str, Growth], folds: list[Array], max_leaves: int | None,
+    threads: int, advance: Advance,
+) -> tuple[Growth, int, str]:  # fmt: skip
     """The best way to grow, the place of the best price, and a sentence that says so."""
     table, n_rows = prepared.table, prepared.dataset.n_rows
     side_by_side = threads if n_rows * len(table.columns) <= _CELLS_SIDE_BY_SIDE else 1
@@ -96,21 +82,21 @@ def _choose(
         held = prune.held_out_losses(prepared, draft, fold)
         size = _leaf_sizes(prepared, draft)
         path = prune.price_path(draft, size, held, _prices(prepared))
-        if trials.max_leaves and (is_over := path[1] > trials.max_leaves).any():
-            smaller = prune.within_budget(draft, trials.max_leaves)
+        if max_leaves and (is_over := path[1] > max_leaves).any():
+            smaller = prune.within_budget(draft, max_leaves)
             path[:, is_over] = prune.price_path(smaller, size, held, _prices(prepared)[is_over])
         return path
 
-    paths = map_threads(validate, list(product(trials.ways.values(), trials.folds)), side_by_side)
-    losses, leaves = np.reshape(paths, (len(trials.ways), -1, 2, _N_PRICES)).sum(1).swapaxes(0, 1)
-    held_out = np.concatenate(trials.folds)
+    paths = map_threads(validate, list(product(ways.values(), folds)), side_by_side)
+    losses, leaves = np.reshape(paths, (len(ways), -1, 2, _N_PRICES)).sum(1).swapaxes(0, 1)
+    held_out = np.concatenate(folds)
     errors = losses / table.weight[held_out].sum()
     smooth = errors @ _SMOOTHING
     noise = _standard_error(smooth.min(), min(len(held_out), n_rows), table.n_classes > 0)
     scores = smooth + _SIZE_PREFERENCE * noise * np.log(leaves)
     way, price = map(int, np.unravel_index(scores.argmin(), scores.shape))
 
-    name, growth = list(trials.ways.items())[way]
+    name, growth = list(ways.items())[way]
     method = f"{_N_FOLDS}-fold cross-validation"
     if len(held_out) < n_rows:
         method = f"validation on {len(held_out):,} held-out rows"

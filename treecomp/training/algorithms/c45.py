@@ -12,7 +12,7 @@ from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.grow import grow
 from treecomp.training.kernels import raising
 from treecomp.training.kernels.records import Array, Draft, Growth, RankedTable
-from treecomp.training.leaves import Skeleton, lone_tree, skeleton
+from treecomp.training.leaves import lone_tree
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 
@@ -23,16 +23,12 @@ _ROWS_PER_SUBTREE = 500_000  # under a second, which is as long as Ctrl-C may ha
 def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
     if dataset.classes is None:
         raise TreecompError('algorithm "c4.5" only classifies; to regress, use "auto" or "id3"')
-    return Fitted(lone_tree(dataset, _grown(dataset, settings, progress), "c4.5"))
-
-
-def _grown(dataset: Dataset, settings: Settings, progress: Progress | None) -> Skeleton:
     threads = threads_for(dataset, settings.threads)
     prepared = prepare(dataset, threads)
     growth = _growth(prepared.table, limits_of(settings))
     draft = grow(prepared, growth, threads, advancing(progress, dataset.n_rows))
     draft = _pruned(prepared, draft, settings.confidence or 0.25, threads)
-    return skeleton(prepared, prune.within_budget(draft, settings.max_leaves))
+    return Fitted(lone_tree(prepared, prune.within_budget(draft, settings.max_leaves), "c4.5"))
 
 
 def _growth(table: RankedTable, limits: Growth) -> Growth:

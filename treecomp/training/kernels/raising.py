@@ -107,9 +107,8 @@ def _errors_if_raised(
             errors += _estimate(draft, bound, router.row_bits, below, gained) - work.errors[below]
             continue
         route(draft, router, below, work.trial_rows, start, stop)
-        for child in range(
-            draft.first_child[below], draft.first_child[below] + draft.n_children[below]
-        ):
+        first = draft.first_child[below]
+        for child in range(first, first + draft.n_children[below]):
             work.trial_stack[height] = child
             height += start[child] < stop[child]
     return errors  # type: ignore[no-any-return]

@@ -28,11 +28,9 @@ def route(
     first, n_children = draft.first_child[node], whole(draft.n_children[node])
     otherwise, cut = draft.otherwise[node], draft.cut[node]
     if router.is_categorical[draft.column[node]]:
-        for index in range(n_children):
-            for member in range(
-                draft.member_start[first + index], draft.member_start[first + index + 1]
-            ):
-                router.branch_of_code[draft.members[member]] = index + 1
+        for child in range(first, first + n_children):
+            for member in range(draft.member_start[child], draft.member_start[child + 1]):
+                router.branch_of_code[draft.members[member]] = child - first + 1
         for word in own:
             listed = router.branch_of_code[at(cells[at(word & row_mask)])]
             branch[at(word & row_mask)] = listed - 1 if listed else otherwise
@@ -44,11 +42,8 @@ def route(
             branch[at(word & row_mask)] = (cell > cut) | ((cell != cell) & (otherwise == 1))
 
     if n_children == 2:
-        bounds[0], bounds[1], bounds[2] = (
-            0,
-            split_in_two(own, row_mask, branch, router.spare),
-            len(own),
-        )
+        bounds[0], bounds[2] = 0, len(own)
+        bounds[1] = split_in_two(own, row_mask, branch, router.spare)
     else:
         find_bounds(own, row_mask, branch, bounds, n_children)
         scatter(own, row_mask, branch, bounds, n_children, router.cursor, router.spare)
