@@ -29,12 +29,6 @@ class ConvertOptions(TypedDict, total=False):
     ]
     categorical: Annotated[
         Sequence[str] | None,
-        Option(
-            "A column that had a pandas category type, where a LightGBM file leaves that open; "
-            "repeat for more.",
-            "COL",
-            repeats=True,
-            check=_listed,
-        ),
+        Option("LightGBM: a column that had a category type.", "COL", repeats=True, check=_listed),
     ]
     float32: bool  # a pipeline's scalers are given float32; the command takes no pipeline

@@ -16,7 +16,6 @@ from treecomp.importers.column_steps import Codes, Encode
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.source import (
     Indices,
-    Library,
     Source,
     Splits,
     even_odds,
@@ -46,12 +45,12 @@ def read_object(model: Any, options: ConvertOptions) -> Source:
     """A Booster, or one of the scikit-learn wrappers. Its text stops at the best iteration."""
     name = type(model).__name__
     if hasattr(model, "model_to_string"):
-        return read_text(model.model_to_string(), options)
+        return read_file(model.model_to_string(), options)
     if not getattr(model, "fitted_", False):
         raise unsupported(f"an {name} that holds no fitted model")
     if model.get_params().get("pred_early_stop"):
         raise unsupported("LightGBM's pred_early_stop")
-    source = read_text(model.booster_.model_to_string(), options)
+    source = read_file(model.booster_.model_to_string(), options)
     assert source.combine
     if not hasattr(model, "predict_proba"):
         return replace(source, classes=None)
@@ -60,7 +59,11 @@ def read_object(model: Any, options: ConvertOptions) -> Source:
     return replace(source, classes=tuple(model.classes_.tolist()))
 
 
-def read_text(text: str, options: ConvertOptions) -> Source:
+def is_its_file(content: Any) -> bool:
+    return isinstance(content, str) and content.startswith("tree\n")
+
+
+def read_file(text: str, options: ConvertOptions) -> Source:
     categorical = options.get("categorical")
     body, end, trailer = text.partition("\nend of trees")
     if not end or ("\nparameters:" in trailer and "\nend of parameters" not in trailer):
@@ -235,13 +238,3 @@ def _highest_code(info: str) -> float:
         return max(_met_codes(info), default=-1)
     low, high = map(float, info.strip("[]").split(":"))
     return high if low >= 0 and low.is_integer() and high.is_integer() else math.inf
-
-
-LIBRARY = Library(
-    name="LightGBM",
-    package="lightgbm",
-    option="categorical",
-    read_object=read_object,
-    is_its_file=lambda content: isinstance(content, str) and content.startswith("tree\n"),
-    read_file=read_text,
-)

@@ -11,7 +11,6 @@ from treecomp.core.build import spans
 from treecomp.importers.column_steps import Codes, Encode
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.source import (
-    Library,
     Source,
     Splits,
     even_odds,
@@ -48,10 +47,14 @@ def read_object(model: Any, options: ConvertOptions) -> Source:
         text = model.save_raw("json")
     except (AttributeError, ValueError):
         raise unsupported(f"an XGBoost {type(model).__name__} that holds no model") from None
-    return read_document(json.loads(text), options, role)
+    return read_file(json.loads(text), options, role)
 
 
-def read_document(document: Any, options: ConvertOptions, role: str | None = None) -> Source:
+def is_its_file(content: Any) -> bool:
+    return isinstance(content, dict) and "learner" in content
+
+
+def read_file(document: Any, options: ConvertOptions, role: str | None = None) -> Source:
     """`role` is that of the scikit-learn wrapper, if the model came from one."""
     learner, missing = document["learner"], options.get("missing")
     attributes, settings = learner.get("attributes", {}), learner["learner_model_param"]
@@ -214,13 +217,3 @@ def _categories(names: Any) -> list[Any]:
     if offsets and (offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(text))):
         raise ValueError("the names of its categories are cut short")
     return [text[start:stop].decode() for start, stop in pairwise(offsets)]
-
-
-LIBRARY = Library(
-    name="XGBoost",
-    package="xgboost",
-    option="missing",
-    read_object=read_object,
-    is_its_file=lambda content: isinstance(content, dict) and "learner" in content,
-    read_file=read_document,
-)

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from treecomp.importers import from_lightgbm, from_sklearn, from_xgboost
 from treecomp.importers.convert_options import ConvertOptions
@@ -11,7 +11,9 @@ from treecomp.importers.source import Source, reading, unsupported
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text
 
-LIBRARIES = (from_xgboost.LIBRARY, from_lightgbm.LIBRARY)
+# By package. Each module has `read_object`, `is_its_file` and `read_file`; a file's content is its
+# JSON document, or else its text.
+LIBRARIES: dict[str, Any] = {"xgboost": from_xgboost, "lightgbm": from_lightgbm}
 _HOW_TO_SAVE = (
     "treecomp reads the files of XGBoost's save_model(\"model.json\") and LightGBM's "
     'save_model("model.txt"); for any other, load it in Python and call treecomp.convert(model)'
@@ -27,26 +29,21 @@ _OTHER_FORMATS = {
 
 
 def read_source(model: Any, options: ConvertOptions) -> Source:
-    if isinstance(model, str | os.PathLike):
-        with reading(model):
-            source = _read_file(model, options)
-    else:
-        source = _read_object(model, options)
-    for library in LIBRARIES:
-        if library.option in options and source.origin != library.name:
-            raise TreecompError(f'"{library.option}" is only for {library.name} models')
-    return source
-
-
-def _read_object(model: Any, options: ConvertOptions) -> Source:
     module = type(model).__module__
     if module == "treecomp.sklearn":
         raise unsupported(f"a {type(model).__name__}", "once fitted, its model_ is the model")
-    for library in LIBRARIES:
-        if module.partition(".")[0] == library.package:
-            with reading("the model"):
-                return library.read_object(model, options)
-    return from_sklearn.read_estimator(model)
+    if isinstance(model, str | os.PathLike):
+        with reading(model):
+            source = _read_file(model, options)
+    elif library := LIBRARIES.get(module.partition(".")[0]):
+        with reading("the model"):
+            source = library.read_object(model, options)
+    else:
+        source = from_sklearn.read_estimator(model)
+    for option, origin in (("missing", "XGBoost"), ("categorical", "LightGBM")):
+        if option in options and source.origin != origin:
+            raise TreecompError(f'"{option}" is only for {origin} models')
+    return source
 
 
 def _read_file(path: StrPath, options: ConvertOptions) -> Source:
@@ -58,9 +55,9 @@ def _read_file(path: StrPath, options: ConvertOptions) -> Source:
                 raise TreecompError(f"{path} is {what}; {_HOW_TO_SAVE}")
     text = read_text(path).lstrip()
     content = json.loads(text) if text.startswith("{") else text
-    for library in LIBRARIES:
+    for library in LIBRARIES.values():
         if library.is_its_file(content):
-            return library.read_file(content, options)
+            return cast(Source, library.read_file(content, options))
     if isinstance(content, dict) and content.get("format") == "treecomp":
         raise TreecompError(f"{path} is a treecomp model already; `treecomp compile` takes it")
     raise TreecompError(f"{path} is not an XGBoost or LightGBM model file; {_HOW_TO_SAVE}")

@@ -1,6 +1,6 @@
 """A library's model in its own terms: two-way splits on the columns that its trees are given."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 from treecomp.core.cuts import floor_float32
 from treecomp.features import Category
 from treecomp.importers.column_steps import Codes, Encode
-from treecomp.importers.convert_options import ConvertOptions
 from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
@@ -117,18 +116,6 @@ class Source:
     labels: NDArray[Any] | None = None  # each node's class, in a lone classification tree
     weighted: bool = False
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Library:
-    """How one library's models are read. A file's content is its JSON document, or its text."""
-
-    name: str
-    package: str
-    option: str  # the option of `convert` that only this library has use for
-    read_object: Callable[[Any, ConvertOptions], Source]
-    is_its_file: Callable[[Any], bool]
-    read_file: Callable[[Any, ConvertOptions], Source]
 
 
 def listed_codes(trees: Sequence[Splits]) -> dict[int, set[int]]:
