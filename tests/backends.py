@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import need_module, need_tool, unavailable
+from treecomp.codegen.languages import languages
 from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
 from treecomp.features import Feature
@@ -17,14 +18,20 @@ from treecomp.tables.binding import read_columns
 from treecomp.tree import Forest
 from treecomp.verification.compare import check
 from treecomp.verification.engines import Engines
+from treecomp.verification.runners import runner_for
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.
 THOROUGH = bool(os.environ.get("TREECOMP_THOROUGH"))
 STRICT = "-pedantic -Wall -Wextra -Wconversion -Werror -ffreestanding"
-PROGRAMS = ("python", "c", "javascript")
-DIALECTS = ("sqlite", "duckdb", "postgres", "spark")
-BACK_ENDS = (*PROGRAMS, *DIALECTS)
-SUFFIXES = {"python": ".py", "c": ".c", "javascript": ".js"}
+# Each back end's language, and the options that choose it.
+VARIANTS = {
+    name: (language, options)
+    for language in languages().values()
+    for name, options in language.variants.items()
+}
+BACK_ENDS = tuple(VARIANTS)
+DIALECTS = tuple(name for name, (_, options) in VARIANTS.items() if "dialect" in options)
+PROGRAMS = tuple(name for name in BACK_ENDS if name not in DIALECTS)
 
 
 @cache
@@ -44,14 +51,15 @@ def need(back_end):
         need_module("pyspark")
     elif back_end == "duckdb":
         need_module("duckdb")
-    elif back_end in ("c", "javascript"):
-        need_tool("cc" if back_end == "c" else "node")
+    for tool in runner_for(VARIANTS[back_end][0].name).TOOLS[:1]:
+        need_tool(tool)
 
 
 def write(model, back_end, folder, **options):
     need(back_end)
-    path = folder / f"model{SUFFIXES.get(back_end, '.sql')}"
-    model.write(path, dialect=back_end if back_end in DIALECTS else None, **options)
+    language, chosen = VARIANTS[back_end]
+    path = folder / f"model{next(iter(language.suffixes))}"
+    model.write(path, **chosen, **options)
     return path
 
 

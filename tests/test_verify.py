@@ -14,13 +14,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import treecomp
-from tests.backends import DIALECTS, PROGRAMS, THOROUGH, verified, write
+from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, verified, write
 from tests.support import EXAMPLES, FEATURES, random_model, run
 from treecomp.codegen.rendering import program_for
+from treecomp.core.rules import merge_answers
 from treecomp.tree import LEAF
 from treecomp.verification.probes import derive
 
 PENGUINS = EXAMPLES / "penguins.csv"
+STAMP = r"treecomp model \w{16}"
 TEST = r"(?P<name>[\w\"`.>-]+) (?P<sign><=|>) (?P<cut>\d+(\.\d+)?)"
 
 
@@ -33,69 +35,77 @@ def moved(towards):
     return lambda t: f"{t['name']} {t['sign']} {math.nextafter(float(t['cut']), towards):.20f}"
 
 
-def missing_side_flipped(back_end):
-    form = {"python": "not {} {} {}", "c": "!({} {} {})", "javascript": "!({} {} {})"}
-    form = form.get(back_end, "({} {} {}{}) IS NOT TRUE")
-    return lambda t: form.format(t["name"], "<=" if t["sign"] == ">" else ">", t["cut"], t["end"])
-
-
-def changes(back_end):
-    """For each kind of change: where it can be made in a line of rules, and what to put there."""
-    return {
-        "cut moved up": (TEST, moved(math.inf)),
-        "cut moved down": (TEST, moved(-math.inf)),
-        "strictness": (
-            TEST,
-            lambda t: f"{t['name']} {'<' if t['sign'] == '<=' else '>='} {t['cut']}",
+# For each kind of edit: where it can be made in a line of rules, and what to put there.
+EDITS = {
+    "cut moved up": (TEST, moved(math.inf)),
+    "cut moved down": (TEST, moved(-math.inf)),
+    "strictness": (TEST, lambda t: f"{t['name']} {'<' if t['sign'] == '<=' else '>='} {t['cut']}"),
+    "label": (
+        r"(?i)adelie|chinstrap|gentoo",
+        lambda t: {"Adelie": "Gentoo", "ADELIE": "GENTOO"}.get(
+            t[0], "ADELIE" if t[0].isupper() else "Adelie"
         ),
-        "missing side": (TEST + r"(?P<end>e0|::float8|)", missing_side_flipped(back_end)),
-        "label": (
-            r"(?i)adelie|chinstrap|gentoo",
-            lambda t: {"Adelie": "Gentoo", "ADELIE": "GENTOO"}.get(
-                t[0], "ADELIE" if t[0].isupper() else "Adelie"
-            ),
-        ),
-        "category": (
-            r"(?i)biscoe|dream|torgersen",
-            lambda t: "UNSEEN" if t[0].isupper() else "dropped",
-        ),
-    }
+    ),
+}
 
 
-@pytest.mark.parametrize("kind", changes("python"))
-@pytest.mark.parametrize("back_end", [*PROGRAMS, *DIALECTS])
+def edited(kind, back_end, path):
+    text = path.read_text()
+    start, stop = re.search(TEST, text).start(), text.rindex("rule ")
+    pattern, change = EDITS[kind]
+    return [
+        text[: place.start()] + change(place) + text[place.end() :]
+        for place in re.compile(pattern).finditer(text, start, stop)
+    ]
+
+
+def with_entry(tree, field, at, value):
+    array = getattr(tree, field).copy()
+    array[at] = value
+    return replace(tree, **{field: array})
+
+
+def regenerated(kind, back_end, path):
+    """Changes that each language words otherwise are made in the tree, under the old header."""
+    forest = penguins().forest
+    tree = merge_answers(forest.tree).tree
+    if kind == "missing side":
+        splits = np.flatnonzero(tree.cut)
+        trees = [with_entry(tree, "otherwise", at, 1 - tree.otherwise[at]) for at in splits]
+    else:
+        tested = np.flatnonzero(np.isin(tree.member_owner, tree.cases.child))
+        missing = forest.features[tree.feature[tree.cases.split[0]]].missing_code
+        trees = [with_entry(tree, "members", at, missing) for at in tested]
+    stamp = re.search(STAMP, path.read_text())[0]
+    models = [treecomp.Model(replace(forest, trees=(each,))) for each in trees]
+    return [re.sub(STAMP, stamp, write(m, back_end, path.parent).read_text()) for m in models]
+
+
+@pytest.mark.parametrize("kind", [*EDITS, "missing side", "category"])
+@pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_each_single_change_is_caught(back_end, kind, tmp_path):
     path = write(penguins(), back_end, tmp_path)
-    text = path.read_text()
-    start, stop = re.search(r"\n +(if|WHEN) ", text).start(), text.rindex("rule ")
-    pattern, change = changes(back_end)[kind]
-    places = list(re.compile(pattern).finditer(text, start, stop))
-    assert len(places) >= 3
-    for place in places if THOROUGH or back_end in ("python", "sqlite") else places[-1:]:
-        path.write_text(text[: place.start()] + change(place) + text[place.end() :])
+    texts = (edited if kind in EDITS else regenerated)(kind, back_end, path)
+    assert len(texts) >= 2
+    for text in texts if THOROUGH or back_end in ("python", "sqlite") else texts[-1:]:
+        path.write_text(text)
         result = verified(penguins(), path)
-        assert result.mismatch, f"{place[0]} as {change(place)}: {result}"
-        assert not result.ok
+        assert result.mismatch, f"{result}\n{text}"
+        assert not result.fault
         assert penguins().predict_one(result.mismatch.record) == result.mismatch.expected
 
 
 def mutants(tree):
     """Trees that differ in one place, as a file with one mistake would."""
-
-    def with_entry(field, at, value):
-        array = getattr(tree, field).copy()
-        array[at] = value
-        return replace(tree, **{field: array})
-
     for node in range(tree.n_nodes):
         if tree.feature[node] == LEAF:
-            yield with_entry("label", node, tree.label[node] == 0)
+            yield with_entry(tree, "label", node, tree.label[node] == 0)
         elif not FEATURES[tree.feature[node]].is_categorical:
-            yield with_entry("otherwise", node, 1 - tree.otherwise[node])
+            yield with_entry(tree, "otherwise", node, 1 - tree.otherwise[node])
             for side in (-math.inf, math.inf):
-                yield with_entry("cut", node, math.nextafter(tree.cut[node], side))
+                yield with_entry(tree, "cut", node, math.nextafter(tree.cut[node], side))
     for member in range(len(tree.members)):
-        yield with_entry("members", member, 99)
+        yield with_entry(tree, "members", member, 99)
 
 
 @given(st.integers(0, 10_000))
@@ -180,12 +190,12 @@ def test_a_header_stands_for_the_source_beside_it(tmp_path):
     assert not treecomp.verify(penguins(), source.with_suffix(".h")).ok
 
 
-@pytest.mark.parametrize("name", ["m.c", "m.js"])
-def test_an_absent_toolchain_is_an_error(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize("back_end", [each for each in PROGRAMS if each != "python"])
+def test_an_absent_toolchain_is_an_error(back_end, tmp_path, monkeypatch):
     penguins().save(tmp_path / "m.json")
-    penguins().write(tmp_path / name)
+    path = write(penguins(), back_end, tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
-    result = run("verify", tmp_path / "m.json", tmp_path / name)
+    result = run("verify", tmp_path / "m.json", path)
     assert result.exit_code == 2
     assert "was not found" in result.stderr
 
@@ -194,7 +204,7 @@ def test_what_cannot_be_checked_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text("def predict(record): return 'Adelie'\n")
     for name, message in (
         ("mine.py", "no treecomp header"),
-        ("m.rs", "how to run"),
+        ("m.txt", "how to run"),
         ("no.c", "read"),
     ):
         with pytest.raises(treecomp.TreecompError, match=message):
