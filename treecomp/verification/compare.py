@@ -101,13 +101,10 @@ def check(
     if stamp.fingerprint != program.fingerprint:
         fault = f"was generated from model {stamp.fingerprint}, and this is {program.fingerprint}."
         result = replace(result, fault=fault)
-    expectations = Expectations(program)
+    expectations, given = Expectations(program), _for_file(program, cells)
     try:
         with tempfile.TemporaryDirectory(prefix="treecomp-") as folder:
-            given, width = _for_file(program, cells), len(expectations.names)
-            job = Job(
-                program, path.absolute(), text, given, width, toolchain, Path(folder), engines
-            )
+            job = Job(program, path.absolute(), text, given, toolchain, Path(folder), engines)
             found = runner_for(language.name).run(job)
     except BrokenFileError as error:
         return replace(result, fault=result.fault or f"does not build or run:\n{error}")
@@ -119,10 +116,8 @@ def check(
 def _as_cells(program: Program, rows: Mapping[int, NDArray[Any]]) -> Floats:
     """A file of float32 inputs is judged on the numbers that it would be given."""
     with np.errstate(over="ignore"):
-        kind = program.number_type
-        return np.column_stack([rows[i].astype(kind) for i in program.forest.used]).astype(
-            np.float64
-        )
+        columns = [rows[index].astype(program.number_type) for index in program.forest.used]
+    return np.column_stack(columns).astype(np.float64)
 
 
 def _for_file(program: Program, cells: Floats) -> Floats:
@@ -144,9 +139,8 @@ def _smallest(
     n_given = np.count_nonzero(~np.isnan(cells) & (cells != missing), axis=1)
     for row in np.argsort(n_given, kind="stable"):
         expected = np.array(expectations.reference(cells[row]))
-        for place in np.flatnonzero(
-            expectations.differences(expected[None], found[row, None])
-        ).tolist():
+        differs = expectations.differences(expected[None], found[row, None])
+        for place in np.flatnonzero(differs).tolist():
             record = {
                 each.name: raw_values(each)[int(cell)]
                 if each.is_categorical

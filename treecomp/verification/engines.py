@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
 from treecomp.support.errors import TreecompError, import_extra
@@ -48,35 +50,32 @@ def _quoted_names(table: pa.Table) -> list[str]:
     return [DIALECTS["sqlite"].name(name).replace(LINE_BREAK, "\n") for name in table.column_names]
 
 
+def _executed(database: Any, sql: str, fault: type[Exception]) -> Result:
+    try:
+        cursor = database.execute(sql)
+        return [column[0] for column in cursor.description or ()], cursor.fetchall()
+    except fault as error:
+        raise BrokenFileError(shortened(str(error))) from None
+
+
 def _sqlite(table: pa.Table, sql: str) -> Result:
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"CREATE TABLE data ({', '.join(_quoted_names(table))})")
         insert = f"INSERT INTO data VALUES ({', '.join('?' * table.num_columns)})"
         for batch in table.to_batches(10_000):
             database.executemany(insert, zip(*batch.to_pydict().values(), strict=True))
-        try:
-            cursor = database.execute(sql)
-            return [column[0] for column in cursor.description or ()], cursor.fetchall()
-        except sqlite3.Error as error:
-            raise BrokenFileError(shortened(str(error))) from None
+        return _executed(database, sql, sqlite3.Error)
 
 
 def _duckdb(table: pa.Table, sql: str) -> Result:
     duckdb = import_extra("duckdb", "components")
     with duckdb.connect() as database:
-        database.register("data", table)
-        try:
-            cursor = database.execute(sql)
-            return [column[0] for column in cursor.description], cursor.fetchall()
-        except duckdb.Error as error:
-            raise BrokenFileError(shortened(str(error))) from None
+        return _executed(database.register("data", table), sql, duckdb.Error)
 
 
 @contextmanager
 def _postgres(folder: Path) -> Iterator[Engine]:
     """A server of our own, which listens only on a socket in a private folder."""
-    import pyarrow.csv
-
     tools = _postgres_folder()
     # The PG variables could send a client to another server.
     settings: dict[str, Any] = {"env": {k: v for k, v in os.environ.items() if k[:2] != "PG"}}
@@ -141,8 +140,6 @@ def _postgres_folder() -> Path:
 @contextmanager
 def _spark(folder: Path) -> Iterator[Engine]:
     """A local session in a process of its own, apart from any that the caller has."""
-    import pyarrow.parquet
-
     if not importlib.util.find_spec("pyspark"):
         import_extra("pyspark", "spark")
     own = {k: v for k, v in os.environ.items() if not k.startswith(("SPARK_", "PYSPARK_"))}

@@ -25,6 +25,7 @@ class Expectations:
     def __init__(self, program: Program) -> None:
         self._program, self._forest, options = program, program.forest, program.options
         self._classes = self._forest.classes or ()
+        self._features = [self._forest.features[index] for index in self._forest.used]
         self.names = ["prediction", *["rule"] * options.rule]
         self.names += [f"probability of {label!r}" for label in self._classes] * options.proba
         self.names += [f"score {output}" for output in range(len(program.base))]
@@ -34,12 +35,8 @@ class Expectations:
         forest, options = self._forest, self._program.options
         if self._is_refused(cells[None])[0]:
             return [math.nan] * len(self.names)
-        read = {
-            index: cell
-            if forest.features[index].is_categorical
-            else forest.features[index].number(cell)
-            for index, cell in zip(forest.used, cells.tolist(), strict=True)
-        }
+        pairs = zip(forest.used, self._features, cells.tolist(), strict=True)
+        read = {i: cell if each.is_categorical else each.number(cell) for i, each, cell in pairs}
         answer, shares = forest.answer(read)
         row = [self._classes.index(answer) if self._classes else float(answer)]
         if options.rule:
@@ -86,11 +83,10 @@ class Expectations:
         from treecomp.tables.infer.categories import code_type
 
         forest, options = self._forest, self._program.options
-        columns = {}
-        for index, column in zip(forest.used, cells.T, strict=True):
-            feature = forest.features[index]
-            kind = code_type(len(feature.categories)) if feature.is_categorical else np.float64
-            columns[index] = np.ascontiguousarray(column, kind)
+        columns = {
+            index: column.astype(code_type(len(each.categories)) if each.is_categorical else float)
+            for index, each, column in zip(forest.used, self._features, cells.T, strict=True)
+        }
         predictor, job = Predictor(forest), (columns, len(cells), thread_count(None))
         parts = [predictor.answers(*job)]
         if options.rule:
@@ -104,15 +100,8 @@ class Expectations:
         return rows
 
     def _is_refused(self, cells: Floats) -> NDArray[np.bool_]:
-        return np.asarray(np.any(cells == self._refused_codes, axis=1))
-
-    @cached_property
-    def _refused_codes(self) -> Floats:
-        features = (self._forest.features[index] for index in self._forest.used)
-        refuses = self._program.refuses
-        return np.array(
-            [f.unseen_code if refuses and f.is_categorical else np.nan for f in features]
-        )
+        codes = [each.unseen_code if each.is_categorical else np.nan for each in self._features]
+        return np.asarray(np.any(cells == codes, axis=1) & self._program.refuses)
 
     @cached_property
     def _rules(self) -> NDArray[np.int32]:

@@ -17,7 +17,7 @@ from treecomp.codegen.rendering import render
 from treecomp.features import Category, Feature
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
-from treecomp.verification.expected import NO_SUCH_CLASS
+from treecomp.verification.expected import NO_SUCH_CLASS, Expectations
 
 if TYPE_CHECKING:
     from treecomp.verification.engines import Engines
@@ -34,10 +34,13 @@ class Job:
     text: str
     # A column for each of the file's inputs: numbers, or places among its `raw_values`.
     cells: Floats
-    width: int  # of a row of answers
     toolchain: str | None
     folder: Path  # for scratch files
     engines: "Engines | None"  # any that the caller keeps running between checks
+
+    @property
+    def width(self) -> int:
+        return len(Expectations(self.program).names)
 
     def command(self, *defaults: str) -> list[str]:
         """The toolchain that was asked for, or else the first of the defaults that is installed."""
@@ -52,14 +55,8 @@ class Job:
 
     def write_driver(self, name: str, **more: Any) -> None:
         raw = [raw_values(column.feature) for column in self.program.inputs]
-        text = render(
-            f"verification/{name}.j2",
-            self.program,
-            job=self,
-            raw=raw,
-            no_such_class=NO_SUCH_CLASS,
-            **more,
-        )
+        more |= {"job": self, "raw": raw, "no_such_class": NO_SUCH_CLASS}
+        text = render(f"verification/{name}.j2", self.program, **more)
         (self.folder / name).write_text(text, encoding="utf-8")
 
     def drive(self, command: Sequence[str]) -> Floats:
@@ -99,20 +96,12 @@ def raw_values(feature: Feature) -> list[Category | None]:
 
 def call(command: Sequence[str], folder: Path, **options: Any) -> str:
     """Gives all that a tool printed. Its failure is taken for the file's."""
-    done = subprocess.run(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
-        **options,
-    )
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, check=False, **streams | options)
     printed: str = done.stdout.decode(errors="replace")
     if done.returncode:
-        raise BrokenFileError(
-            shortened(printed) or f"{command[0]} ended with status {done.returncode}"
-        )
+        status = f"{command[0]} ended with status {done.returncode}"
+        raise BrokenFileError(shortened(printed) or status)
     return printed
 
 

@@ -104,10 +104,8 @@ class _Prober(Regions):
     ) -> Record | None:
         """None if the value cannot come to the split."""
         index = self.feature[split]
-        feature, allowed = (
-            self.domain.features[index],
-            region.get(index) or self.domain.whole[index],
-        )
+        feature = self.domain.features[index]
+        allowed = region.get(index) or self.domain.whole[index]
         if feature.is_categorical:
             pinned: object = allowed & 1 << int(value)
         elif math.isnan(number := feature.number(value)):
@@ -155,7 +153,6 @@ class _Prober(Regions):
         """Leaves come first, so that a long chain is left at once."""
         for to_leaves in (True, False):
             for child in self.children(split):
-                if (self._answer[child] != _MIXED) == to_leaves and (
-                    narrowed := self.narrowed(region, split, child)
-                ):
+                is_next = (self._answer[child] != _MIXED) == to_leaves
+                if is_next and (narrowed := self.narrowed(region, split, child)):
                     yield child, other, narrowed

@@ -43,7 +43,7 @@ class Domain:
         return [
             (1 << each.unseen_code + (not self._refuses_unseen)) - 1
             if each.is_categorical
-            else (-math.inf, math.inf, self._raw_missing(each) is not None)
+            else (-math.inf, math.inf, self._may_be_missing(each))
             for each in self.features
         ]
 
@@ -78,16 +78,12 @@ class Domain:
         if not math.isinf(nearest):
             whole = float(math.ceil(nearest) if nearest > 0 else math.floor(nearest))
             nearest = whole if least <= whole <= greatest else nearest
-        return next(
-            each for each in (nearest, least, greatest) if self.holds_number(index, each, each)
-        )
+        return next(n for n in (nearest, least, greatest) if self.holds_number(index, n, n))
 
-    def _raw_missing(self, feature: Feature) -> float | None:
-        """A cell that reads as missing. With a fill, only one in the missing range does."""
-        if feature.fill is None or not feature.missing_range:
-            return math.nan
-        inside: float = self.floor(feature.missing_range[1])
-        return inside if inside >= feature.missing_range[0] else None
+    def _may_be_missing(self, feature: Feature) -> bool:
+        """With a fill, only a cell in the missing range reads as missing."""
+        void = feature.missing_range
+        return feature.fill is None or not void or self.floor(void[1]) >= void[0]
 
 
 class Regions:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from treecomp.cli.flags import reading_options
+from treecomp.support.options import given
 
 
 @click.command("verify")
@@ -39,9 +40,7 @@ def verify_command(model: Path, file: Path, **flags: Any) -> None:
     """
     from treecomp.api.verify import verify
 
-    result = verify(
-        model, file, **{name: value for name, value in flags.items() if value is not None}
-    )
+    result = verify(model, file, **given(flags))
     click.echo(str(result))
     if not result.ok:
         raise SystemExit(1)

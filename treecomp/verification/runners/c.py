@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from treecomp.codegen.constants import spellings
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 from treecomp.verification.job import Job, call, raw_values
@@ -24,9 +23,8 @@ def run(job: Job) -> Floats:
     if Path(compiler).name.startswith("avr-"):
         return _run_on_device(job, compiler, flags)
     job.write_driver("driver.c", texts=_texts(job), on_device=False)
-    call(
-        [compiler, "-O1", *flags, "-include", str(job.path), "driver.c", "-o", "driver"], job.folder
-    )
+    build = [compiler, "-O1", *flags, "-include", str(job.path)]
+    call([*build, "driver.c", "-o", "driver"], job.folder)
     return job.drive([str(job.folder / "driver")])
 
 
@@ -42,7 +40,7 @@ def _texts(job: Job) -> list[list[str | None]]:
     found = []
     for column in job.program.inputs:
         feature = column.feature
-        spelled = {code: text for text, code in spellings(feature)}
+        spelled = {code: text for text, code in column.spellings}
         texts = [spelled.get(code) for code in range(feature.unseen_code)]
         found.append([*texts, str(raw_values(feature)[-2]), ""] if column.literals else [])
     return found

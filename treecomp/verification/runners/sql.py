@@ -55,9 +55,9 @@ def _table(job: Job, query: Query) -> pa.Table:
         column.feature.name: _column(column.feature, cells)
         for column, cells in zip(query.inputs, job.cells.T, strict=True)
     }
-    known = {name.lower() if query.dialect.folds_case else name for name in columns}
+    fold = str.lower if query.dialect.folds_case else str
     for name in query.options.keep or ["row"] * (not columns):
-        if (name.lower() if query.dialect.folds_case else name) not in known:
+        if fold(name) not in map(fold, columns):
             columns[name] = pa.array(np.arange(len(job.cells)))
     return pa.table(columns)
 
