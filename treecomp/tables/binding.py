@@ -11,23 +11,14 @@ import numpy as np
 from treecomp.features import Category, Feature
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import RawCells
+from treecomp.tables.cells.batch_column import RawCells, given_cells, is_name, table_cells
 from treecomp.tables.cells.containers import Array, Coded, Text, filtered
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.cells.numerals import typed_number
 from treecomp.tables.cells.respelling import MISSING_WORDS, tidied, word_key
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.categories import code_type
-from treecomp.tables.infer.labels import (
-    Labels,
-    check_has_rows,
-    check_labelled,
-    class_labels,
-    given_cells,
-    is_name,
-    number_labels,
-    table_cells,
-)
+from treecomp.tables.infer.labels import Labels, check_labelled, class_labels, number_labels
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table, whole
 from treecomp.tables.table import Batch, Table
@@ -176,7 +167,8 @@ class Binder:
             index, position = pair
             cells = table_cells(table, rows, position)
             if index not in self._coders:
-                return cells.column if keep_integers and cells.holds_integers else cells.numbers()  # type: ignore[return-value]
+                is_whole = isinstance(cells.column, np.ndarray) and cells.column.dtype.kind in "iub"
+                return cells.column if keep_integers and is_whole else cells.numbers()  # type: ignore[return-value]
             codes, strangers = self._coders[index].read(cells)
             if strangers:
                 unseen[index] = strangers
@@ -211,7 +203,6 @@ def read_labelled(
         target_at = None if is_given else _target_position(binder, table, target)
         wanted = positions if target_at is None else [*positions, target_at]
         rows = whole(table, wanted, thread_count(None))
-    check_has_rows(table, rows)
     if target_at is None:
         cells = given_cells(target, "target", rows.n_rows)
     else:
@@ -221,16 +212,8 @@ def read_labelled(
     )
     notes = (*table.notes, *check_labelled(cells, labels))
     columns = binder.read(table, rows, positions)[0]
-    dataset = Dataset(
-        forest.features,
-        columns,
-        forest.target,
-        forest.target_position,
-        labels.classes,
-        labels.values,
-        None,
-        notes,
-    )
+    target_of = forest.target, forest.target_position, labels.classes, labels.values
+    dataset = Dataset(forest.features, columns, *target_of, notes=notes)
     return dataset if labels.is_present.all() else dataset.take(labels.is_present)
 
 

@@ -1,30 +1,32 @@
 """One column of one batch, with all that is needed to read it and to point at a bad cell."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
-from treecomp.support.text import quoted
+from treecomp.support.text import counted, quoted
 from treecomp.tables.cells.containers import (
     Array,
-    Coded,
     Container,
-    Nullable,
     Text,
+    as_column,
     as_floats,
     holds_numbers,
 )
 from treecomp.tables.cells.distinct import NestedCells, distinct, looked_up
 from treecomp.tables.cells.numerals import decimal_marks, is_numeral, plain_numbers, typed_number
-from treecomp.tables.table import Table
+from treecomp.tables.table import Batch, Table, numbered_place
 
 _ANY_NUMBERS = Feature("")
+_GIVEN = Table((), lambda _: ())
 
 
 @dataclass(eq=False)
@@ -32,7 +34,7 @@ class RawCells:
     name: str
     column: Container
     table: Table
-    place: Callable[[int], str]
+    place: Callable[[int], str] = numbered_place
 
     @cached_property
     def distinct(self) -> tuple[list[Any], Array]:
@@ -47,14 +49,6 @@ class RawCells:
         """How many cells hold each distinct value."""
         values, indices = self.distinct
         return np.bincount(indices, minlength=len(values))
-
-    @property
-    def all_occur(self) -> bool:
-        return not isinstance(self.column, Coded | Nullable)
-
-    @property
-    def holds_integers(self) -> bool:
-        return isinstance(self.column, np.ndarray) and self.column.dtype.kind in "iub"
 
     def spread(self, entries: Array) -> Array:
         """An entry for each cell, from one for each distinct value."""
@@ -118,3 +112,24 @@ class RawCells:
                 "name the decimal mark with --decimal",
             )
         return self.spread(numbers)
+
+
+def is_name(argument: Any) -> bool:
+    """Whether `target` or `weights` names a column, rather than being the values."""
+    return isinstance(argument, str | Integral | os.PathLike)
+
+
+def given_cells(values: Any, role: str, n_rows: int | None = None) -> RawCells:
+    """Labels or weights that come apart from the table."""
+    column = as_column(values)
+    if n_rows is not None and len(column) != n_rows:
+        raise TreecompError(
+            f"the {role} has {counted(len(column), 'value')}, "
+            f"but the table has {counted(n_rows, 'row')}"
+        )
+    name = getattr(values, "name", None)
+    return RawCells(name if isinstance(name, str) and name else role, column, _GIVEN)
+
+
+def table_cells(table: Table, rows: Batch, position: int) -> RawCells:
+    return RawCells(table.names[position], as_column(rows.column(position)), table, rows.place)

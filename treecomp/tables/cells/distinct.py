@@ -13,6 +13,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from treecomp.support.errors import TreecompError
 from treecomp.tables.cells import byte_kernels
+from treecomp.tables.cells.byte_kernels import FIXED
 from treecomp.tables.cells.containers import Array, Coded, Container, Nullable, Text, text_array
 
 _FEW_CELLS = 32  # up to here Python is as quick as a kernel
@@ -101,9 +102,7 @@ def describe_text(chunk: pa.Array) -> Array:
 
 def _describe_array(cells: Array) -> Array:
     spacing = 0, 0, *cells.strides, cells.itemsize
-    return np.array(
-        [byte_kernels.FIXED, len(cells), cells.ctypes.data, *byte_bounds(cells), *spacing]
-    )
+    return np.array([FIXED, len(cells), cells.ctypes.data, *byte_bounds(cells), *spacing])
 
 
 def block_scratch() -> tuple[Array, Array]:

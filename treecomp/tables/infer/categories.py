@@ -12,7 +12,7 @@ import numpy as np
 from treecomp.features import Category, is_missing
 from treecomp.support.text import quoted
 from treecomp.tables.cells.batch_column import RawCells
-from treecomp.tables.cells.containers import Array
+from treecomp.tables.cells.containers import Array, Coded, Nullable
 from treecomp.tables.cells.numerals import is_numeral, is_zero_padded, typed_number
 from treecomp.tables.cells.respelling import MISSING_WORDS, tidied, word_key
 from treecomp.tables.table import MAX_CATEGORY_LENGTH
@@ -35,7 +35,7 @@ def code_type(n_categories: int) -> np.dtype[Any]:
 
 def find_categories(cells: RawCells, *, are_labels: bool = False) -> Categories:
     values = cells.distinct[0]
-    if not cells.all_occur:
+    if isinstance(cells.column, Coded | Nullable):  # whose values may be in no cell
         values = [value if n else None for value, n in zip(values, cells.counts, strict=True)]
     meant = [value if type(value) is str and value else plain_value(value) for value in values]
     notes: tuple[str, ...] = ()

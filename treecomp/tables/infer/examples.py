@@ -10,7 +10,7 @@ from treecomp.features import Category, Feature
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import RawCells
+from treecomp.tables.cells.batch_column import RawCells, given_cells, is_name, table_cells
 from treecomp.tables.cells.containers import Array, as_floats, filtered
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.kinds import (
@@ -22,14 +22,10 @@ from treecomp.tables.infer.kinds import (
 )
 from treecomp.tables.infer.labels import (
     Labels,
-    check_has_rows,
     check_labelled,
     class_labels,
-    given_cells,
-    is_name,
     number_labels,
     read_weights,
-    table_cells,
 )
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table, whole
@@ -76,7 +72,6 @@ def read_dataset(
             )
         read = [position for position in positions if position not in ignored]
         rows = whole(table, [*read, *{target_at, weights_at} - {None}], n_threads)  # type: ignore[list-item]
-    check_has_rows(table, rows)
 
     def cells_of(argument: Any, position: int | None, role: str) -> RawCells:
         if position is None:

@@ -1,6 +1,5 @@
 """Decides at training whether a column holds numbers or categories, and if it would mislead."""
 
-import datetime
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -157,17 +156,9 @@ def _holds_dates(cells: RawCells) -> bool:
     if holds_numbers(cells.column):
         return False
     present = (value for value in cells.distinct[0] if not is_missing(value))
-    found = False
-    for value in present:
-        if isinstance(value, str):
-            if value.strip().upper() in MISSING_NUMBER_WORDS:
-                continue
-            if not _DATE.fullmatch(value.strip()):
-                return False
-        elif not isinstance(value, datetime.date):
-            return False
-        found = True
-    return found
+    texts = (str(value).strip() for value in present)  # a typed date prints in ISO form
+    dates = (_DATE.fullmatch(text) for text in texts if text.upper() not in MISSING_NUMBER_WORDS)
+    return bool(next(dates, None)) and all(dates)
 
 
 def why_misleading(typed: Typed, n_rows_read: int) -> str | None:

@@ -1,22 +1,18 @@
 """Reads the target and the weights, and finds the rows that have both."""
 
-import os
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from treecomp.features import Category
-from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
 from treecomp.tables.cells.batch_column import RawCells
-from treecomp.tables.cells.containers import Array, as_column
+from treecomp.tables.cells.containers import Array
 from treecomp.tables.infer.categories import find_categories
-from treecomp.tables.table import MAX_CLASSES, Batch, Table, numbered_place
+from treecomp.tables.table import MAX_CLASSES
 
 _MOST_FRACTIONS = 20  # grades and ratings are classes; more distinct values are a measurement
-_GIVEN = Table((), lambda _: ())
 
 
 @dataclass(frozen=True)
@@ -27,32 +23,9 @@ class Labels:
     notes: tuple[str, ...] = ()
 
 
-def is_name(argument: Any) -> bool:
-    """Whether `target` or `weights` names a column, rather than being the values."""
-    return isinstance(argument, str | Integral | os.PathLike)
-
-
-def given_cells(values: Any, role: str, n_rows: int | None = None) -> RawCells:
-    """Labels or weights that come apart from the table."""
-    column = as_column(values)
-    if n_rows is not None and len(column) != n_rows:
-        raise TreecompError(
-            f"the {role} has {counted(len(column), 'value')}, "
-            f"but the table has {counted(n_rows, 'row')}"
-        )
-    name = getattr(values, "name", None)
-    return RawCells(
-        name if isinstance(name, str) and name else role, column, _GIVEN, numbered_place
-    )
-
-
-def table_cells(table: Table, rows: Batch, position: int) -> RawCells:
-    return RawCells(table.names[position], as_column(rows.column(position)), table, rows.place)
-
-
 def class_labels(cells: RawCells, *, may_be_measured: bool = False) -> Labels:
-    if len(cells.distinct[0]) > 4 * MAX_CLASSES and cells.all_occur:  # too many to be spellings
-        raise _too_many_classes(cells, len(cells.distinct[0]))
+    if len(cells.distinct[0]) > 4 * MAX_CLASSES:  # too many to be spellings
+        _check_count(cells, np.count_nonzero(cells.counts), 4 * MAX_CLASSES)
     found = find_categories(cells, are_labels=True)
     classes = found.values
     if not may_be_measured and _look_measured(classes, len(found.codes)):
@@ -60,8 +33,7 @@ def class_labels(cells: RawCells, *, may_be_measured: bool = False) -> Labels:
             f'the target "{cells.name}" has {len(classes):,} distinct numbers, with fractions; '
             'to predict a number, set task="regress" (--task regress)'
         )
-    if len(classes) > MAX_CLASSES:
-        raise _too_many_classes(cells, len(classes))
+    _check_count(cells, len(classes), MAX_CLASSES)
     return Labels(classes, found.codes.astype(np.int32), found.codes != len(classes), found.notes)
 
 
@@ -70,11 +42,12 @@ def _look_measured(classes: tuple[Category, ...], n_rows: int) -> bool:
     return is_many and any(isinstance(each, float) and each % 1 != 0 for each in classes)
 
 
-def _too_many_classes(cells: RawCells, count: int) -> TreecompError:
-    return cells.table.refusal(
-        f'the target "{cells.name}" has {count:,} distinct values, and the limit is '
-        f'{MAX_CLASSES:,} classes; to predict a number, set task="regress" (--task regress)'
-    )
+def _check_count(cells: RawCells, count: Any, most: int) -> None:
+    if count > most:
+        raise cells.table.refusal(
+            f'the target "{cells.name}" has {count:,} distinct values, and the limit is '
+            f'{MAX_CLASSES:,} classes; to predict a number, set task="regress" (--task regress)'
+        )
 
 
 def number_labels(cells: RawCells) -> Labels:
@@ -100,6 +73,8 @@ def _refuse_rows(cells: RawCells, is_bad: Array, rule: str) -> None:
 
 def check_labelled(cells: RawCells, labels: Labels) -> list[str]:
     """Refuses a table with no labels at all, and gives the note on rows that have none."""
+    if not len(labels.values):
+        raise cells.table.refusal("the table is empty: it has no rows")
     n_unlabelled = len(labels.values) - int(np.count_nonzero(labels.is_present))
     if n_unlabelled == len(labels.values):
         raise cells.table.refusal(f'no row has a label: the target "{cells.name}" is all missing')
@@ -108,8 +83,3 @@ def check_labelled(cells: RawCells, labels: Labels) -> list[str]:
     first = cells.place(int(labels.is_present.argmin()))
     where = first if n_unlabelled == 1 else f"the first is {first}"
     return [f"Left out {counted(n_unlabelled, 'row')} with no label ({where})."]
-
-
-def check_has_rows(table: Table, rows: Batch) -> None:
-    if not rows.n_rows:
-        raise table.refusal("the table is empty: it has no rows")
