@@ -15,7 +15,7 @@ from tests.support import EXAMPLES, need_module, public
 from treecomp import TreecompError
 from treecomp.tables.formats import delimited, lines
 from treecomp.tables.infer.examples import read_dataset
-from treecomp.tables.sources import read_table
+from treecomp.tables.sources import read_table, whole
 
 HEADER = ["city", "amount", "count", "class"]
 ROWS = [
@@ -44,6 +44,13 @@ def content(dataset):
 def read(saved, *arguments, **options):
     saved = saved.encode() if isinstance(saved, str) else saved
     return read_dataset(io.BytesIO(saved), *arguments, **options)
+
+
+def records(data):
+    table = read_table(data)
+    rows = whole(table, ())
+    columns = [rows.column(position).to_pylist() for position in range(len(table.names))]
+    return [dict(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 SAVED = {
@@ -207,8 +214,8 @@ def test_rows_are_whole_wherever_blocks_end(monkeypatch, end):
         [["id", "a", "b"], *rows]
     )
     saved = typed.getvalue() + f'last,5" disk,x{end}'
-    table = read_table(io.BytesIO(saved.encode()))
-    assert [list(row.values()) for row in table.to_pylist()] == [*rows, ["last", '5" disk', "x"]]
+    table = records(io.BytesIO(saved.encode()))
+    assert [list(row.values()) for row in table] == [*rows, ["last", '5" disk', "x"]]
     with pytest.raises(TreecompError, match=f"line {len(saved.splitlines()) + 1}: 2 cells"):
         read_table(io.BytesIO(f"{saved}one,short{end}".encode()))
 
@@ -228,9 +235,7 @@ def test_csv_spectrum():
     paths = sorted(public("as-published", "csv-spectrum").glob("*.csv"))
     assert paths
     for path in paths:
-        assert read_table(path).to_pylist() == json.loads(path.with_suffix(".json").read_bytes()), (
-            path
-        )
+        assert records(path) == json.loads(path.with_suffix(".json").read_bytes()), path
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from treecomp.model import Model
 from treecomp.scoring.predictor import UnseenTally
 from treecomp.scoring.result_options import ResultOptions
 from treecomp.scoring.score_file import ResultColumns
-from treecomp.scoring.writers import arrow_columns
+from treecomp.scoring.writers import arrow_table
 from treecomp.support.errors import TreecompError, import_extra
 from treecomp.support.options import checked
 from treecomp.tables.formats.memory import open_memory
@@ -31,8 +31,8 @@ def predict(model: Model, frame: Any, **options: Unpack[ResultOptions]) -> Any:
             for results in model.predictor.stream(
                 open_memory(batch), lambda rows, cells, n: added.of(cells, rows.n_rows, n), 1, tally
             ):
-                for name, column in zip(results, arrow_columns(results), strict=True):
-                    batch = batch.append_column(name, column)
+                for name, column in zip(results, arrow_table(results).columns, strict=True):
+                    batch = batch.append_column(name, column.combine_chunks())
             yield batch
 
     # Scoring no rows here finds a missing column at once, and gives the types of the results.

@@ -6,7 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
 from treecomp.core.rules import merge_answers
@@ -58,9 +57,8 @@ class ResultColumns:
 
 
 def _arrow_labels(classes: Any) -> pa.Array:
-    if classes.dtype == np.dtype(object):
-        return text_array(map(str, classes)).cast(pa.string())
-    return to_arrow(classes)
+    is_text = classes.dtype == object
+    return text_array(map(str, classes)).cast(pa.string()) if is_text else to_arrow(classes)
 
 
 def score_file(

@@ -38,20 +38,17 @@ class Writer:
     n_guarded_names: int = 0
 
 
-def check_output(path: Path) -> None:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise TreecompError(f"cannot write {path}: predictions go to .csv, .tsv, .gz or .parquet")
-
-
 @contextmanager
 def open_writer(
     file: BinaryIO, path: Path | None, names: Sequence[str], verbatim: bool
 ) -> Iterator[Writer]:
     """Nothing is written before the first batch, so an early refusal leaves no stray header."""
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
+    if suffixes and suffixes[-1] in _OTHER_FORMATS:
+        raise TreecompError(f"cannot write {path}: predictions go to .csv, .tsv, .gz or .parquet")
     if suffixes[-1:] in ([".parquet"], [".pq"]):
         with _parquet_groups(file) as write:
-            yield Writer(lambda results: (_arrow_table(results), 0), write)
+            yield Writer(lambda results: (arrow_table(results), 0), write)
         return
     separator = "\t" if ".tsv" in suffixes[-2:] else ","
     header, n_guarded = _csv({name: text_array([name]) for name in names}, separator, verbatim)
@@ -68,15 +65,12 @@ def open_writer(
         yield Writer(lambda results: _csv(results, separator, verbatim), write_lines, n_guarded)
 
 
-def arrow_columns(results: Results) -> list[Any]:
-    return [
+def arrow_table(results: Results) -> pa.Table:
+    columns = [
         cells.values.take(to_arrow(cells.indices)) if isinstance(cells, Picked) else cells
         for cells in results.values()
     ]
-
-
-def _arrow_table(results: Results) -> pa.Table:
-    return pa.Table.from_arrays(arrow_columns(results), list(results))
+    return pa.Table.from_arrays(columns, list(results))
 
 
 @contextmanager
@@ -112,11 +106,13 @@ def _csv(results: Results, separator: str, verbatim: bool) -> tuple[Any, int]:
         if indices is not None and len(indices) < len(values):
             values, indices = values.take(to_arrow(indices)), None
         text = _as_text(name, values)
-        if not verbatim and not _is_number(values.type) and _holds_any(text, "-+=@\uff0b"):
+        if (
+            not verbatim
+            and not pa.types.is_primitive(values.type)
+            and _holds_any(text, "-+=@\uff0b")
+        ):
             text, is_guarded = _guarded(text)
-            n_guarded += int(
-                np.count_nonzero(is_guarded if indices is None else is_guarded[indices])
-            )
+            n_guarded += int((is_guarded if indices is None else is_guarded[indices]).sum())
         if _holds_any(text, f'{separator}"\r\n'):
             text = _quoted(text, separator)
         if place == len(results):
@@ -125,10 +121,6 @@ def _csv(results: Results, separator: str, verbatim: bool) -> tuple[Any, int]:
     if len(fields) > 1:
         fields = [pc.binary_join_element_wise(*fields, text_array([separator])[0])]
     return _bytes(fields[0]), n_guarded
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def _as_text(name: str, values: Any) -> pa.Array:

@@ -8,25 +8,18 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import accumulate, chain
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pyarrow as pa
 
-from treecomp.features import is_missing
-from treecomp.support.errors import TreecompError, no_such
-from treecomp.support.options import check_names
-from treecomp.tables.cells.containers import as_column
-from treecomp.tables.cells.distinct import distinct
+from treecomp.support.options import checked
 from treecomp.tables.formats.lines import Stream, reading
 from treecomp.tables.formats.memory import open_memory
 from treecomp.tables.in_order import stream_threads
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import Batch, Table, given_names
 
-__all__ = ["ReadOptions", "open_table", "read_table", "whole"]
-
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_FILE_KEY = b"treecomp.file"
 
 
 def open_table(
@@ -34,39 +27,11 @@ def open_table(
 ) -> AbstractContextManager[Table]:
     """`expected` are names that help to find a file's header. "-" is standard input."""
     if options:
-        options = _checked(options)
+        options = cast(ReadOptions, checked(options, ReadOptions))
     if isinstance(data, str | os.PathLike | io.IOBase):
         return _open_file(data, options, expected, is_streamed)
-    table = open_memory(data, options.get("names"), is_streamed)
-    if isinstance(data, pa.Table) and _FILE_KEY in (marks := data.schema.metadata or {}):
-        table = replace(
-            table,
-            file=marks[_FILE_KEY].decode(),
-            has_names=bool(marks[b"has_names"]) or options.get("names") is not None,
-            is_text=bool(marks[b"is_text"]),
-            decimal=marks[b"decimal"].decode() or None,
-        )
-    return nullcontext(table)
-
-
-def _checked(options: ReadOptions) -> ReadOptions:
-    check_names(options, ReadOptions)
-    checked = options.copy()
-    if isinstance(names := options.get("names"), str):
-        checked["names"] = [name.strip() for name in names.split(",")]
-    elif names is not None:
-        checked["names"] = list(names)
-    if (separator := options.get("separator")) in ("\\t", "tab"):
-        checked["separator"] = "\t"
-    elif separator is not None and not (
-        isinstance(separator, str) and len(separator.encode()) == 1 and separator not in '"\r\n\0'
-    ):
-        raise TreecompError(f'the separator is one ASCII character or "tab", not {separator!r}')
-    if options.get("decimal") not in (None, ".", ","):
-        raise no_such("decimal mark", options["decimal"], ".,")
-    if options.get("header") not in (None, True, False):
-        raise TreecompError(f"header is True or False, not {options['header']!r}")
-    return checked
+    is_open = isinstance(data, Table)
+    return nullcontext(data if is_open else open_memory(data, options.get("names"), is_streamed))
 
 
 @contextmanager
@@ -134,30 +99,8 @@ def whole(table: Table, positions: Sequence[int], threads: int = 1) -> Batch:
     return Batch(firsts[-1], column, place)
 
 
-def read_table(data: Any, **options: Unpack[ReadOptions]) -> pa.Table:
-    """The cells as they stand. Those of a file are still read as a file's when they come back."""
+def read_table(data: Any, **options: Unpack[ReadOptions]) -> Table:
+    """A table that holds its rows, so that it can be given as data again and again."""
     with open_table(data, options) as table:
-        positions = range(len(table.names))
-        rows = whole(table, positions)
-    columns = [arrow_column(rows.column(position)) for position in positions]
-    marks = table.file and {
-        _FILE_KEY: table.file.encode(errors="replace"),
-        b"has_names": b"1" * table.has_names,
-        b"is_text": b"1" * table.is_text,
-        b"decimal": table.decimal or "",
-    }
-    return pa.Table.from_arrays(columns, list(table.names), metadata=marks)
-
-
-def arrow_column(cells: Any) -> pa.Array | pa.ChunkedArray:
-    """Any column as Arrow holds it. One that mixes types becomes text."""
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        return cells
-    if hasattr(cells, "__arrow_c_stream__"):
-        return pa.chunked_array(cells)
-    try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        values, indices = distinct(as_column(cells))
-        words = [None if is_missing(value) else str(value) for value in values]
-        return pa.array(words, pa.string()).take(indices)
+        rows = whole(table, range(len(table.names)))
+    return replace(table, batches=lambda _: [lambda: rows])

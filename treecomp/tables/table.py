@@ -1,6 +1,5 @@
 """The one shape that every file, frame, array and list is given before its cells are read."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -68,9 +67,7 @@ class Table:
 
     @cached_property
     def _repeated(self) -> set[str]:
-        if len(self._positions) == len(self.names):
-            return set()
-        return {name for name, count in Counter(self.names).items() if count > 1}
+        return {name for at, name in enumerate(self.names) if self._positions[name] != at}
 
     def find(self, name: Any) -> int | None:
         """A column's position. A file's header may spell the name in another letter case."""

@@ -1,12 +1,16 @@
 """`treecomp predict`."""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
+from treecomp.cli.console import progress_bar
 from treecomp.cli.flags import flags_of, reading_options
 from treecomp.scoring.result_options import ScoreFileOptions
+from treecomp.support.files import protect_inputs, replacing
 from treecomp.support.options import take
 
 
@@ -32,19 +36,11 @@ def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -
     \b
       treecomp predict penguins.json data/penguins.csv --keep species --proba -o scored.csv
     """
-    import sys
-    from contextlib import nullcontext
-
-    from treecomp.cli.console import progress_bar
     from treecomp.model import load
     from treecomp.scoring.score_file import score_file
-    from treecomp.scoring.writers import check_output
-    from treecomp.support.files import protect_inputs, replacing
 
     output = None if str(output) == "-" else output
-    if output:
-        protect_inputs([output], [model, "/dev/stdin" if data == "-" else data])
-        check_output(output)
+    protect_inputs([output], [model, "/dev/stdin" if data == "-" else data])
     predictor = load(model).predictor
     asked: Any = take(flags, ScoreFileOptions)
     reading: Any = flags

@@ -53,11 +53,7 @@ def open_delimited(
     separator = options.get("separator") or _find_separator(start)
     head = _head(start, separator, is_whole)
     if not head:
-        if is_whole:
-            raise empty_file(stream.name)
-        raise TreecompError(
-            f"{stream.name}: the first row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
-        )
+        raise empty_file(stream.name) if is_whole else stream.too_long(1)
     gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
     margins = find_margins([record.cells for record in head], gaps, expected, options)
     decimal = options.get("decimal") or _find_decimal(head[margins.first_row :], separator)
@@ -108,9 +104,7 @@ def _records(text: bytes | bytearray, separator: str) -> Iterator[_Record]:
 def _head(start: bytes, separator: str, is_whole: bool = True) -> list[_Record]:
     head: list[_Record] = []
     for record in _records(start, separator):
-        if len(head) == HEAD_ROWS or (
-            len(head) > 4 and len(head) * len(record.cells) > _HEAD_CELLS
-        ):
+        if len(head) >= min(HEAD_ROWS, max(5, _HEAD_CELLS // len(record.cells) + 1)):
             return head
         head.append(record)
     return head if is_whole else head[:-1]  # the last may be cut short

@@ -15,11 +15,7 @@ from treecomp.tables.cells.containers import text_array
 from treecomp.tables.cells.numerals import shown_mark
 from treecomp.tables.cells.respelling import tidied
 from treecomp.tables.formats.lines import Block, Stream, last_line_end
-from treecomp.tables.formats.margins import (
-    HEAD_ROWS,
-    cell_text,
-    empty_file,
-)
+from treecomp.tables.formats.margins import HEAD_ROWS, cell_text, empty_file
 from treecomp.tables.table import Batch, Pending, Table
 
 

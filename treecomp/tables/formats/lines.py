@@ -30,9 +30,10 @@ class Block:
 
 @contextmanager
 def reading(name: str, *faults: type[Exception]) -> Iterator[None]:
+    caught = OSError, EOFError, zlib.error, *faults
     try:
         yield
-    except (OSError, EOFError, zlib.error, *faults) as error:
+    except caught as error:
         reason = getattr(error, "strerror", None) or error
         raise TreecompError(f"cannot read {name}: {reason}") from error
 
@@ -85,6 +86,10 @@ class Stream:
             "name its encoding with --encoding, such as cp1252, gbk or utf-16"
         )
 
+    def too_long(self, line: int) -> TreecompError:
+        fault = f"the row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
+        return TreecompError(f"{self.name}, line {line:,}: {fault}; is a quote left open?")
+
     def blocks(
         self, pieces: Iterator[bytes], rows_end: Callable[[bytearray], int], first_line: int = 1
     ) -> Iterator[Block]:
@@ -96,10 +101,7 @@ class Stream:
             if following is None:
                 end = len(text)
             elif not end and len(text) > MAX_ROW_BYTES:
-                raise TreecompError(
-                    f"{self.name}, line {first_line:,}: the row is longer than the limit of "
-                    f"{MAX_ROW_BYTES >> 20} MB; is a quote left open?"
-                )
+                raise self.too_long(first_line)
             rest = text[end:]
             del text[end:]
             if text or following is None:
