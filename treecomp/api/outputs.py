@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from treecomp.codegen.languages import language_of, suffixes
+from treecomp.codegen.languages import languages, suffixes
 from treecomp.core import model_file
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, protect_inputs
@@ -47,7 +47,8 @@ def render_outputs(
     check_destinations(paths, inputs, options)
     contents: dict[Path, str | bytes] = {}
     # These go last, so that a header that is also asked for is the one that declares its source.
-    for path in sorted(paths, key=_has_companion):
+    paired = {suffix for language in languages().values() for suffix in language.companions}
+    for path in sorted(paths, key=lambda path: path.suffix.lower() in paired):
         contents |= _render(forest, path, options)
     protect_inputs(contents, [*inputs, options.get("template")])
     return contents
@@ -61,11 +62,6 @@ def _kind_of(path: Path, options: Mapping[str, Any]) -> str:
         known = ", ".join(suffixes_of())
         raise TreecompError(f"cannot tell what to write to {path}; end it with {known}")
     return kind
-
-
-def _has_companion(path: Path) -> bool:
-    language = language_of(path)
-    return language is not None and path.suffix.lower() in language.companions
 
 
 def _render(forest: Forest, path: Path, options: Mapping[str, Any]) -> Mapping[Path, str | bytes]:

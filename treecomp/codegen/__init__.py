@@ -10,9 +10,3 @@ def emit(forest: Forest, language: str = "python", **options: Any) -> str:
     from treecomp.codegen.rendering import render_text
 
     return render_text(forest, language, options)
-
-
-def code_option_names() -> list[str]:
-    from treecomp.codegen.languages import code_options
-
-    return list(code_options())

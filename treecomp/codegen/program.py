@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.codegen import header
 from treecomp.codegen.code_options import CodeOptions
+from treecomp.codegen.header import Header, header_for
 from treecomp.codegen.language import Language
 from treecomp.codegen.spelling import Input, Spelling, spelling_for
 from treecomp.codegen.steps import Branches, Function, Step, functions_of
@@ -17,8 +17,9 @@ from treecomp.codegen.tables import Tables, pack
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk
 from treecomp.core.cuts import floor_float32
 from treecomp.core.fingerprint import fingerprint
+from treecomp.core.rules import Merged
 from treecomp.features import Feature
-from treecomp.tree import LEAF, Forest
+from treecomp.tree import LEAF, Forest, Tree
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,16 @@ class Code:
         return self.functions[0].inputs
 
 
-@dataclass(frozen=True)
-class AmountTable:
-    """Leaf `i` adds the entries from `starts[i]` up to `starts[i + 1]`."""
-
-    starts: list[int]
-    outputs: list[int]
-    amounts: list[Any]
-
-
 class Program:
     number_type = "float64"  # of numeric inputs, as NumPy names it
 
     def __init__(self, forest: Forest, language: Language, options: CodeOptions) -> None:
         self.forest, self.language, self.options = forest, language, options
+
+    @property
+    def shorthands(self) -> dict[str, Any]:
+        """More names for all of the language's templates."""
+        return {}
 
     def finished(self, text: str) -> str:
         """A last change to the rendered text, which few languages need."""
@@ -60,9 +57,7 @@ class Program:
     @cached_property
     def used(self) -> Sequence[int]:
         """The features to read. Merging can leave one with no bearing on any answer."""
-        if self.forest.combine or self.options.unknown == "error":
-            return self.forest.used
-        return self._with_finest_tree.used
+        return (self.forest if self.options.unknown == "error" else self._tabled).used
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -122,17 +117,10 @@ class Program:
     def fingerprint(self) -> str:
         return fingerprint(self.forest)
 
-    @property
-    def summary(self) -> str:
-        return header.summary(self.forest, self._features)
-
-    @property
-    def provenance(self) -> str:
-        return header.provenance(self.forest)
-
-    @property
-    def details(self) -> list[str]:
-        return header.details(self._features, self.fingerprint, self.options)
+    @cached_property
+    def header(self) -> Header:
+        features = [column.feature for column in self.inputs]
+        return header_for(self.forest, features, self.fingerprint, self.options)
 
     @cached_property
     def as_tables(self) -> bool:
@@ -161,38 +149,17 @@ class Program:
 
     @cached_property
     def tables(self) -> Tables:
-        walked = self.forest if self.forest.combine else self._with_finest_tree
-        return pack(walked, self.spelling)
+        return pack(self._tabled, self.spelling)
 
     @property
     def leaf_answers(self) -> list[Step]:
         """The prediction of each leaf in a lone tree's tables."""
-        branches = self.branches(self.lone.finest(self.options.proba)[0])
-        return [branches.answer(leaf, 1) for leaf in self._leaves]
+        branches = self.branches(self.lone.labelled(self._finest))
+        return [branches.answer(leaf, 1) for leaf in _leaves(self._finest.tree)]
 
     @property
     def leaf_rules(self) -> list[int]:
-        rules = self.lone.finest(self.options.proba)[1]
-        return [rules[leaf] for leaf in self._leaves]
-
-    @cached_property
-    def leaf_amounts(self) -> AmountTable:
-        """What each leaf in the tables adds to a forest's scores, or gives as probabilities."""
-        if self.forest.combine:
-            trees, spell = self.forest.trees, self.spelling.amount
-            sizes = np.concatenate([np.diff(t.value_start)[t.feature == LEAF] for t in trees])
-            outputs = np.concatenate([tree.outputs for tree in trees]).tolist()
-            amounts = np.concatenate([tree.values for tree in trees]).tolist()
-        else:
-            shares, spell = (
-                [self.lone.shares.answers[n] for n in self._leaves],
-                self.spelling.number,
-            )
-            sizes = np.array([len(each) for each in shares])
-            outputs, amounts = map(
-                list, zip(*(pair for each in shares for pair in each), strict=True)
-            )
-        return AmountTable([0, *np.cumsum(sizes).tolist()], outputs, [*map(spell, amounts)])
+        return self.lone.rules_of(self._finest)[_leaves(self._finest.tree)].tolist()
 
     @property
     def n_rules(self) -> int:
@@ -241,17 +208,17 @@ class Program:
         return self.spelling.cut(low), self.spelling.cut(high)
 
     @property
-    def _features(self) -> list[Feature]:
-        return [column.feature for column in self.inputs]
+    def _finest(self) -> Merged:
+        return self.lone.by_shares if self.options.proba else self.lone.by_rules
 
-    @property
-    def _finest(self) -> Walk:
-        return self.lone.shares if self.options.proba else self.lone.prediction
+    @cached_property
+    def _tabled(self) -> Forest:
+        """The trees that give every answer. A lone one holds its probabilities, if those are."""
+        if self.forest.combine:
+            return self.forest
+        tree = self.lone.with_shares if self.options.proba else self._finest.tree
+        return replace(self.forest, trees=(tree,))
 
-    @property
-    def _with_finest_tree(self) -> Forest:
-        return replace(self.forest, trees=(self._finest.tree,))
 
-    @property
-    def _leaves(self) -> list[int]:
-        return np.flatnonzero(self._finest.tree.feature == LEAF).tolist()
+def _leaves(tree: Tree) -> list[int]:
+    return np.flatnonzero(tree.feature == LEAF).tolist()

@@ -48,18 +48,12 @@ def environment() -> jinja2.Environment:
 
 
 def render(template: str, program: Program, **more: Any) -> str:
-    forest = program.forest
+    names: dict[str, Any] = {"options": program.options, "combine": program.forest.combine}
+    names |= {"classes": program.spelling.classes, "literal": program.language.literal}
     text = (
         environment()
         .get_template(template)
-        .render(
-            program=program,
-            options=program.options,
-            combine=forest.combine,
-            classes=program.spelling.classes,
-            literal=program.language.literal,
-            **more,
-        )
+        .render(names | program.shorthands | more, program=program)
     )
     return program.finished(text)
 

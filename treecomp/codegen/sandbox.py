@@ -13,7 +13,7 @@ from treecomp.codegen.literals import quoted
 from treecomp.codegen.names import identifier
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
-from treecomp.codegen.steps import Step
+from treecomp.codegen.steps import Function, Step
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text
 
@@ -52,27 +52,16 @@ def _context(program: Program) -> dict[str, Any]:
     """Plain data only. The sandbox would let a template call any method, such as an array's."""
     forest = program.forest
     inputs = {
-        column: {
-            **asdict(column.feature),
-            "id": column.id,
-            "numbered": column.feature.is_numbered,
-        }
+        column: {**asdict(column.feature), "id": column.id, "numbered": column.feature.is_numbered}
         for column in program.inputs
     }
+
+    def plain(function: Function) -> dict[str, Any]:
+        read, steps = map(inputs.get, function.inputs), (_step(s, inputs) for s in function.steps)
+        return {"name": function.name, "inputs": [*read], "steps": [*steps]}
+
     walks = [
-        {
-            "name": name,
-            "gives": code.gives,
-            "output": code.output,
-            "functions": [
-                {
-                    "name": function.name,
-                    "inputs": [inputs[column] for column in function.inputs],
-                    "steps": [_step(step, inputs) for step in function.steps],
-                }
-                for function in code.functions
-            ],
-        }
+        {"name": name, **vars(code), "functions": [*map(plain, code.functions)]}
         for name, code in program.code.items()
     ]
     return {
@@ -83,7 +72,7 @@ def _context(program: Program) -> dict[str, Any]:
         "combine": forest.combine and asdict(forest.combine),
         "options": asdict(program.options),
         "fingerprint": program.fingerprint,
-        "header": [program.summary, "", program.provenance, "", *program.details],
+        "header": program.header.lines(),
     }
 
 

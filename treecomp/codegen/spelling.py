@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from treecomp.codegen import constants
 from treecomp.codegen.language import Constants, Language, Spell
 from treecomp.codegen.literals import mentioned
 from treecomp.codegen.names import Namespace, identifier, words
-from treecomp.features import Category, Feature
+from treecomp.features import FLAG_WORDS, Category, Feature
 from treecomp.tree import Forest
 
 
@@ -32,11 +31,31 @@ class Input:
 
     @cached_property
     def spellings(self) -> list[tuple[str, int]]:
-        return constants.spellings(self.feature)
+        """Each text that names a category, with its code, in the order of their bytes.
+
+        C has no parser of numbers without its library, so the usual spellings of each are listed.
+        """
+        found = {"": self.feature.missing_code}
+        for code, category in enumerate(self.feature.categories):
+            if isinstance(category, str):
+                found[category] = code
+            elif isinstance(category, int) or category.is_integer():
+                found |= {f"{int(category)}": code, f"{int(category)}.0": code}
+            else:
+                found[repr(category)] = code
+        for word, number in FLAG_WORDS.items():
+            if self.feature.is_numbered and number in self.feature.codes:
+                found |= dict.fromkeys(
+                    (word, word.title(), word.upper()), self.feature.codes[number]
+                )
+        # NUL would end the text.
+        return sorted(pair for pair in found.items() if "\0" not in pair[0])
 
     @cached_property
     def whole_numbers(self) -> list[tuple[int, int]]:
-        return constants.whole_numbers(self.feature)
+        """Each whole number that names a category and fits 64 bits, with its code."""
+        numbers = self.feature.number_codes.items() if self.feature.is_numbered else ()
+        return [(int(n), code) for n, code in numbers if abs(n) < 2**63 and n == int(n)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,10 @@ class Tables:
     # By route. Codes ascend within a split.
     route_codes: list[int]
     route_links: list[int]
+    # Leaf `i` adds the entries from `starts[i]` up to `starts[i + 1]`: scores, or probabilities.
+    starts: list[int]
+    outputs: list[int]
+    amounts: list[float]
 
     @property
     def largest(self) -> int:
@@ -53,4 +57,7 @@ def pack(forest: Forest, spelling: Spelling) -> Tables:
         otherwise=link[flat.fallback[splits]].tolist(),
         route_codes=flat.code[order].tolist(),
         route_links=link[flat.case[order]].tolist(),
+        starts=np.searchsorted(flat.leaf, np.flatnonzero(np.append(is_leaf, True))).tolist(),
+        outputs=flat.output.tolist(),
+        amounts=(flat.amount + 0.0).tolist(),
     )

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.core.build import spans, starts_of
 from treecomp.core.rules import Merged, evidence, merge_answers
-from treecomp.tree import LEAF, Floats, Forest, Tree
+from treecomp.core.totals import leaf_values
+from treecomp.tree import LEAF, Floats, Forest, Ints, Tree
 
 Gives = Literal["label", "number", "rule", "amounts"]
 Amounts = tuple[tuple[int, float], ...]  # (class or output, amount), leaving out those with none
@@ -30,56 +32,58 @@ class LoneTree:
 
     def __init__(self, forest: Forest) -> None:
         self._forest, self._tree = forest, forest.tree
-        self._rules = merge_answers(self._tree)
+        self.by_rules = merge_answers(self._tree)
+
+    @cached_property
+    def by_shares(self) -> Merged:
+        """Keeps apart the leaves of a rule that differ in their probabilities."""
+        answers = zip(self._tree.label.tolist(), amounts_by_node(self._shared), strict=True)
+        return merge_equal(self._tree, list(answers))
+
+    @cached_property
+    def with_shares(self) -> Tree:
+        """The tree of `by_shares`, with probabilities for values."""
+        tree, leaves = self.by_shares.tree, _leaf_of(self._tree, self.by_shares)
+        starts = self._shared.value_start
+        sizes = np.diff(starts)[leaves] * (tree.feature == LEAF)
+        held = spans(starts[leaves], sizes)
+        outputs, values = self._shared.outputs[held], self._shared.values[held]
+        return replace(tree, value_start=starts_of(sizes), outputs=outputs, values=values)
 
     @cached_property
     def prediction(self) -> Walk:
-        return self.labelled(self._rules)
+        return self.labelled(self.by_rules)
 
     @cached_property
     def rule(self) -> Walk:
-        return replace(
-            self.prediction, name="rule", gives="rule", answers=self._rules.rule.tolist()
-        )
+        numbers = self.rules_of(self.by_rules).tolist()
+        return replace(self.prediction, name="rule", gives="rule", answers=numbers)
 
     @cached_property
     def shares(self) -> Walk:
-        """Keeps apart the leaves of a rule that differ in their probabilities."""
-        merged, shares = self._by_shares
-        return Walk("shares", "amounts", merged.tree, shares, self._notes(merged))
+        tree = self.with_shares
+        return Walk("shares", "amounts", tree, amounts_by_node(tree), self._notes(self.by_shares))
 
     def share(self, output: int) -> Walk:
         """One class's probability, for a language whose expressions have one value."""
-        return number_walk(self._tree, output, f"share_{output}", self._share_of_each_value)
+        return number_walk(self._shared, output, f"share_{output}")
 
-    def finest(self, proba: bool) -> tuple[Walk, list[int]]:
-        """The prediction and the rule numbers, on the tree of `shares` if it is wanted too."""
-        merged = self._by_shares[0] if proba else self._rules
-        return self.labelled(merged), self._rules.original_rule[
-            _leaf_of(self._tree, merged)
-        ].tolist()
+    def rules_of(self, merged: Merged) -> Ints:
+        return self.by_rules.original_rule[_leaf_of(self._tree, merged)]
 
     def labelled(self, merged: Merged) -> Walk:
-        leaves = _leaf_of(self._tree, merged)
-        if self._forest.classes is None:
-            numbers = _by_node(self._tree, self._tree.values)[leaves].tolist()
-            return Walk("predict", "number", merged.tree, numbers, self._notes(merged))
-        labels = self._tree.label[leaves].tolist()
-        return Walk("predict", "label", merged.tree, labels, self._notes(merged))
+        tree, votes = self._tree, self._forest.classes is not None
+        answers = (tree.label if votes else leaf_values(tree))[_leaf_of(tree, merged)].tolist()
+        gives: Gives = "label" if votes else "number"
+        return Walk("predict", gives, merged.tree, answers, self._notes(merged))
 
     @cached_property
-    def _share_of_each_value(self) -> Floats:
-        return self._tree.values / self._tree.rows[self._tree.value_owner]
-
-    @cached_property
-    def _by_shares(self) -> tuple[Merged, list[Amounts]]:
-        shares = amounts_by_node(self._tree, self._share_of_each_value)
-        merged = merge_equal(self._tree, list(zip(self._tree.label.tolist(), shares, strict=True)))
-        return merged, [shares[leaf] for leaf in _leaf_of(self._tree, merged).tolist()]
+    def _shared(self) -> Tree:
+        tree = self._tree
+        return replace(tree, values=tree.values / tree.rows[tree.value_owner])
 
     def _notes(self, merged: Merged) -> list[str]:
-        tree, weighted = self._tree, self._forest.weighted
-        rules = self._rules.original_rule[_leaf_of(tree, merged)].tolist()
+        tree, weighted, rules = self._tree, self._forest.weighted, self.rules_of(merged).tolist()
         right = _by_node(tree, tree.values * (tree.outputs == tree.label[tree.value_owner]))
         hits = np.bincount(merged.node_of, right, merged.tree.n_nodes)
         notes = [""] * len(rules)
@@ -95,13 +99,13 @@ def member_walk(tree: Tree, name: str) -> Walk:
     """A forest's tree, giving a plain number where all of its leaves add to the same score."""
     outputs = set(tree.outputs.tolist())
     if len(outputs) <= 1:
-        return number_walk(tree, min(outputs, default=0), name, tree.values)
-    return _plain_walk(name, "amounts", tree, amounts_by_node(tree, tree.values))
+        return number_walk(tree, min(outputs, default=0), name)
+    return _plain_walk(name, "amounts", tree, amounts_by_node(tree))
 
 
-def number_walk(tree: Tree, output: int, name: str, values: Floats) -> Walk:
-    """What a tree gives to one output, with `values` in place of the tree's own."""
-    numbers = _by_node(tree, np.where(tree.outputs == output, values, 0.0)).tolist()
+def number_walk(tree: Tree, output: int, name: str) -> Walk:
+    """What a tree gives to one output."""
+    numbers = _by_node(tree, np.where(tree.outputs == output, tree.values, 0.0)).tolist()
     return replace(_plain_walk(name, "number", tree, numbers), output=output)
 
 
@@ -113,8 +117,8 @@ def _plain_walk(name: str, gives: Gives, tree: Tree, answers: list[Any]) -> Walk
     return Walk(name, gives, tree, answers, [""] * tree.n_nodes)
 
 
-def amounts_by_node(tree: Tree, values: Floats) -> list[Amounts]:
-    pairs = tuple(zip(tree.outputs.tolist(), (values + 0.0).tolist(), strict=True))
+def amounts_by_node(tree: Tree) -> list[Amounts]:
+    pairs = tuple(zip(tree.outputs.tolist(), (tree.values + 0.0).tolist(), strict=True))
     return [pairs[start:stop] for start, stop in pairwise(tree.value_start.tolist())]
 
 

@@ -84,9 +84,17 @@ def _fitted(language: Language, options: COptions) -> Language:
 
 
 class CProgram(Program):
+    options: COptions
+
     def __init__(self, forest: Forest, language: Language, options: COptions) -> None:
         super().__init__(forest, _fitted(language, options), options)
         self.number_type = "float32" if options.float32 else "float64"
+
+    @property
+    def shorthands(self) -> dict[str, Any]:
+        prefix, real = self.options.prefix, "float" if self.options.float32 else "double"
+        answer = self.spelling.label_type if self.forest.classes else real
+        return {"p": prefix, "P": prefix.upper(), "real": real, "answer": answer}
 
     @staticmethod
     def narrowest(largest: int, signed: bool = False) -> str:

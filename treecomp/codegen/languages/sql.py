@@ -86,7 +86,7 @@ class Query(Program):
         """An expression has one value, so each class or score takes a walk of its own."""
         if self.forest.combine:
             return [
-                number_walk(tree, output, "", tree.values)
+                number_walk(tree, output, "")
                 for tree in self.forest.trees
                 for output in np.unique(tree.outputs).tolist()
             ]
