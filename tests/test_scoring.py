@@ -1,5 +1,6 @@
 """The batch predictor gives the reference walk's answers, from every form of input."""
 
+import csv
 import math
 import pickle
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import treecomp
@@ -15,7 +17,6 @@ from treecomp import Model, TreecompError, UnseenWarning
 from treecomp.core.build import Node, build
 from treecomp.features import Feature
 from treecomp.scoring.lone import packing
-from treecomp.tables.sources import read_table
 from treecomp.tree import Forest
 
 pytestmark = pytest.mark.filterwarnings("ignore::treecomp.UnseenWarning")
@@ -160,7 +161,10 @@ def test_the_last_of_many_nodes_columns_classes_and_categories_is_reached():
 def test_public_tables(name):
     path, arguments = public_table(name)
     model = treecomp.train(path, algorithm="id3", max_depth=6, **arguments)
-    table = read_table(path)
+    if path.suffix == ".parquet":
+        table = pq.read_table(path)
+    else:
+        table = pa.Table.from_pylist(list(csv.DictReader(path.read_text("utf-8").splitlines())))
     step = table.num_rows // 200 + 1
     expected = [model.predict_one(record) for record in table[::step].to_pylist()]
     assert model.predict(path)[::step].tolist() == expected
