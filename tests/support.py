@@ -6,8 +6,10 @@ import math
 import os
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -16,7 +18,7 @@ from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
 from treecomp.features import Feature
 from treecomp.model import Model
-from treecomp.tree import NO_LABEL, Combine, Forest
+from treecomp.tree import NO_LABEL, Combine, Forest, Link, links_named
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "data"
@@ -84,7 +86,7 @@ def random_model(seed, *, regress=False, n_trees=None, depth=4, features=FEATURE
         link = rng.choice(links)
         n_outputs = 1 if link == "sigmoid" else n_outputs
         base = tuple(rng.uniform(-1, 1) for _ in range(n_outputs))
-        combine = Combine(base, rng.choice([1.0, float(n_trees)]), link)
+        combine = Combine(base, rng.choice([1.0, float(n_trees)]), links_named(link))
     votes = bool(classes) and not combine
     trees = [
         _random_tree(rng, features, cuts, depth, n_outputs, votes) for _ in range(n_trees or 1)
@@ -92,6 +94,41 @@ def random_model(seed, *, regress=False, n_trees=None, depth=4, features=FEATURE
     forest = Forest(tuple(features), "y", classes, tuple(trees), combine, origin="random")
     check_forest(forest)
     return Model(forest)
+
+
+def calibrated_model(seed, **shape):
+    """`random_model` with all that may follow the leaves: probabilities, links and a threshold."""
+    forest, rng = random_model(seed, **shape).forest, random.Random(f"links {seed}")
+    if forest.combine:
+        links = _random_links(rng, len(forest.combine.base), forest.classes is None)
+        forest = replace(forest, combine=replace(forest.combine, links=links))
+    elif forest.classes:
+        few = np.random.default_rng(abs(seed)).dirichlet(np.ones(len(forest.classes)), 4)
+        shares = few[[rng.randrange(4) for _ in range(forest.tree.n_leaves)]]
+        forest = replace(forest, trees=(replace(forest.tree, probabilities=shares),))
+    check_forest(forest)
+    has_one_score = not forest.combine or len(forest.combine.base) == 1
+    if len(forest.classes or ()) == 2 and has_one_score:
+        return Model(forest).with_threshold(rng.choice([0.05, 0.3, 0.5, 0.7]))
+    return Model(forest)
+
+
+def _random_links(rng, n_scores, regress):
+    def each_score(make):
+        return tuple(make() for _ in range(n_scores))
+
+    def knots(low, high):
+        return each_score(lambda: tuple(sorted(rng.uniform(low, high) for _ in range(5))))
+
+    scale, shift = each_score(lambda: rng.uniform(0.2, 3)), each_score(lambda: rng.uniform(-1, 1))
+    affine, sigmoid = Link("affine", scale, shift), Link("sigmoid")
+    isotonic = Link("piecewise", xs=knots(-3, 3), ys=knots(0, 1))
+    if regress:
+        return rng.choice([(affine, Link("exp"), affine), (isotonic,)])
+    chains = [(affine, sigmoid), (sigmoid, affine, sigmoid), (isotonic,)]
+    if n_scores == 1:
+        return rng.choice(chains)
+    return rng.choice([(*rng.choice(chains), Link("normalize")), (affine, Link("softmax"))])
 
 
 def _random_tree(rng, features, cuts, depth, n_outputs, votes):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import CUTS, FEATURES, random_model, random_records
+from tests.support import CUTS, FEATURES, calibrated_model, random_model, random_records
 from treecomp import TreecompError
 from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
@@ -43,17 +43,9 @@ def cells_of(forest, records):
     )
 
 
-def reference_scores(forest, record):
-    cells, scores = forest.read(record), list(forest.combine.base)
-    for tree in forest.trees:
-        for output, amount in tree.values_of(tree.path(forest.features, cells)[-1]).items():
-            scores[output] += amount
-    return [score / forest.combine.divisor for score in scores]
-
-
 def assert_agrees(forest, records, kernel=None):
     scorer, cells, n = scorer_of(forest, kernel), cells_of(forest, records), len(records)
-    assert scorer.scores(cells, n, 1).tolist() == [reference_scores(forest, r) for r in records]
+    assert scorer.scores(cells, n, 1).tolist() == [forest.scores(forest.read(r)) for r in records]
     answers, shares = zip(*(forest.answer(forest.read(record)) for record in records), strict=True)
     if forest.classes is None:
         np.testing.assert_allclose(scorer.answers(cells, n, 1), answers, rtol=1e-15)
@@ -85,6 +77,12 @@ def chain(cuts, values):
 def test_random_forests_score_as_the_reference_walk(kernel, seed, regress, n_trees, depth):
     forest = random_model(seed, regress=regress, n_trees=n_trees, depth=depth).forest
     assert_agrees(forest, random_records(seed, 30), kernel)
+
+
+@given(seeds, st.booleans())
+def test_links_are_applied_as_the_reference_does(seed, regress):
+    forest = calibrated_model(seed, regress=regress, n_trees=3).forest
+    assert_agrees(forest, random_records(seed, 30))
 
 
 @each_way

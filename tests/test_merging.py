@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import random_model, random_records
-from treecomp.core.rules import merge_answers
+from tests.support import calibrated_model, random_model, random_records
+from treecomp.core.rules import merge_answers, rules_of
 from treecomp.core.validate import check_forest
 from treecomp.tree import LEAF, Forest
 
@@ -33,3 +33,19 @@ def test_no_two_sibling_leaves_answer_alike_and_rules_count_from_one(seed):
     answers = {(merged.tree.parent[leaf], merged.tree.label[leaf]) for leaf in leaves}
     assert len(answers) == len(leaves)
     assert sorted(merged.rule[leaves]) == list(range(1, len(leaves) + 1))
+
+
+@given(st.integers(), st.booleans())
+def test_rules_by_probability_keep_every_probability(seed, calibrated):
+    forest = (calibrated_model if calibrated else random_model)(seed).forest
+    smaller = Forest(forest.features, "y", forest.classes, (rules_of(forest, "probability").tree,))
+    check_forest(smaller)
+    for cells in map(forest.read, random_records(seed, 40)):
+        assert smaller.answer(cells) == forest.answer(cells)
+
+
+def test_rules_go_by_probability_unasked_where_the_label_never_changes():
+    model = next(m for m in map(calibrated_model, range(99)) if len(m.classes) == 2 < m.n_leaves)
+    never = model.with_threshold(1).forest
+    assert rules_of(never).by == "probability"
+    assert rules_of(never).tree.n_leaves > rules_of(never, "label").tree.n_leaves == 1

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import treecomp
-from tests.support import random_model, random_records
+from tests.support import calibrated_model, random_model, random_records
 from treecomp import TreecompError
 from treecomp.core import model_file
 
 
 @given(st.integers(), st.booleans(), st.sampled_from([None, 3]))
 def test_a_model_reads_back_the_same(seed, regress, n_trees):
-    model = random_model(seed, regress=regress, n_trees=n_trees)
+    model = [random_model, calibrated_model][seed % 2](seed, regress=regress, n_trees=n_trees)
     text = model_file.dumps(model.forest)
     json.loads(text, parse_constant=pytest.fail)  # strict JSON, though some cuts are infinite
     for copy in (treecomp.Model(model_file.loads(text)), pickle.loads(pickle.dumps(model))):
@@ -29,7 +29,7 @@ def test_a_model_reads_back_the_same(seed, regress, n_trees):
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "{}", "not a treecomp model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer.*upgrade"),
         (lambda text: text.replace('"n_children": [', '"n_children": [2000000000,'), "damaged"),
         (lambda text: text.replace('"cut"', '"cat"'), "'cut' is missing"),
     ],
@@ -46,7 +46,7 @@ def test_any_one_changed_value_is_refused_or_still_walks():
     replacements = [-1, 0, 1, 2, 7, 2**31 - 1, 2**70, 0.5, "inf", "x", "\ud800", None, [], {}, True]
     refused = 0
     for seed in range(600):
-        document = json.loads(model_file.dumps(random_model(seed, n_trees=seed % 2 * 2).forest))
+        document = json.loads(model_file.dumps(calibrated_model(seed, n_trees=seed % 2 * 2).forest))
         holder = document
         key = rng.choice(["trees", "trees", *document])
         while isinstance(holder[key], list | dict) and holder[key] and rng.random() < 0.9:

@@ -28,6 +28,7 @@ def test_a_saved_model_still_opens(path):
         np.testing.assert_allclose(
             model.predict_proba(records), expected["probabilities"], atol=1e-11
         )
+    assert fingerprint(model_file.loads(model_file.dumps(model.forest))) == FINGERPRINTS[path.stem]
     if path.name.startswith(f"v{model_file.VERSION}-"):
         assert model_file.dumps(model.forest) == path.with_suffix(".json").read_text(
             encoding="utf-8"

@@ -76,6 +76,12 @@ class Model:
         """The reference walk, which every back end agrees with."""
         return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
 
+    def with_threshold(self, threshold: float) -> Model:
+        """A model of two classes, in which the second wins above this probability."""
+        from treecomp.core.threshold import with_threshold
+
+        return Model(with_threshold(self.forest, threshold))
+
     def emit(self, language: str = "python", **options: Any) -> str:
         """Source text in a language, such as "python", "sql" or "c" (as one header)."""
         from treecomp.codegen import emit

@@ -1,8 +1,9 @@
 """The one representation of trained and imported trees, and the reference walk over it."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from treecomp.support.options import refuses_unseen
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 Unknown = Literal["fallback", "error"]
-Link = Literal["identity", "sigmoid", "softmax", "exp"]
+LinkKind = Literal["affine", "exp", "sigmoid", "softmax", "piecewise", "normalize"]
 
 LEAF = -1  # the `feature` of a node that does not split
 NO_LABEL = -1  # the `label` of a node in a tree whose leaves hold numbers
@@ -28,6 +29,14 @@ class Cases(NamedTuple):
     split: Ints
     child: Ints
     code: Ints
+
+
+class Shares(NamedTuple):
+    """Each leaf's class probabilities, laid out as a tree's own values are."""
+
+    starts: Ints
+    outputs: Ints
+    values: Floats
 
 
 class NodeLists(NamedTuple):
@@ -78,6 +87,8 @@ class Tree:
     value_start: Ints  # ranges of `outputs` and `values`; empty for a split
     outputs: Ints  # ascending class or output indices
     values: Floats
+    # [leaf, class], for a lone classification tree whose probabilities are not its counts' shares.
+    probabilities: Floats | None = None
 
     @property
     def n_nodes(self) -> int:
@@ -113,6 +124,16 @@ class Tree:
         split = self.parent[child]
         is_case = child != self.fallback[split]
         return Cases(split[is_case], child[is_case], self.members[is_case])
+
+    @cached_property
+    def shares(self) -> Shares:
+        """The probabilities of a lone classification tree."""
+        if self.probabilities is None:
+            return Shares(self.value_start, self.outputs, self.values / self.rows[self.value_owner])
+        leaf, output = np.nonzero(self.probabilities)
+        owner = np.flatnonzero(self.feature == LEAF)[leaf]
+        starts = np.searchsorted(owner, np.arange(self.n_nodes + 1)).astype(np.int32)
+        return Shares(starts, output.astype(np.int32), self.probabilities[leaf, output])
 
     @cached_property
     def lists(self) -> NodeLists:
@@ -171,7 +192,7 @@ class Tree:
         return path
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}  # nothing cached
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # nothing cached
 
 
 def _owners(starts: Ints) -> Ints:
@@ -179,19 +200,96 @@ def _owners(starts: Ints) -> Ints:
 
 
 @dataclass(frozen=True)
+class Link:
+    """One step on the way from a forest's scores to its number or its probabilities."""
+
+    kind: LinkKind
+    scale: tuple[float, ...] = ()  # "affine": one for each score, as is the shift
+    shift: tuple[float, ...] = ()
+    xs: tuple[tuple[float, ...], ...] = ()  # "piecewise": each score's rising knots
+    ys: tuple[tuple[float, ...], ...] = ()
+
+    def __call__(self, scores: list[float]) -> list[float]:
+        if self.kind == "sigmoid":
+            return [1.0 / (1.0 + _exp(-score)) for score in scores]
+        if self.kind == "exp":
+            return list(map(_exp, scores))
+        if self.kind == "affine":
+            return [x * a + b for x, a, b in zip(scores, self.scale, self.shift, strict=True)]
+        if self.kind == "piecewise":
+            return list(map(_between_knots, scores, self.xs, self.ys))
+        if self.kind == "softmax":
+            highest = max(scores)
+            scores = [math.exp(score - highest) for score in scores]
+        total = 0.0
+        for score in scores:  # in order, as every back end does; `sum` would round otherwise
+            total += score
+        return [score / total if total else 1 / len(scores) for score in scores]
+
+    @property
+    def may_reorder(self) -> bool:
+        """Whether another score may be the first of the highest afterwards."""
+        is_uneven = len({*zip(self.scale, self.shift, strict=True)}) > 1
+        return self.kind == "piecewise" or is_uneven or min(self.scale, default=1) <= 0
+
+
+def _exp(x: float) -> float:
+    try:
+        return math.exp(x)
+    except OverflowError:
+        return math.inf
+
+
+def _between_knots(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    high = bisect_right(xs, x)
+    if high in (0, len(xs)):
+        return ys[max(high - 1, 0)]
+    low = high - 1
+    return (ys[high] - ys[low]) / (xs[high] - xs[low]) * (x - xs[low]) + ys[low]
+
+
+def links_named(link: Any) -> tuple[Link, ...]:
+    """The links for the one name that a model of format 1 has."""
+    return () if link == "identity" else (Link(link),)
+
+
+@dataclass(frozen=True)
 class Combine:
     """How a forest's leaves become one answer.
 
     The scores start at `base`, add each tree's leaf in order, and are divided by `divisor`. The
-    link turns them into a number or into probabilities. With one score for two classes the link
-    is "sigmoid", and the second class wins when the score is above `threshold`. With a score for
-    each class, the first of the highest wins.
+    links, in order, turn them into a number or into probabilities. With one score for two classes
+    they give the second's probability, and it wins when the score is above `threshold`. With a
+    score for each class, the first of the highest wins.
     """
 
     base: tuple[float, ...]
     divisor: float = 1.0
-    link: Link = "identity"
+    links: tuple[Link, ...] = ()
     threshold: float = 0.0
+
+    def __post_init__(self) -> None:  # TEMPORARY
+        if isinstance(self.links, str):  # type: ignore[unreachable, unused-ignore]
+            object.__setattr__(self, "links", links_named(self.links))
+
+    @property
+    def link(self) -> str:  # TEMPORARY
+        return self.links[0].kind if self.links else "identity"
+
+    @cached_property
+    def decides_last(self) -> bool:
+        """Whether the highest is sought after the links, since they treat the classes unevenly."""
+        return len(self.base) > 1 and any(link.may_reorder for link in self.links)
+
+    def linked(self, scores: list[float]) -> list[float]:
+        for link in self.links:
+            scores = link(scores)
+        return scores
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "link" in state:  # a pickle of format 1
+            state["links"] = links_named(state.pop("link"))
+        vars(self).update(state)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +304,13 @@ class Forest:
     origin: str = ""  # the algorithm or library that made it
     weighted: bool = False  # whether `rows` and class counts are sums of weights
     target_position: int | None = None  # its column in the training table, if it had one
+    # The probability above which the second class wins, if one was set. It is kept for readers:
+    # the labels, or the combine's threshold, follow it already.
+    threshold: float | None = None
+    validation: Mapping[str, float] = field(default_factory=dict)  # as training measured it
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"validation": {}, **state})  # pickles of format 1 have none
 
     @property
     def tree(self) -> Tree:
@@ -239,39 +344,42 @@ class Forest:
                 raise TreecompError(f'column "{feature.name}" holds the unseen category {value!r}')
         return cells
 
+    def scores(self, cells: Mapping[int, float]) -> list[float]:
+        """What a forest's trees add up to, before the links."""
+        assert self.combine
+        scores = list(self.combine.base)
+        for tree in self.trees:
+            for output, amount in tree.values_of(tree.path(self.features, cells)[-1]).items():
+                scores[output] += amount
+        return [score / self.combine.divisor for score in scores]
+
     def answer(self, cells: Mapping[int, float]) -> tuple[Category, list[float]]:
         """The reference prediction, and each class's probability (none for regression)."""
-        leaves = [tree.path(self.features, cells)[-1] for tree in self.trees]
         if self.combine:
-            return self._combined(self.combine, leaves)
-        held = self.tree.values_of(leaves[0])
+            scores = self.scores(cells)
+            return self.prediction(scores), self.probabilities(scores) if self.classes else []
+        leaf = self.tree.path(self.features, cells)[-1]
         if self.classes is None:
-            return held[0], []
-        total = float(self.tree.rows[leaves[0]])
-        shares = [held.get(index, 0.0) / total for index in range(len(self.classes))]
-        return self.classes[self.tree.label[leaves[0]]], shares
+            return self.tree.values_of(leaf)[0], []
+        return self.classes[self.tree.label[leaf]], self.leaf_probabilities(leaf)
 
-    def _combined(self, combine: Combine, leaves: list[int]) -> tuple[Category, list[float]]:
-        scores = list(combine.base)
-        for tree, leaf in zip(self.trees, leaves, strict=True):
-            for output, amount in tree.values_of(leaf).items():
-                scores[output] += amount
-        scores = [score / combine.divisor for score in scores]
-        linked = _link(combine.link, scores)
+    def prediction(self, scores: list[float]) -> Category:
+        combine = self.combine
+        assert combine
         if self.classes is None:
-            return linked[0], []
-        if combine.link == "sigmoid":
-            return self.classes[scores[0] > combine.threshold], [1.0 - linked[0], linked[0]]
-        return self.classes[scores.index(max(scores))], linked
+            return combine.linked(scores)[0]
+        if len(scores) < len(self.classes):
+            return self.classes[scores[0] > combine.threshold]
+        deciding = combine.linked(scores) if combine.decides_last else scores
+        return self.classes[deciding.index(max(deciding))]
 
+    def probabilities(self, scores: list[float]) -> list[float]:
+        assert self.combine and self.classes
+        shares = self.combine.linked(scores)
+        return [1.0 - shares[0], shares[0]] if len(shares) < len(self.classes) else shares
 
-def _link(link: Link, scores: list[float]) -> list[float]:
-    if link == "softmax":
-        highest = max(scores)
-        powers = [math.exp(score - highest) for score in scores]
-        total = sum(powers)
-        return [power / total for power in powers]
-    with np.errstate(over="ignore"):
-        if link == "sigmoid":
-            return [float(1.0 / (1.0 + np.exp(-scores[0])))]
-        return [float(np.exp(scores[0]))] if link == "exp" else scores
+    def leaf_probabilities(self, leaf: int) -> list[float]:
+        starts, outputs, values = self.tree.shares
+        held, shares = slice(starts[leaf], starts[leaf + 1]), np.zeros(len(self.classes or ()))
+        shares[outputs[held]] = values[held]
+        return shares.tolist()

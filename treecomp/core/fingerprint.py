@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treecomp.core.feature_file import reading_fields
 from treecomp.tree import Forest
 
 # Deployed files carry fingerprints, so this content and its order never change.
@@ -19,8 +20,14 @@ def fingerprint(forest: Forest) -> str:
     """Tells models apart. Saving and loading a model does not change it."""
     columns = [(each.name, each.kind, each.categories) for each in forest.features]
     combine = forest.combine
-    head = [columns, forest.target, forest.classes, combine and combine.link]
-    digest = hashlib.sha256(json.dumps(head).encode())
+    links = combine.links if combine else ()
+    kinds = combine and (" ".join(link.kind for link in links) or "identity")
+    head: list[Any] = [columns, forest.target, forest.classes, kinds]
+    # What format 2 added counts only where it is set, so a model of format 1 keeps its fingerprint.
+    readings = list(map(reading_fields, forest.features))
+    if any(readings) or forest.threshold is not None:
+        head += [readings, forest.threshold]
+    digest = hashlib.sha256(json.dumps(head, sort_keys=True).encode())
     parts: list[Any] = [
         [*(each.missing_range or ()), *([] if each.fill is None else [each.fill])]
         for each in forest.features
@@ -28,6 +35,10 @@ def fingerprint(forest: Forest) -> str:
     if combine:
         parts.append([*combine.base, combine.divisor, combine.threshold])
     parts += [getattr(tree, name) for tree in forest.trees for name in _TREE_ARRAYS]
+    parts += [tree.probabilities.ravel() for tree in forest.trees if tree.probabilities is not None]
+    parts += [
+        part for link in links for part in (link.scale, link.shift, *link.xs, *link.ys) if part
+    ]
     for part in parts:
         digest.update(b"%d:" % len(part))
         digest.update(np.add(part, 0.0).astype("<f8").tobytes())  # the sum turns -0.0 into 0.0

@@ -1,21 +1,20 @@
 """The model file: versioned JSON, checked on load. docs/model-format.md describes it."""
 
 import json
-import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from treecomp.core.build import starts_of
+from treecomp.core.feature_file import feature_fields, read_feature
+from treecomp.core.fields import INFINITIES, float_field, int_field, list_field
 from treecomp.core.validate import check_forest
-from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
-from treecomp.tree import Combine, Floats, Forest, Ints, Tree
+from treecomp.tree import Combine, Floats, Forest, Link, Tree, links_named
 
 FORMAT = "treecomp"
-VERSION = 1
-_INFINITIES = {"inf": math.inf, "-inf": -math.inf}  # JSON has no literal for them
+VERSION = 2
 
 
 def dumps(forest: Forest) -> str:
@@ -28,9 +27,11 @@ def dumps(forest: Forest) -> str:
         "target_position": forest.target_position,
         "classes": forest.classes,
         "weighted": forest.weighted,
-        "combine": forest.combine and asdict(forest.combine),
+        "combine": forest.combine and _combine_fields(forest.combine),
+        "threshold": forest.threshold,
+        "validation": dict(forest.validation),
     }
-    features = ",\n".join(f"  {_compact(_feature_fields(each))}" for each in forest.features)
+    features = ",\n".join(f"  {_compact(feature_fields(each))}" for each in forest.features)
     trees = ",\n".join(f"  {{\n{_lines(_tree_fields(each), '   ')}\n  }}" for each in forest.trees)
     return (
         f'{{\n{_lines(head, " ")},\n "features": [\n{features}\n ],\n "trees": [\n{trees}\n ]\n}}\n'
@@ -54,8 +55,10 @@ def loads(text: str, source: object = "the model") -> Forest:
             f"({VERSION}); upgrade treecomp"
         )
     try:
-        if version != VERSION:
+        if type(version) is not int or version < 1:
             raise ValueError("it has no valid format version")
+        if version == 1:
+            _from_version_1(document)
         forest = _forest(document)
         check_forest(forest)
     except KeyError as error:
@@ -73,19 +76,13 @@ def _lines(fields: dict[str, Any], indent: str) -> str:
     return ",\n".join(f'{indent}"{name}": {_compact(value)}' for name, value in fields.items())
 
 
-def _feature_fields(feature: Feature) -> dict[str, Any]:
-    fields: dict[str, Any] = {"name": feature.name, "kind": feature.kind}
-    if feature.is_categorical:
-        fields["categories"] = feature.categories
-    if feature.missing_range:
-        fields["missing_range"] = feature.missing_range
-    if feature.fill is not None:
-        fields["fill"] = feature.fill
-    return fields
+def _combine_fields(combine: Combine) -> dict[str, Any]:
+    links = [{name: each for name, each in asdict(link).items() if each} for link in combine.links]
+    return {**asdict(combine), "links": links}
 
 
 def _tree_fields(tree: Tree) -> dict[str, Any]:
-    return {
+    fields = {
         "feature": tree.feature.tolist(),
         "cut": _short_numbers(tree.cut),
         "otherwise": tree.otherwise.tolist(),
@@ -98,84 +95,77 @@ def _tree_fields(tree: Tree) -> dict[str, Any]:
         "outputs": tree.outputs.tolist(),
         "values": _short_numbers(tree.values),
     }
+    if tree.probabilities is not None:
+        fields["probabilities"] = _short_numbers(tree.probabilities.ravel())
+    return fields
 
 
 def _short_numbers(numbers: Floats) -> Any:
     cells = numbers.astype(object)
     whole = (np.abs(numbers) < 2**53) & (numbers == np.floor(numbers))
     cells[whole] = numbers[whole].astype(np.int64)
-    for word, infinity in _INFINITIES.items():
+    for word, infinity in INFINITIES.items():
         cells[numbers == infinity] = word
     return cells.tolist()
 
 
+def _from_version_1(document: dict[str, Any]) -> None:
+    document.update(threshold=None, validation={})
+    if (combine := document["combine"]) is not None:
+        combine["links"] = [{"kind": link.kind} for link in links_named(combine["link"])]
+
+
 def _forest(document: dict[str, Any]) -> Forest:
-    combine = document["combine"]
+    threshold = document["threshold"]
     return Forest(
-        features=tuple(map(_feature, _list(document, "features"))),
+        features=tuple(map(read_feature, list_field(document, "features"))),
         target=document["target"],
-        classes=None if document["classes"] is None else tuple(_list(document, "classes")),
-        trees=tuple(map(_tree, _list(document, "trees"))),
-        combine=None
-        if combine is None
-        else Combine(
-            tuple(_floats(combine, "base").tolist()),
-            float(combine["divisor"]),
-            combine["link"],
-            float(combine["threshold"]),
-        ),
+        classes=None if document["classes"] is None else tuple(list_field(document, "classes")),
+        trees=tuple(map(_tree, list_field(document, "trees"))),
+        combine=None if document["combine"] is None else _combine(document["combine"]),
         origin=document["origin"],
         weighted=document["weighted"],
         target_position=document["target_position"],
+        threshold=None if threshold is None else float(threshold),
+        validation={name: float(figure) for name, figure in dict(document["validation"]).items()},
     )
 
 
-def _feature(fields: dict[str, Any]) -> Feature:
-    return Feature(
-        fields["name"],
-        fields["kind"],
-        tuple(_list(fields, "categories")) if "categories" in fields else (),
-        tuple(_floats(fields, "missing_range").tolist()) if "missing_range" in fields else None,
-        float(fields["fill"]) if "fill" in fields else None,
+def _combine(fields: dict[str, Any]) -> Combine:
+    return Combine(
+        tuple(float_field(fields, "base").tolist()),
+        float(fields["divisor"]),
+        tuple(map(_link, list_field(fields, "links"))),
+        float(fields["threshold"]),
     )
+
+
+def _link(fields: dict[str, Any]) -> Link:
+    def numbers(entries: Any) -> tuple[float, ...]:
+        return tuple(float_field({"links": entries}, "links").tolist())
+
+    kind = fields["kind"]
+    scale, shift = (numbers(fields.get(name, [])) for name in ("scale", "shift"))
+    xs, ys = (tuple(map(numbers, fields.get(name, []))) for name in ("xs", "ys"))
+    return Link(kind, scale, shift, xs, ys)
 
 
 def _tree(fields: dict[str, Any]) -> Tree:
-    return Tree(
-        feature=_ints(fields, "feature"),
-        cut=_floats(fields, "cut"),
-        otherwise=_ints(fields, "otherwise"),
-        child_start=starts_of(_ints(fields, "n_children"), first=1),
-        member_start=starts_of(_ints(fields, "n_members")),
-        members=_ints(fields, "members"),
-        rows=_floats(fields, "rows"),
-        label=_ints(fields, "label"),
-        value_start=starts_of(_ints(fields, "n_values")),
-        outputs=_ints(fields, "outputs"),
-        values=_floats(fields, "values"),
+    tree = Tree(
+        feature=int_field(fields, "feature"),
+        cut=float_field(fields, "cut"),
+        otherwise=int_field(fields, "otherwise"),
+        child_start=starts_of(int_field(fields, "n_children"), first=1),
+        member_start=starts_of(int_field(fields, "n_members")),
+        members=int_field(fields, "members"),
+        rows=float_field(fields, "rows"),
+        label=int_field(fields, "label"),
+        value_start=starts_of(int_field(fields, "n_values")),
+        outputs=int_field(fields, "outputs"),
+        values=float_field(fields, "values"),
     )
-
-
-def _list(fields: dict[str, Any], name: str) -> list[Any]:
-    entries = fields[name]
-    if not isinstance(entries, list):
-        raise TypeError(f'"{name}" is not a list')
-    return entries
-
-
-def _ints(fields: dict[str, Any], name: str) -> Ints:
-    entries = _list(fields, name)
-    if not set(map(type, entries)) <= {int}:
-        raise TypeError(f'"{name}" must hold whole numbers')
-    return np.array(entries, np.int32)
-
-
-def _floats(fields: dict[str, Any], name: str) -> Floats:
-    entries = _list(fields, name)
-    types = set(map(type, entries))
-    if str in types:
-        entries = [_INFINITIES.get(each) if type(each) is str else each for each in entries]
-        types = set(map(type, entries))
-    if not types <= {int, float}:
-        raise TypeError(f'"{name}" must hold numbers')
-    return np.array(entries, np.float64)
+    if "probabilities" not in fields:
+        return tree
+    return replace(
+        tree, probabilities=float_field(fields, "probabilities").reshape(tree.n_leaves, -1)
+    )

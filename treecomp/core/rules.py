@@ -4,15 +4,20 @@ Generated code, `rules`, `explain`, the pictures and `predict --rule` all take t
 and evidence from here, which is why they agree.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treecomp.core.build import arrange, starts_of
 from treecomp.core.totals import fold_up, leaf_values
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import BY, By
 from treecomp.support.text import amount
-from treecomp.tree import LEAF, NO_LABEL, Ints, Tree
+from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Ints, Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +25,7 @@ class Merged:
     tree: Tree  # gives the same label or number on every record; each leaf is one rule
     rule: Ints  # for each of its nodes: the leaf's rule number, from 1; 0 for a split
     node_of: Ints  # for each node of the original tree: the merged node that stands for it
+    by: By = "label"
 
     @property
     def original_rule(self) -> Ints:
@@ -27,15 +33,36 @@ class Merged:
         return self.rule[self.node_of]
 
 
-def merge_answers(tree: Tree) -> Merged:
-    """Turns subtrees with one answer into leaves, then joins sibling leaves with one answer."""
+def rules_of(forest: Forest, by: By | None = None) -> Merged:
+    """A lone tree's rules. Unasked, they go by probability where the label never changes."""
+    tree = forest.tree
+    if by is not None:
+        BY.checked("by", by)
+    if forest.classes is None and by == "probability":
+        raise TreecompError("a regression model predicts numbers, and has no probabilities")
+    labels = tree.label[tree.feature == LEAF]
+    if forest.classes is None or by == "label" or (by is None and labels.min() < labels.max()):
+        return merge_answers(tree)
+    starts, outputs, values = tree.shares
+    pairs = tuple(zip(outputs.tolist(), values.tolist(), strict=True))
+    vectors = (pairs[start:stop] for start, stop in pairwise(starts.tolist()))
+    distinct: dict[Any, int] = {}
+    keys = zip(tree.label.tolist(), vectors, strict=True)
+    merged = merge_answers(tree, np.array([distinct.setdefault(k, len(distinct)) for k in keys]))
+    return merged if by is None and merged.tree.n_nodes == 1 else replace(merged, by="probability")
+
+
+def merge_answers(tree: Tree, kinds: NDArray[Any] | None = None) -> Merged:
+    """Turns subtrees with one answer into leaves, then joins sibling leaves with one answer.
+
+    `kinds`, a number for each node, may tell apart leaves that have the same answer.
+    """
     n, parent = tree.n_nodes, tree.parent
     nodes = np.arange(n)
     votes = tree.label[0] != NO_LABEL
     answers = tree.label if votes else leaf_values(tree)
-    low = fold_up(tree, np.where(tree.feature == LEAF, answers, np.inf), np.minimum)
-    high = fold_up(tree, np.where(tree.feature == LEAF, answers, -np.inf), np.maximum)
-    settled = low == high
+    low, settled = _least(tree, answers if kinds is None else kinds)
+    answer = low if kinds is None else _least(tree, answers)[0]
     inside_settled = np.concatenate(([False], settled[parent[1:]]))
 
     # Each node is absorbed by a survivor: itself, its first like sibling, or a settled ancestor.
@@ -72,17 +99,40 @@ def merge_answers(tree: Tree) -> Merged:
         member_ranges=(starts_of(n_members)[:-1], n_members),
         members=members[np.lexsort((members, member_owner))],
         rows=np.bincount(survivor, np.where(inside_settled, 0.0, tree.rows), minlength=n),
-        label=np.where(settled, low, tree.label) if votes else tree.label,
+        label=np.where(settled, answer, tree.label) if votes else tree.label,
         value_ranges=(starts_of(n_values)[:-1], n_values),
         outputs=keys % width,
-        values=np.bincount(key_of_value, tree.values) if votes else low[keys // width],
+        values=np.bincount(key_of_value, tree.values) if votes else answer[keys // width],
     )
     new_index = np.zeros(n, np.int32)
     new_index[order] = np.arange(len(order))
     visits = np.fromiter(merged.depth_first(), np.intp)
     rule = np.zeros(merged.n_nodes, np.int32)
     rule[visits[merged.feature[visits] == LEAF]] = np.arange(1, merged.n_leaves + 1)
-    return Merged(merged, rule, new_index[survivor])
+    node_of = new_index[survivor]
+    if tree.probabilities is not None:
+        merged = replace(merged, probabilities=_mean_probabilities(tree, merged, node_of))
+    return Merged(merged, rule, node_of)
+
+
+def _least(tree: Tree, answers: NDArray[Any]) -> tuple[Floats, NDArray[np.bool_]]:
+    """The least answer among the leaves under each node, and whether they all give it."""
+    low = fold_up(tree, np.where(tree.feature == LEAF, answers, np.inf), np.minimum)
+    high = fold_up(tree, np.where(tree.feature == LEAF, answers, -np.inf), np.maximum)
+    return low, low == high
+
+
+def _mean_probabilities(tree: Tree, merged: Tree, node_of: Ints) -> Floats:
+    assert tree.probabilities is not None
+    is_leaf = tree.feature == LEAF
+    home = node_of[is_leaf]
+    place = (np.cumsum(merged.feature == LEAF) - 1)[home]
+    # Departures from one of the leaves are averaged, so that equal leaves give exactly their own.
+    means = np.empty((merged.n_leaves, tree.probabilities.shape[1]))
+    means[place] = tree.probabilities
+    weights = tree.rows[is_leaf] / merged.rows[home]
+    np.add.at(means, place, (tree.probabilities - means[place]) * weights[:, None])
+    return means
 
 
 @lru_cache(4096)  # the leaves of a large tree have few distinct counts

@@ -211,11 +211,11 @@ class Predictor:
         return self._shares(np.arange(n_nodes)) if is_small else None
 
     def _shares(self, nodes: Array) -> Array:
-        tree = self.forest.tree
-        sizes = tree.value_start[nodes + 1] - tree.value_start[nodes]
-        held, row = spans(tree.value_start[nodes], sizes), np.repeat(np.arange(len(nodes)), sizes)
+        starts, outputs, values = self.forest.tree.shares
+        sizes = starts[nodes + 1] - starts[nodes]
+        held, row = spans(starts[nodes], sizes), np.repeat(np.arange(len(nodes)), sizes)
         shares = np.zeros((len(nodes), len(self.classes)))
-        shares[row, tree.outputs[held]] = tree.values[held] / tree.rows[nodes[row]]
+        shares[row, outputs[held]] = values[held]
         return shares
 
 

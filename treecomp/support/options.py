@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from treecomp.support.errors import TreecompError, no_such
 
@@ -89,3 +89,30 @@ def refuses_unseen(unknown: Any) -> bool:
     if unknown not in (None, "fallback", "error"):
         raise no_such("setting of unknown", unknown, ("fallback", "error"))
     return bool(unknown == "error")
+
+
+def share_from_text(text: str) -> float:
+    try:
+        return float(text[:-1] + "e-2") if text.endswith("%") else float(text)
+    except ValueError:
+        raise TreecompError(f'give a share such as 0.05 or 5%, not "{text}"') from None
+
+
+def _probability(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise TreecompError(f"threshold must be a probability from 0 to 1, not {value!r}")
+    return float(value)
+
+
+# The options that several parts take.
+THRESHOLD = Option(
+    "Two classes: the second wins above this probability, such as 0.05 or 5%.",
+    "P",
+    from_text=share_from_text,
+    check=_probability,
+)
+By = Literal["label", "probability"]
+BY = Option(
+    "What tells rules apart.  [default: the label, unless that never changes]",
+    choices=("label", "probability"),
+)

@@ -1,4 +1,4 @@
-"""Scores a forest: ranks the cells once, adds up the trees, and applies the link function."""
+"""Scores a forest: ranks the cells once, adds up the trees, and applies the links."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from treecomp.core.flat_forest import FlatForest
 from treecomp.scoring.forest.deep_trees import plan_deep_trees
-from treecomp.scoring.forest.links import LINKS, apply_link, pick_classes
+from treecomp.scoring.forest.links import Links, apply_links, pick_classes
 from treecomp.scoring.forest.ranks import make_ranker
 from treecomp.scoring.forest.sums import plan_sums
 from treecomp.scoring.forest.sweep import plan_sweep, tops
@@ -35,7 +35,7 @@ class ForestScorer:
         assert forest.combine
         self._forest, self._combine = forest, forest.combine
         self._base = np.array(forest.combine.base)[:, None]
-        self._link = LINKS.index(forest.combine.link)
+        self._links = Links.of(forest.combine)
         self._used = np.array(forest.used, np.int32)
         self._in_order = np.arange(len(forest.used), dtype=np.int32)
         nodes = FlatForest.of(forest)
@@ -55,31 +55,39 @@ class ForestScorer:
         self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
 
     def scores(self, cells: Cells, n_rows: int, threads: int) -> Floats:
-        """Each row's scores before the link function."""
-        result = np.empty((n_rows, len(self._base)))
-        return self._fill(result, cells, threads, apply_link, LINKS.index("identity"))
+        """Each row's scores before the links."""
+        return self._fill(np.empty((n_rows, len(self._base))), cells, threads, _copy)
 
     def answers(self, cells: Cells, n_rows: int, threads: int) -> NDArray[Any]:
         """Each row's class index, or its number for regression."""
         if self._forest.classes is None:
-            return self._fill(np.empty((n_rows, 1)), cells, threads, apply_link, self._link).ravel()
-        result, threshold = np.empty(n_rows, np.intp), float(self._combine.threshold)
-        return self._fill(result, cells, threads, pick_classes, self._link, threshold)
+            return self._fill(np.empty((n_rows, 1)), cells, threads, self._link).ravel()
+        return self._fill(np.empty(n_rows, np.intp), cells, threads, self._pick)
 
     def probabilities(self, cells: Cells, n_rows: int, threads: int) -> Floats:
-        assert self._forest.classes
-        result = np.empty((n_rows, len(self._forest.classes)))
-        return self._fill(result, cells, threads, apply_link, self._link)
+        result = np.empty((n_rows, len(self._forest.classes or ())))
+        return self._fill(result, cells, threads, self._link)
+
+    def _link(self, scores: Floats, result: Floats) -> None:
+        apply_links(*self._links, scores, len(result))
+        if len(scores) < result.shape[1]:  # one score for two classes
+            result[:, 1] = scores[0, : len(result)]
+            np.subtract(1.0, result[:, 1], out=result[:, 0])
+        else:
+            _copy(scores, result)
+
+    def _pick(self, scores: Floats, result: NDArray[np.intp]) -> None:
+        if len(scores) < len(self._forest.classes or ()):
+            result[:] = scores[0, : len(result)] > self._combine.threshold
+            return
+        if self._combine.decides_last:
+            apply_links(*self._links, scores, len(result))
+        pick_classes(scores, result)
 
     def _fill(
-        self,
-        result: NDArray[Any],
-        cells: Cells,
-        threads: int,
-        finish: Callable[..., None],
-        *settings: float,
+        self, result: NDArray[Any], cells: Cells, threads: int, finish: Callable[..., None]
     ) -> NDArray[Any]:
-        """`finish` writes a chunk's part of the result from its sums."""
+        """`finish` writes a chunk's part of the result from its scores."""
         n_rows = len(result)
         if isinstance(cells, np.ndarray) and cells.shape != (n_rows, len(self._forest.features)):
             raise TreecompError(f"cells of shape {cells.shape} do not fit the model")
@@ -88,7 +96,10 @@ class ForestScorer:
 
         def score(first: int) -> None:
             rows = slice(first, min(first + chunk, n_rows))
-            finish(self._sums_of(cells, rows), self._combine.divisor, *settings, result[rows])
+            scores = self._sums_of(cells, rows)
+            if self._combine.divisor != 1:
+                scores /= self._combine.divisor
+            finish(scores, result[rows])
 
         map_threads(score, range(0, n_rows, chunk), threads)
         return result
@@ -115,3 +126,7 @@ class ForestScorer:
         else:
             self._sums.add(places, n_rows, sums)
         return sums
+
+
+def _copy(scores: Floats, result: Floats) -> None:
+    result[:] = scores[:, : len(result)].T
