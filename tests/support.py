@@ -126,6 +126,7 @@ def _random_links(rng, n_scores, regress):
     if regress:
         return rng.choice([(affine, Link("exp"), affine), (isotonic,)])
     chains = [(affine, sigmoid), (sigmoid, affine, sigmoid), (isotonic,)]
+    chains.append((isotonic, Link("logit"), affine, sigmoid))
     if n_scores == 1:
         return rng.choice(chains)
     return rng.choice([(*rng.choice(chains), Link("normalize")), (affine, Link("softmax"))])
@@ -162,6 +163,12 @@ def _random_tree(rng, features, cuts, depth, n_outputs, votes):
             node.rows = rng.randint(1, 9)
         node.label = max(node.values, key=node.values.get) if votes else NO_LABEL
     return build(nodes)[0]
+
+
+def reference(model, record, unknown="fallback"):
+    """The plain walk's prediction and probabilities."""
+    forest = model.forest
+    return forest.answer(forest.read(forest.named(record), unknown))
 
 
 def random_records(seed, count, features=FEATURES, cuts=CUTS):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import treecomp
-from tests.support import calibrated_model, random_model, random_records
+from tests.support import calibrated_model, random_model, random_records, reference
 from treecomp import TreecompError
 from treecomp.core import model_file
 
@@ -20,7 +20,7 @@ def test_a_model_reads_back_the_same(seed, regress, n_trees):
     for copy in (treecomp.Model(model_file.loads(text)), pickle.loads(pickle.dumps(model))):
         assert model_file.dumps(copy.forest) == text
         for record in random_records(seed, 5):
-            assert copy.predict_one(record) == model.predict_one(record)
+            assert reference(copy, record) == reference(model, record)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -11,7 +10,7 @@ from treecomp.core import model_file
 from treecomp.features import Category
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text, write_files
-from treecomp.tree import Forest, Unknown
+from treecomp.tree import Forest, Record, Unknown
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,9 +26,8 @@ if TYPE_CHECKING:
         ShowOptions,
     )
     from treecomp.inspection.rule_list import Rules
-    from treecomp.scoring.predictor import PredictOptions, Predictor
-
-Record = Mapping[str, Any] | Sequence[Any]
+    from treecomp.scoring.predictor import Contributions, PredictOptions, Predictor
+    from treecomp.scoring.records import RecordScorer
 
 
 class Model:
@@ -73,8 +71,26 @@ class Model:
         return self.predictor.predict_proba(data, threads, **options)
 
     def predict_one(self, record: Record, unknown: Unknown = "fallback") -> Category:
-        """The reference walk, which every back end agrees with."""
-        return self.forest.answer(self.forest.read(self._named(record), unknown))[0]
+        """One record's label or number. It is a mapping, or a row with every column."""
+        return self._records.predict(record, unknown)
+
+    def predict_proba_one(
+        self, record: Record, unknown: Unknown = "fallback"
+    ) -> dict[Category, float]:
+        """One record's probability of each class."""
+        return self._records.probabilities(record, unknown)
+
+    @cached_property
+    def _records(self) -> RecordScorer:
+        from treecomp.scoring.records import RecordScorer
+
+        return RecordScorer(self.forest)
+
+    def contributions(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Contributions:
+        """Each column's exact Shapley value for each row."""
+        return self.predictor.explain(data, threads, **options)
 
     def with_threshold(self, threshold: float) -> Model:
         """A model of two classes, in which the second wins above this probability."""
@@ -128,7 +144,7 @@ class Model:
         """Why a record gets its answer, and the fewest changes that would alter it."""
         from treecomp.inspection.explanations import explain
 
-        return explain(self.forest, self._named(record))
+        return explain(self.forest, self.forest.named(record))
 
     def diff(self, other: Model, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
         """The regions of input where this model and a newer one answer differently."""
@@ -159,18 +175,6 @@ class Model:
         from treecomp.pictures.plots import plot
 
         return plot(self.forest, data, x, y, **options)
-
-    def _named(self, record: Record) -> Mapping[str, Any]:
-        if hasattr(record, "items"):
-            return {str(name): value for name, value in record.items()}
-        if isinstance(record, str) or not hasattr(record, "__len__"):
-            raise TreecompError(f"a record is a mapping from column to value, not {record!r}")
-        if len(record) != len(self.features):
-            raise TreecompError(
-                f"the record has {len(record)} values, but the model has "
-                f"{len(self.features)} columns"
-            )
-        return dict(zip(self.features, record, strict=True))
 
     def __str__(self) -> str:
         return repr(self) if self.forest.combine else self.show()

@@ -16,8 +16,9 @@ from treecomp.support.options import refuses_unseen
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
+Record = Mapping[str, Any] | Sequence[Any]
 Unknown = Literal["fallback", "error"]
-LinkKind = Literal["affine", "exp", "sigmoid", "softmax", "piecewise", "normalize"]
+LinkKind = Literal["affine", "exp", "sigmoid", "softmax", "piecewise", "normalize", "logit"]
 
 LEAF = -1  # the `feature` of a node that does not split
 NO_LABEL = -1  # the `label` of a node in a tree whose leaves hold numbers
@@ -214,6 +215,8 @@ class Link:
             return [1.0 / (1.0 + _exp(-score)) for score in scores]
         if self.kind == "exp":
             return list(map(_exp, scores))
+        if self.kind == "logit":
+            return [math.log(score / (1.0 - score)) for score in scores]
         if self.kind == "affine":
             return [x * a + b for x, a, b in zip(scores, self.scale, self.shift, strict=True)]
         if self.kind == "piecewise":
@@ -246,6 +249,11 @@ def _between_knots(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
         return ys[max(high - 1, 0)]
     low = high - 1
     return (ys[high] - ys[low]) / (xs[high] - xs[low]) * (x - xs[low]) + ys[low]
+
+
+def added_since_version_1(origin: Any) -> dict[str, Any]:
+    """The fields that a forest of format 1 lacks, in a file or a pickle."""
+    return {"threshold": None, "validation": {}, "absent_is_missing": origin == "XGBoost"}
 
 
 def links_named(link: Any) -> tuple[Link, ...]:
@@ -308,9 +316,15 @@ class Forest:
     # the labels, or the combine's threshold, follow it already.
     threshold: float | None = None
     validation: Mapping[str, float] = field(default_factory=dict)  # as training measured it
+    absent_is_missing: bool = False  # in a sparse matrix, as XGBoost has it; else absent is 0
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"validation": {}, **state})  # pickles of format 1 have none
+        vars(self).update({**added_since_version_1(state["origin"]), **state})
+
+    @property
+    def lost_spaces(self) -> bool:
+        """Whether a name such as "a_b" also finds the column "a b", which LightGBM saves so."""
+        return self.origin.lower().startswith("lightgbm")
 
     @property
     def tree(self) -> Tree:
@@ -330,15 +344,42 @@ class Forest:
             is_used[tree.feature] = True
         return tuple(np.flatnonzero(is_used[:-1]).tolist())
 
+    def require_classes(self) -> tuple[Category, ...]:
+        if self.classes is None:
+            raise TreecompError("a regression model predicts numbers, and has no probabilities")
+        return self.classes
+
+    def named(self, record: Record) -> Mapping[str, Any]:
+        """A mapping, or a row with a value for each feature, by column name."""
+        if hasattr(record, "items"):
+            return {str(name): value for name, value in record.items()}
+        if isinstance(record, str) or not hasattr(record, "__len__"):
+            raise TreecompError(f"a record is a mapping from column to value, not {record!r}")
+        if len(record) != len(self.features):
+            raise TreecompError(
+                f"the record has {len(record)} values, but the model has "
+                f"{len(self.features)} columns"
+            )
+        return {each.name: value for each, value in zip(self.features, record, strict=True)}
+
+    def needed(self, record: Mapping[str, Any]) -> dict[int, Any]:
+        """A record's raw value for each used feature."""
+        names = {index: self.features[index].name for index in self.used}
+        for name in names.values():
+            if name not in record and self.lost_spaces:
+                record = {key.replace(" ", "_"): each for key, each in record.items()} | dict(
+                    record
+                )
+            if name not in record:
+                raise no_such("column", name, record.keys())
+        return {index: record[name] for index, name in names.items()}
+
     def read(self, record: Mapping[str, Any], unknown: Unknown = "fallback") -> dict[int, float]:
         """A record's number or category code for each used feature."""
         cells: dict[int, float] = {}
         refuses = refuses_unseen(unknown)
-        for index in self.used:
+        for index, value in self.needed(record).items():
             feature = self.features[index]
-            if feature.name not in record:
-                raise no_such("column", feature.name, record.keys())
-            value = record[feature.name]
             cells[index] = feature.code(value) if feature.is_categorical else feature.number(value)
             if refuses and feature.is_categorical and cells[index] == feature.unseen_code:
                 raise TreecompError(f'column "{feature.name}" holds the unseen category {value!r}')

@@ -11,7 +11,7 @@ from treecomp.core.feature_file import feature_fields, read_feature
 from treecomp.core.fields import INFINITIES, float_field, int_field, list_field
 from treecomp.core.validate import check_forest
 from treecomp.support.errors import TreecompError
-from treecomp.tree import Combine, Floats, Forest, Link, Tree, links_named
+from treecomp.tree import Combine, Floats, Forest, Link, Tree, added_since_version_1, links_named
 
 FORMAT = "treecomp"
 VERSION = 2
@@ -30,6 +30,7 @@ def dumps(forest: Forest) -> str:
         "combine": forest.combine and _combine_fields(forest.combine),
         "threshold": forest.threshold,
         "validation": dict(forest.validation),
+        "absent_is_missing": forest.absent_is_missing,
     }
     features = ",\n".join(f"  {_compact(feature_fields(each))}" for each in forest.features)
     trees = ",\n".join(f"  {{\n{_lines(_tree_fields(each), '   ')}\n  }}" for each in forest.trees)
@@ -110,7 +111,7 @@ def _short_numbers(numbers: Floats) -> Any:
 
 
 def _from_version_1(document: dict[str, Any]) -> None:
-    document.update(threshold=None, validation={})
+    document.update(added_since_version_1(document["origin"]))
     if (combine := document["combine"]) is not None:
         combine["links"] = [{"kind": link.kind} for link in links_named(combine["link"])]
 
@@ -128,6 +129,7 @@ def _forest(document: dict[str, Any]) -> Forest:
         target_position=document["target_position"],
         threshold=None if threshold is None else float(threshold),
         validation={name: float(figure) for name, figure in dict(document["validation"]).items()},
+        absent_is_missing=document["absent_is_missing"],
     )
 
 

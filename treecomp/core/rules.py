@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from treecomp.core.build import arrange, starts_of
 from treecomp.core.totals import fold_up, leaf_values
-from treecomp.support.errors import TreecompError
 from treecomp.support.options import BY, By
 from treecomp.support.text import amount
 from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Ints, Tree
@@ -38,8 +37,8 @@ def rules_of(forest: Forest, by: By | None = None) -> Merged:
     tree = forest.tree
     if by is not None:
         BY.checked("by", by)
-    if forest.classes is None and by == "probability":
-        raise TreecompError("a regression model predicts numbers, and has no probabilities")
+    if by == "probability":
+        forest.require_classes()
     labels = tree.label[tree.feature == LEAF]
     if forest.classes is None or by == "label" or (by is None and labels.min() < labels.max()):
         return merge_answers(tree)

@@ -52,6 +52,13 @@ def node_weights(tree: Tree) -> Floats:
     return fold_up(tree, is_leaf * (tree.rows if tree.rows[is_leaf].any() else 1.0))
 
 
+def branch_shares(tree: Tree) -> Floats:
+    """Each node's share of its parent's rows. The children of a split with none share evenly."""
+    weights, above = node_weights(tree), np.maximum(tree.parent, 0)
+    evenly = 1 / np.maximum(np.diff(tree.child_start), 1)[above]
+    return np.divide(weights, weights[above], out=evenly, where=weights[above] > 0)
+
+
 def leaf_values(tree: Tree) -> Floats:
     """Each leaf's number, in a tree that has one output; 0 for a split."""
     return np.bincount(tree.value_owner, tree.values, tree.n_nodes).astype(np.float64)

@@ -1,7 +1,7 @@
 """Checks all that the kernels and emitters take for granted about a forest from outside."""
 
 import math
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -18,7 +18,8 @@ def check_forest(forest: Forest) -> None:
     names = {feature.name for feature in forest.features}
     require(len(names) == len(forest.features), "a column name is repeated")
     require(is_text(forest.target) and is_text(forest.origin), "a name is not text")
-    require(isinstance(forest.weighted, bool), '"weighted" is not true or false')
+    for flag in ("weighted", "absent_is_missing"):
+        require(isinstance(getattr(forest, flag), bool), f'"{flag}" is not true or false')
     position = forest.target_position
     require(
         position is None or (type(position) is int and 0 <= position <= len(names)),
@@ -62,6 +63,11 @@ def _check_combine(forest: Forest) -> int:
     n_scores = len(combine.base)
     for link in combine.links:
         _check_link(link, n_scores)
+    for before, link in pairwise((Link("exp"), *combine.links)):
+        require(
+            link.kind != "logit" or (before.ys and all(0 < y < 1 for y in chain(*before.ys))),
+            "a logit does not follow knots that keep it between 0 and 1",
+        )
     kinds = {link.kind for link in combine.links}
     require(
         (n_scores == (n_classes or 1) or (n_scores, n_classes) == (1, 2))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import int64, uint64
 
+from treecomp.features import Feature
 from treecomp.scoring.lone.packing import Array
 from treecomp.support.jit import kernel
 from treecomp.tables.table import batch_rows
@@ -57,6 +58,15 @@ class ArrayCoder:
         coded = rows.astype(dtype, order="C")
         is_known = _recode(coded.ravel(), self._width, self._columns, self._starts, self._codes)
         return coded if is_known else None
+
+
+def apply_missing_range(feature: Feature, cells: Array) -> None:
+    """Reads a column of numbers, in place, as `Feature.number` does."""
+    if feature.missing_range:
+        is_inside = (feature.missing_range[0] <= cells) & (cells <= feature.missing_range[1])
+        if feature.fill is not None:
+            cells[np.isnan(cells)] = feature.fill
+        cells[is_inside] = np.nan
 
 
 @kernel

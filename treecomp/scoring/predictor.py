@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
@@ -13,7 +14,7 @@ from treecomp.features import Category
 from treecomp.scoring.arrays import ArrayCoder
 from treecomp.scoring.lone.packing import Array
 from treecomp.scoring.lone.walker import Cells, Walker
-from treecomp.support.errors import TreecompError, UnseenWarning
+from treecomp.support.errors import UnseenWarning, unseen_report
 from treecomp.support.options import refuses_unseen
 from treecomp.support.text import counted, quoted
 from treecomp.support.threads import thread_count
@@ -28,6 +29,7 @@ from treecomp.tree import Forest, Unknown
 
 if TYPE_CHECKING:
     from treecomp.scoring.forest.scorer import ForestScorer
+    from treecomp.scoring.shapley import Shapley
 
 Finished = TypeVar("Finished")
 Scoring = Callable[[Cells, int, int], Array]  # takes cells, the number of rows and of threads
@@ -38,6 +40,15 @@ _DENSE_SHARES = 1 << 22
 
 class PredictOptions(ReadOptions, total=False):
     unknown: Unknown | None
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """With the base, a row's values add up to its scores, or to a lone tree's own answer."""
+
+    values: Array  # [row, feature], or [row, feature, class]
+    base: float | Array  # one number, or one for each class
+    features: list[str]
 
 
 class UnseenTally:
@@ -59,13 +70,12 @@ class UnseenTally:
             )
 
     def report(self) -> str:
-        lines = [
-            f'  "{self._features[index].name}": {counted(found.count, "row")}, '
-            f"such as {quoted(found.example)} ({found.place})"
-            for index, found in sorted(self._found.items())
-        ]
-        heading = "Categories unseen in training took each split's fallback branch:"
-        return "\n".join([heading, *lines]) if lines else ""
+        found = {
+            self._features[index].name: f"{counted(each.count, 'row')}, "
+            f"such as {quoted(each.example)} ({each.place})"
+            for index, each in sorted(self._found.items())
+        }
+        return unseen_report(found) if found else ""
 
 
 class Predictor:
@@ -96,8 +106,17 @@ class Predictor:
         return self._score(self.leaf_nodes, data, threads, options)
 
     def check_has_classes(self) -> None:
-        if self.forest.classes is None:
-            raise TreecompError("a regression model predicts numbers, and has no probabilities")
+        self.forest.require_classes()
+
+    def explain(
+        self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
+    ) -> Contributions:
+        values, base = (
+            self._score(self.contributions, data, threads, options),
+            self.contribution_base,
+        )
+        names = [feature.name for feature in self.forest.features]
+        return Contributions(values, base if values.ndim == 3 else float(base[0]), names)
 
     def _score(
         self, score: Scoring, data: Any, threads: int | None, options: PredictOptions
@@ -163,6 +182,25 @@ class Predictor:
         if self.node_shares is None:
             return self._shares(leaves)
         return self.node_shares.take(leaves, axis=0, mode="clip")
+
+    def scores(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        """[row, score]: what a forest's trees add up to, before the links."""
+        return self._scorer.scores(cells, n_rows, threads)
+
+    def contributions(self, cells: Cells, n_rows: int, threads: int) -> Array:
+        """[row, feature], or [row, feature, class] where each class has a score or probability."""
+        return self._shapley.values(cells, n_rows, threads)
+
+    @property
+    def contribution_base(self) -> Array:
+        """Each score's mean over the training rows, to which the contributions add."""
+        return self._shapley.base
+
+    @cached_property
+    def _shapley(self) -> "Shapley":
+        from treecomp.scoring.shapley import Shapley
+
+        return Shapley(self.forest)
 
     def _labels(self, cells: Cells, n_rows: int, threads: int) -> Array:
         if self.forest.classes is None:

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 
 
@@ -12,6 +12,12 @@ class TreecompError(ValueError):
 
 class UnseenWarning(UserWarning):
     """Scoring met categories that were not in the training rows."""
+
+
+def unseen_report(found: Mapping[str, str]) -> str:
+    """What an `UnseenWarning` says, from what was found in each column."""
+    lines = [f'  "{name}": {each}' for name, each in found.items()]
+    return "\n".join(["Categories unseen in training took each split's fallback branch:", *lines])
 
 
 def no_such(kind: str, name: object, known: Iterable[object]) -> TreecompError:

@@ -8,7 +8,7 @@ import numpy as np
 from treecomp.support.jit import kernel, subroutine
 from treecomp.tree import Combine, Floats, Ints, LinkKind
 
-_AFFINE, _EXP, _SIGMOID, _SOFTMAX, _PIECEWISE, _NORMALIZE = range(6)  # as in `LinkKind`
+_AFFINE, _EXP, _SIGMOID, _SOFTMAX, _PIECEWISE, _NORMALIZE, _LOGIT = range(7)  # as in `LinkKind`
 
 
 class Links(NamedTuple):
@@ -68,6 +68,8 @@ def apply_links(kinds: Any, ranges: Any, pairs: Any, scores: Any, n_rows: int) -
                     score[row] = 1.0 / (1.0 + math.exp(-score[row]))
                 elif kind == _EXP:
                     score[row] = math.exp(score[row])
+                elif kind == _LOGIT:
+                    score[row] = math.log(score[row] / (1.0 - score[row]))
                 elif kind == _AFFINE:
                     score[row] = score[row] * own[0, 0] + own[0, 1]
                 else:

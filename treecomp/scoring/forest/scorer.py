@@ -1,6 +1,7 @@
 """Scores a forest: ranks the cells once, adds up the trees, and applies the links."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from treecomp.core.flat_forest import FlatForest
 from treecomp.scoring.forest.deep_trees import plan_deep_trees
 from treecomp.scoring.forest.links import Links, apply_links, pick_classes
 from treecomp.scoring.forest.ranks import make_ranker
+from treecomp.scoring.forest.single_rows import add_leaves, plan_rows
 from treecomp.scoring.forest.sums import plan_sums
 from treecomp.scoring.forest.sweep import plan_sweep, tops
 from treecomp.support.errors import TreecompError
@@ -21,6 +23,7 @@ Cells = NDArray[Any] | Mapping[int, NDArray[Any]]
 
 _MAX_CHUNK_ROWS = 8192
 _CHUNK_BYTES = 1 << 22  # each thread's working memory, roughly
+_FEW_ROWS = 4  # these are walked one by one sooner than their cells are ranked
 _MIN_THREAD_WORK = 30_000_000  # in moves of one row; less does not repay starting a thread
 
 
@@ -38,7 +41,7 @@ class ForestScorer:
         self._links = Links.of(forest.combine)
         self._used = np.array(forest.used, np.int32)
         self._in_order = np.arange(len(forest.used), dtype=np.int32)
-        nodes = FlatForest.of(forest)
+        self._nodes = nodes = FlatForest.of(forest)
         row_bytes = 12 * len(self._used) + 8 * len(self._base) + len(forest.trees)
         self._chunk_rows = min(max(_CHUNK_BYTES // row_bytes // 256, 1) * 256, _MAX_CHUNK_ROWS)
         # An odd number of cache lines to a row keeps the rows from evicting each other.
@@ -51,6 +54,7 @@ class ForestScorer:
         if self._sums is None:
             self._ranker, cut_rank = make_ranker(nodes, features)
             self._deep = plan_deep_trees(nodes, exits, cut_rank, len(self._base), self._width)
+        self._few_rows = 0 if any(each.missing_range for each in features) else _FEW_ROWS
         # A row's cost, with a tree's and a column's reckoned in moves.
         self._row_work = len(self._sweep.moves) + 20 * len(forest.trees) + 100 * len(features)
 
@@ -107,6 +111,8 @@ class ForestScorer:
     def _sums_of(self, cells: Cells, rows: slice) -> Floats:
         """A row for each output, with a few columns to spare."""
         n_rows, columns = rows.stop - rows.start, self._in_order
+        if n_rows <= self._few_rows and isinstance(cells, np.ndarray):
+            return self._sums_by_row(cells[rows])
         # A small copy gives the kernel one signature for every type and layout of input.
         if not isinstance(cells, np.ndarray):
             numbers = np.empty((n_rows, len(columns)), order="F")
@@ -126,6 +132,17 @@ class ForestScorer:
         else:
             self._sums.add(places, n_rows, sums)
         return sums
+
+    def _sums_by_row(self, matrix: NDArray[Any]) -> Floats:
+        n_cells = len(self._used)
+        rows = np.empty((len(matrix), n_cells + len(self._base)))
+        rows[:, :n_cells], rows[:, n_cells:] = matrix.take(self._used, axis=1), self._combine.base
+        add_leaves(self._row_walk, rows.ravel(), n_cells, rows.shape[1])
+        return rows[:, n_cells:].T.copy()
+
+    @cached_property
+    def _row_walk(self) -> tuple[Any, ...]:
+        return tuple(plan_rows(self._nodes, len(self._base)))
 
 
 def _copy(scores: Floats, result: Floats) -> None:

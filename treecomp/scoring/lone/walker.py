@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from treecomp.features import Feature
+from treecomp.scoring.arrays import apply_missing_range
 from treecomp.scoring.lone.descent import BLOCK, GROUP, Plan, walk
 from treecomp.scoring.lone.packing import Array, pack
 from treecomp.support.threads import map_threads
@@ -78,7 +78,7 @@ class Walker:
             for place, column in enumerate(columns):
                 staged[place, :count] = column[first : first + count]
                 if self._has_ranges:
-                    _apply_range(self._features[self._used[place]], staged[place, :count])
+                    apply_missing_range(self._features[self._used[place]], staged[place, :count])
             self._run(staged.ravel(), plan, answers, out[first : first + count])
 
     def _plan(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> Plan | None:
@@ -144,11 +144,3 @@ def _span(matrix: Array) -> Array:
     """All the memory from a matrix's first cell to its last, as one dimension."""
     n_bytes = (len(matrix) - 1) * matrix.strides[0] + (matrix.shape[1] - 1) * matrix.strides[1]
     return as_strided(matrix, (n_bytes // matrix.itemsize + 1,), (matrix.itemsize,))
-
-
-def _apply_range(feature: Feature, cells: Array) -> None:
-    if feature.missing_range:
-        is_inside = (feature.missing_range[0] <= cells) & (cells <= feature.missing_range[1])
-        if feature.fill is not None:
-            cells[np.isnan(cells)] = feature.fill
-        cells[is_inside] = np.nan

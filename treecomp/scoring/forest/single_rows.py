@@ -1,0 +1,69 @@
+"""Walks a row at a time, where there are too few rows to repay ranking their cells."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+from numpy.typing import NDArray
+
+from treecomp.core.flat_forest import FlatForest
+from treecomp.scoring.forest.two_way import two_way
+from treecomp.support.jit import inlined, kernel
+from treecomp.tree import Floats
+
+# `way` is twice the column, plus 1 if a missing number goes to the second child.
+_NODE = np.dtype([("cut", np.float64), ("way", np.uint32), ("child", np.uint32)])
+
+
+class RowWalk(NamedTuple):
+    nodes: NDArray[np.void]
+    roots: NDArray[np.uint32]
+    first_amount: NDArray[np.uint32]
+    amounts: Floats
+    outputs: NDArray[np.uint32]
+
+
+def plan_rows(forest: FlatForest, n_outputs: int) -> RowWalk:
+    splits = two_way(forest, n_outputs)
+    nodes = np.empty(len(splits.cut), _NODE)
+    nodes["cut"], nodes["child"] = splits.cut, splits.child
+    nodes["way"] = 2 * np.maximum(splits.column, 0) + ~splits.misses_low
+    roots, first_amount = forest.tree_start[:-1], splits.first_amount
+    return RowWalk(
+        nodes,
+        roots.astype(np.uint32),
+        first_amount.astype(np.uint32),
+        splits.amounts,
+        splits.outputs,
+    )
+
+
+@inlined
+def _step(node: Any, rows: Any, start: Any) -> Any:
+    way = uint64(node["way"])
+    cell = rows[start + (way >> uint64(1))]
+    return uint64(node["child"]) + (uint64(cell > node["cut"]) | uint64(cell != cell) & way)
+
+
+@kernel
+def add_leaves(walk: Any, rows: Any, n_cells: int, width: int) -> None:
+    """`rows` is flat. Each has its cells and then its scores, to which the leaves are added."""
+    nodes, roots, first_amount, amounts, outputs = walk
+    last = len(roots) - 1
+    for row in range(0, len(rows), width):
+        start = uint64(row)
+        for tree in range(0, last + 1, 4):  # four walks overlap their loads
+            a, b = uint64(roots[tree]), uint64(roots[min(tree + 1, last)])
+            c, d = uint64(roots[min(tree + 2, last)]), uint64(roots[min(tree + 3, last)])
+            while True:
+                before = a, b, c, d
+                a, b = _step(nodes[a], rows, start), _step(nodes[b], rows, start)
+                c, d = _step(nodes[c], rows, start), _step(nodes[d], rows, start)
+                if (a == before[0]) & (b == before[1]) & (c == before[2]) & (d == before[3]):
+                    break
+            for place in range(min(4, last + 1 - tree)):
+                entry, more = uint64(first_amount[before[place]]), True
+                while more:
+                    output = uint64(outputs[entry])
+                    rows[start + uint64(n_cells) + (output >> uint64(1))] += amounts[entry]
+                    entry, more = entry + uint64(1), output & uint64(1) != 0
