@@ -1,5 +1,7 @@
 """A feature's fields in the model file, their checks, and their part in the fingerprint."""
 
+import re
+from dataclasses import asdict
 from typing import Any, get_args
 
 from treecomp.core.fields import (
@@ -11,6 +13,11 @@ from treecomp.core.fields import (
     require,
 )
 from treecomp.features import Feature, Kind
+from treecomp.support.dates import Counts, DateForm, Order
+from treecomp.support.notation import OTHER_MARK, PLAIN, Notation
+
+_MOST_SWAPS = 200
+_UNIT = re.compile(r"(?![-+.,eE]+$)[^-+0-9\s]([^0-9]*[^0-9\s])?")  # no numeral holds one
 
 
 def feature_fields(feature: Feature) -> dict[str, Any]:
@@ -26,7 +33,14 @@ def feature_fields(feature: Feature) -> dict[str, Any]:
 
 def reading_fields(feature: Feature) -> dict[str, Any]:
     """Those that version 1 lacks, where set. The fingerprint takes them too."""
-    return {}
+    fields = {
+        "spellings": dict(feature.spellings) or None,
+        "exact": feature.exact or None,
+        "missing_as": feature.missing_as,
+        "notation": None if feature.notation == PLAIN else asdict(feature.notation),
+        "dates": feature.dates and asdict(feature.dates),
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def read_feature(fields: dict[str, Any]) -> Feature:
@@ -36,7 +50,24 @@ def read_feature(fields: dict[str, Any]) -> Feature:
         tuple(list_field(fields, "categories")) if "categories" in fields else (),
         tuple(float_field(fields, "missing_range").tolist()) if "missing_range" in fields else None,
         float(fields["fill"]) if "fill" in fields else None,
+        tuple(_object_field(fields, "spellings").items()),
+        fields.get("exact", False),
+        fields.get("missing_as"),
+        Notation(**_form_fields(fields, "notation")) if "notation" in fields else PLAIN,
+        DateForm(**_form_fields(fields, "dates")) if "dates" in fields else None,
     )
+
+
+def _object_field(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    entries = fields.get(name, {})
+    if not isinstance(entries, dict):
+        raise TypeError(f'"{name}" is not an object')
+    return entries
+
+
+def _form_fields(fields: dict[str, Any], name: str) -> dict[str, Any]:
+    form = _object_field(fields, name)
+    return form | {"swaps": tuple(map(tuple, list_field(form, "swaps")))}
 
 
 def check_feature(feature: Feature) -> None:
@@ -54,3 +85,61 @@ def check_feature(feature: Feature) -> None:
         fill is None or (is_finite(fill) and bounds and not bounds[0] <= fill <= bounds[1]),
         f'the fill of "{feature.name}" is not a number outside its missing range',
     )
+    for part, is_sound in (
+        ("spellings", _has_sound_spellings(feature)),
+        ("notation", _has_sound_notation(feature)),
+        ("form of date", _has_sound_dates(feature)),
+    ):
+        require(is_sound, f'the {part} of "{feature.name}" cannot be used')
+
+
+def _has_sound_spellings(feature: Feature) -> bool:
+    def is_code(code: Any, stop: int) -> bool:
+        return type(code) is int and 0 <= code < stop and feature.is_categorical
+
+    return (
+        type(feature.exact) is bool
+        and not (feature.exact and (feature.is_numbered or not feature.is_categorical))
+        and (feature.missing_as is None or is_code(feature.missing_as, feature.missing_code))
+        and all(
+            is_text(text) and text and text not in feature.codes
+            and is_code(code, feature.unseen_code)
+            for text, code in feature.spellings
+        )
+    )  # fmt: skip
+
+
+def _has_sound_notation(feature: Feature) -> bool:
+    notation = feature.notation
+    return notation is PLAIN or (
+        notation.decimal in tuple(OTHER_MARK)
+        and notation.group in ("", " ", "'", OTHER_MARK[notation.decimal])
+        and all(
+            is_text(unit) and (not unit or _UNIT.fullmatch(unit))
+            for unit in (notation.prefix, notation.suffix)
+        )
+        and _are_sound_swaps(notation.swaps)
+        and not any(re.fullmatch("[-+.,eE0-9]+", old) for old, _ in notation.swaps)
+    )
+
+
+def _has_sound_dates(feature: Feature) -> bool:
+    form = feature.dates
+    return form is None or (
+        feature.kind == "numeric"
+        and feature.missing_range is None
+        and form.counts in get_args(Counts)
+        and form.order in get_args(Order)
+        and form.separator in tuple("-/. ")
+        and type(form.short_year) is type(form.twelve_hour) is bool
+        and _are_sound_swaps(form.swaps)
+    )
+
+
+def _are_sound_swaps(swaps: Any) -> bool:
+    """No swap makes a text longer, so C can work in a buffer of the cell's size."""
+    return len(swaps) <= _MOST_SWAPS and all(
+        len(swap) == 2 and all(map(is_text, swap)) and swap[0] and swap[1].isascii()
+        and len(swap[1]) <= len(swap[0])
+        for swap in swaps
+    )  # fmt: skip
