@@ -20,7 +20,16 @@ import pytest
 
 import treecomp
 from tests.backends import assert_agrees, balanced, chain, load_python, lone_model
-from tests.support import EXAMPLES, ROOT, need_module, need_tool, random_model, run, unavailable
+from tests.support import (
+    EXAMPLES,
+    ROOT,
+    calibrated_model,
+    need_module,
+    need_tool,
+    random_model,
+    run,
+    unavailable,
+)
 from treecomp.codegen.languages import languages
 from treecomp.core.build import Node
 from treecomp.features import Feature
@@ -369,3 +378,17 @@ def test_a_template_stays_in_the_sandbox_and_its_mistakes_are_placed(template, m
     Path("t.j2").write_text(template)
     with pytest.raises(treecomp.TreecompError, match=f"t.j2, ?.*{message}"):
         lenses().emit(template="t.j2")
+
+
+def calibrated_models():
+    for seed in range(6):
+        yield calibrated_model(seed, n_trees=3)
+    yield calibrated_model(1, n_trees=2, regress=True)
+    yield from map(calibrated_model, range(2))
+
+
+@pytest.mark.parametrize("back_end", ["python", "c", "javascript"])
+def test_links_and_stored_probabilities_are_followed(back_end, tmp_path):
+    for index, model in enumerate(calibrated_models()):
+        proba, layout = bool(model.classes and index % 3), ("ifs", "table")[index % 2]
+        assert_agrees(model, back_end, tmp_path, proba=proba, layout=layout, sample=200)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from treecomp.codegen.languages import languages, suffixes
+from treecomp.codegen.code_options import CodeOptions
+from treecomp.codegen.languages import languages, settled, suffixes
 from treecomp.core import model_file
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, protect_inputs
@@ -47,16 +48,18 @@ def render_outputs(
     check_destinations(paths, inputs, options)
     contents: dict[Path, str | bytes] = {}
     # These go last, so that a header that is also asked for is the one that declares its source.
+    # A template writes a .json too, unless there is another output for it to write.
+    keeps_model = any(path.suffix.lower() != ".json" for path in paths)
     paired = {suffix for language in languages().values() for suffix in language.companions}
     for path in sorted(paths, key=lambda path: path.suffix.lower() in paired):
-        contents |= _render(forest, path, options)
+        contents |= _render(forest, path, _kind_of(path, options, keeps_model), options)
     protect_inputs(contents, [*inputs, options.get("template")])
     return contents
 
 
-def _kind_of(path: Path, options: Mapping[str, Any]) -> str:
+def _kind_of(path: Path, options: Mapping[str, Any], keeps_model: bool = False) -> str:
     kind = next((each for each in _KINDS if path.suffix.lower() in suffixes_of(each)), None)
-    if options.get("template") and kind != "model":
+    if options.get("template") and not (kind == "model" and keeps_model):
         return "code"
     if not kind:
         known = ", ".join(suffixes_of())
@@ -64,14 +67,16 @@ def _kind_of(path: Path, options: Mapping[str, Any]) -> str:
     return kind
 
 
-def _render(forest: Forest, path: Path, options: Mapping[str, Any]) -> Mapping[Path, str | bytes]:
-    kind = _kind_of(path, options)
-    if kind == "model":
-        return {path: model_file.dumps(forest)}
+def _render(
+    forest: Forest, path: Path, kind: str, options: Mapping[str, Any]
+) -> Mapping[Path, str | bytes]:
     if kind == "code":
         from treecomp.codegen.rendering import render_files
 
         return render_files(forest, path, options)
+    forest = settled(CodeOptions, options).applied_to(forest)
+    if kind == "model":
+        return {path: model_file.dumps(forest)}
     if kind == "report":
         from treecomp.pictures.report import report
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
+from treecomp.core.threshold import with_threshold
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import Option
+from treecomp.support.options import BY, THRESHOLD, By, Option
 from treecomp.tree import Forest, Unknown
 
 TEMPLATE = Option("Render this Jinja template instead, whatever the output's suffix.", kind=Path)
@@ -22,6 +23,8 @@ class CodeOptions:
             choices=("fallback", "error"),
         ),
     ] = "fallback"
+    by: Annotated[By | None, BY] = None
+    threshold: Annotated[float | None, THRESHOLD] = None
 
     @classmethod
     def named_after(cls, stem: str) -> dict[str, Any]:
@@ -32,6 +35,10 @@ class CodeOptions:
         """Those that differ from their defaults, which is what a file's header records."""
         pairs = ((field, getattr(self, field.name)) for field in fields(self))
         return {field.name: value for field, value in pairs if value != field.default}
+
+    def applied_to(self, forest: Forest) -> Forest:
+        """The model as these options change it."""
+        return forest if self.threshold is None else with_threshold(forest, self.threshold)
 
     def check_against(self, forest: Forest) -> None:
         if self.proba and forest.classes is None:

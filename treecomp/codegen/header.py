@@ -30,7 +30,14 @@ class Header(NamedTuple):
 
 
 def header_for(forest: Forest, inputs: list[Feature], model: str, options: CodeOptions) -> Header:
-    return Header(_summary(forest, inputs), _provenance(forest), _details(inputs, model, options))
+    details = _details(inputs, model, options)
+    if forest.classes and forest.threshold is not None:
+        second = quoted(forest.classes[1])
+        details[:0] = [
+            f"The answer is {second} where its probability is above {forest.threshold}.",
+            "",
+        ]
+    return Header(_summary(forest, inputs), _provenance(forest), details)
 
 
 def read_stamp(text: str) -> Stamp | None:

@@ -4,22 +4,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from treecomp.codegen.code_options import CodeOptions
 from treecomp.codegen.header import Header, header_for
 from treecomp.codegen.language import Language
+from treecomp.codegen.names import Namespace, words
 from treecomp.codegen.spelling import Input, Spelling, spelling_for
 from treecomp.codegen.steps import Branches, Function, Step, functions_of
 from treecomp.codegen.tables import Tables, pack
-from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk
+from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk, with_row_counts
 from treecomp.core.cuts import floor_float32
 from treecomp.core.fingerprint import fingerprint
 from treecomp.core.rules import Merged
 from treecomp.features import Feature
-from treecomp.tree import LEAF, Forest, Tree
+from treecomp.tree import LEAF, Forest, Link, Tree
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Program:
     number_type = "float64"  # of numeric inputs, as NumPy names it
 
     def __init__(self, forest: Forest, language: Language, options: CodeOptions) -> None:
-        self.forest, self.language, self.options = forest, language, options
+        self.forest, self.language, self.options = options.applied_to(forest), language, options
+        self._given = forest
 
     @property
     def shorthands(self) -> dict[str, Any]:
@@ -52,7 +54,7 @@ class Program:
 
     @cached_property
     def lone(self) -> LoneTree:
-        return LoneTree(self.forest)
+        return LoneTree(self.forest, self.options.by)
 
     @cached_property
     def used(self) -> Sequence[int]:
@@ -115,7 +117,8 @@ class Program:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.forest)
+        """Of the model that was given. The header records the options that changed it."""
+        return fingerprint(self._given)
 
     @cached_property
     def header(self) -> Header:
@@ -131,7 +134,9 @@ class Program:
     @cached_property
     def walks(self) -> list[Walk]:
         if self.forest.combine:
-            return [member_walk(tree, f"tree_{n}") for n, tree in enumerate(self.forest.trees)]
+            walks = [member_walk(tree, f"tree_{n}") for n, tree in enumerate(self.forest.trees)]
+            weighted = self.forest.weighted
+            return [with_row_counts(w, weighted) for w in walks] if self.is_scorecard else walks
         shares = [self.lone.shares] if self.options.proba else []
         return [self.lone.prediction, *shares, *([self.lone.rule] if self.options.rule else [])]
 
@@ -159,11 +164,11 @@ class Program:
 
     @property
     def leaf_rules(self) -> list[int]:
-        return self.lone.rules_of(self._finest)[_leaves(self._finest.tree)].tolist()
+        return self.lone.rule_numbers(self._finest)[_leaves(self._finest.tree)].tolist()
 
     @property
     def n_rules(self) -> int:
-        return self.lone.prediction.tree.n_leaves
+        return self.lone.by_rules.tree.n_leaves
 
     @property
     def read_by_trees(self) -> list[Input]:
@@ -179,9 +184,18 @@ class Program:
         ]
 
     @property
-    def adds_amounts(self) -> bool:
-        """Whether some tree of a forest, as ifs, adds to several scores."""
-        return bool(self.forest.combine) and any(c.gives == "amounts" for c in self.code.values())
+    def is_scorecard(self) -> bool:
+        """Whether a forest was trained to be read: few leaves, with short amounts."""
+        return self.forest.origin == "boosted"
+
+    @cached_property
+    def score_ids(self) -> list[str]:
+        """A name for each of a forest's scores, in snake case."""
+        if len(self.base) == 1:
+            return ["score"]
+        names = Namespace(column.id for column in self.inputs)
+        wishes = (words(str(each)) or n for n, each in enumerate(self.forest.classes or ()))
+        return [names.claim(f"score_{wish}") for wish in wishes]
 
     @property
     def base(self) -> list[Any]:
@@ -197,9 +211,33 @@ class Program:
         return f"> {self.spelling.amount(threshold)}"
 
     @property
+    def verdict(self) -> Literal["number", "second", "highest"]:
+        """What the scores give: a number, one of two classes, or the class of the highest."""
+        if self.forest.classes is None:
+            return "number"
+        return "second" if len(self.base) < len(self.forest.classes) else "highest"
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """A forest's links, if any answer of this file needs them."""
+        combine = self.forest.combine
+        if combine and (self.options.proba or self.verdict == "number" or combine.decides_last):
+            return combine.links
+        return ()
+
+    def has_link(self, *kinds: str) -> bool:
+        return any(link.kind in kinds for link in self.links)
+
+    @property
     def needs_exp(self) -> bool:
-        is_linked = self.forest.combine is not None and self.forest.combine.link != "identity"
-        return is_linked and (self.options.proba or self.forest.classes is None)
+        return self.has_link("exp", "sigmoid", "softmax")
+
+    @property
+    def scores_are(self) -> str:
+        """The sentence that describes a forest's scores."""
+        kinds = [link.kind for link in self.forest.combine.links] if self.forest.combine else []
+        steps = f"the {kinds[0]} function" if len(kinds) == 1 else "calibration"
+        return f"What the trees add up to{f', before {steps}' if kinds else ''}."
 
     def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
         """The ends of a missing range, rounded inwards to the file's floats."""
@@ -209,7 +247,9 @@ class Program:
 
     @property
     def _finest(self) -> Merged:
-        return self.lone.by_shares if self.options.proba else self.lone.by_rules
+        if self.options.proba:
+            return self.lone.by_shares
+        return self.lone.by_rules if self.options.rule else self.lone.by_labels
 
     @cached_property
     def _tabled(self) -> Forest:

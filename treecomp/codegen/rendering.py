@@ -1,8 +1,8 @@
 """Runs the templates: ours, or a user's own in Jinja's sandbox."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,11 @@ from treecomp import templates
 from treecomp.codegen import literals
 from treecomp.codegen.header import read_stamp
 from treecomp.codegen.language import Language
-from treecomp.codegen.languages import code_options, language_of, languages
+from treecomp.codegen.languages import language_of, languages, settled
 from treecomp.codegen.names import camel_case, pascal_case
 from treecomp.codegen.program import Program
 from treecomp.features import FLAG_WORDS, MISSING_NUMBER_WORDS
 from treecomp.support.errors import TreecompError, no_such
-from treecomp.support.options import given
 from treecomp.tree import Forest
 
 _SETTINGS: dict[str, Any] = {
@@ -41,6 +40,8 @@ def environment() -> jinja2.Environment:
         # Jinja's own `indent` would also break lines at the other separators that text may hold.
         nested=lambda text, width=2: text.replace("\n", "\n" + " " * width),
         spelled=lambda values, spell: map(spell, values),
+        joined=lambda lists: [entry for each in lists for entry in each],
+        starts=lambda lists: [0, *accumulate(map(len, lists))],
         tested=lambda members, test, cell: [test % (cell, member) for member in members],
     )
     found.globals.update(flag_words=FLAG_WORDS, missing_words=MISSING_NUMBER_WORDS, zip=zip)
@@ -89,16 +90,9 @@ def program_for(forest: Forest, name: str, options: Mapping[str, Any], stem: str
 
 
 def _program(forest: Forest, language: Language, options: Mapping[str, Any], stem: str) -> Program:
-    """A language passes over the options that are not its own, but a mistake in them is named."""
-    known = code_options() | language.declared_options
-    for name in options:
-        if name not in known:
-            raise no_such("option", name, known)
-    values = {name: known[name].checked(name, value) for name, value in given(options).items()}
-    own = {each.name: values[each.name] for each in fields(language.options) if each.name in values}
-    settled = language.options(**language.options.named_after(stem) | own)
-    settled.check_against(forest)
-    return language.program(forest, language, settled)
+    own = settled(language.options, options, stem)
+    own.check_against(forest)
+    return language.program(forest, language, own)
 
 
 def _protect_companion(companion: Path, path: Path) -> None:

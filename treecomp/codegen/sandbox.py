@@ -16,6 +16,13 @@ from treecomp.codegen.spelling import Input
 from treecomp.codegen.steps import Function, Step
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text
+from treecomp.tree import Combine
+
+_PLAIN_LINKS = {
+    "number": ("identity", "exp", "sigmoid"),
+    "second": ("sigmoid",),
+    "highest": ("identity", "softmax"),
+}
 
 
 @dataclass(frozen=True)
@@ -69,11 +76,19 @@ def _context(program: Program) -> dict[str, Any]:
         "classes": list(forest.classes or ()),
         "inputs": list(inputs.values()),
         "walks": walks,
-        "combine": forest.combine and asdict(forest.combine),
+        "combine": forest.combine and _combine(forest.combine, program.verdict),
         "options": asdict(program.options),
         "fingerprint": program.fingerprint,
         "header": program.header.lines(),
     }
+
+
+def _combine(combine: Combine, verdict: str) -> dict[str, Any]:
+    """`link` is left undefined where one name would not tell all, so that its reader fails."""
+    found = asdict(combine) | {"decides_last": combine.decides_last}
+    kinds = [link.kind for link in combine.links] or ["identity"]
+    is_plain = len(kinds) == 1 and kinds[0] in _PLAIN_LINKS[verdict]
+    return found | {"link": kinds[0]} if is_plain else found
 
 
 def _step(step: Step, inputs: dict[Input, dict[str, Any]]) -> dict[str, Any]:

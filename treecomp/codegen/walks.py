@@ -1,5 +1,6 @@
 """The trees that a file walks: one for each kind of answer, with equal answers merged."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import spans, starts_of
-from treecomp.core.rules import Merged, evidence, merge_answers
+from treecomp.core.rules import Merged, evidence, merge_answers, rules_of
 from treecomp.core.totals import leaf_values
+from treecomp.support.options import By
 from treecomp.tree import LEAF, Floats, Forest, Ints, Tree
 
 Gives = Literal["label", "number", "rule", "amounts"]
@@ -30,15 +32,19 @@ class Walk:
 class LoneTree:
     """The walks of a tree whose leaves answer directly."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, by: By | None) -> None:
         self._forest, self._tree = forest, forest.tree
-        self.by_rules = merge_answers(self._tree)
+        self.by_rules = rules_of(forest, by)
+
+    @cached_property
+    def by_labels(self) -> Merged:
+        return self.by_rules if self.by_rules.by == "label" else merge_answers(self._tree)
 
     @cached_property
     def by_shares(self) -> Merged:
-        """Keeps apart the leaves of a rule that differ in their probabilities."""
-        answers = zip(self._tree.label.tolist(), amounts_by_node(self._shared), strict=True)
-        return merge_equal(self._tree, list(answers))
+        """Keeps apart the leaves of one label that differ in their probabilities."""
+        is_finest = self.by_rules.by == "probability"
+        return self.by_rules if is_finest else rules_of(self._forest, "probability")
 
     @cached_property
     def with_shares(self) -> Tree:
@@ -52,12 +58,12 @@ class LoneTree:
 
     @cached_property
     def prediction(self) -> Walk:
-        return self.labelled(self.by_rules)
+        return self.labelled(self.by_labels)
 
     @cached_property
     def rule(self) -> Walk:
-        numbers = self.rules_of(self.by_rules).tolist()
-        return replace(self.prediction, name="rule", gives="rule", answers=numbers)
+        rules = self.by_rules
+        return Walk("rule", "rule", rules.tree, rules.rule.tolist(), self._notes(rules))
 
     @cached_property
     def shares(self) -> Walk:
@@ -68,7 +74,7 @@ class LoneTree:
         """One class's probability, for a language whose expressions have one value."""
         return number_walk(self._shared, output, f"share_{output}")
 
-    def rules_of(self, merged: Merged) -> Ints:
+    def rule_numbers(self, merged: Merged) -> Ints:
         return self.by_rules.original_rule[_leaf_of(self._tree, merged)]
 
     def labelled(self, merged: Merged) -> Walk:
@@ -79,20 +85,34 @@ class LoneTree:
 
     @cached_property
     def _shared(self) -> Tree:
-        tree = self._tree
-        return replace(tree, values=tree.values / tree.rows[tree.value_owner])
+        starts, outputs, values = self._tree.shares
+        return replace(self._tree, value_start=starts, outputs=outputs, values=values)
 
     def _notes(self, merged: Merged) -> list[str]:
-        tree, weighted, rules = self._tree, self._forest.weighted, self.rules_of(merged).tolist()
+        tree, weighted = self._tree, self._forest.weighted
         right = _by_node(tree, tree.values * (tree.outputs == tree.label[tree.value_owner]))
-        hits = np.bincount(merged.node_of, right, merged.tree.n_nodes)
-        notes = [""] * len(rules)
-        leaves = np.flatnonzero(merged.tree.feature == LEAF)
-        counts = zip(hits[leaves].tolist(), merged.tree.rows[leaves].tolist(), strict=True)
-        for leaf, (hit, rows) in zip(leaves.tolist(), counts, strict=True):
-            counted = evidence(hit if self._forest.classes else None, rows, weighted)
-            notes[leaf] = f"rule {rules[leaf]}: {counted or 'no row count'}"
+        hits = np.bincount(merged.node_of, right, merged.tree.n_nodes).tolist()
+        notes, rows = [""] * merged.tree.n_nodes, merged.tree.rows.tolist()
+        for leaf, rules in self._rules_under(merged).items():
+            counted = evidence(hits[leaf] if self._forest.classes else None, rows[leaf], weighted)
+            notes[leaf] = f"{_named(rules)}: {counted or 'no row count'}"
         return notes
+
+    def _rules_under(self, merged: Merged) -> dict[int, set[int]]:
+        """By leaf. A label spans several rules where they go by probability."""
+        found: dict[int, set[int]] = defaultdict(set)
+        is_leaf = self._tree.feature == LEAF
+        leaves, rules = merged.node_of[is_leaf], self.by_rules.original_rule[is_leaf]
+        for leaf, rule in zip(leaves.tolist(), rules.tolist(), strict=True):
+            found[leaf].add(rule)
+        return found
+
+
+def _named(rules: set[int]) -> str:
+    first, last = min(rules), max(rules)
+    if first == last:
+        return f"rule {first}"
+    return f"rules {first} to {last}" if len(rules) > last - first else f"{len(rules)} rules"
 
 
 def member_walk(tree: Tree, name: str) -> Walk:
@@ -101,6 +121,10 @@ def member_walk(tree: Tree, name: str) -> Walk:
     if len(outputs) <= 1:
         return number_walk(tree, min(outputs, default=0), name)
     return _plain_walk(name, "amounts", tree, amounts_by_node(tree))
+
+
+def with_row_counts(walk: Walk, weighted: bool) -> Walk:
+    return replace(walk, notes=[evidence(None, rows, weighted) for rows in walk.tree.rows.tolist()])
 
 
 def number_walk(tree: Tree, output: int, name: str) -> Walk:
@@ -126,7 +150,7 @@ def merge_equal(tree: Tree, answers: list[Any]) -> Merged:
     """Merges by any answers, one for each node, which stand in for the labels."""
     distinct: dict[Any, int] = {}
     labels = [distinct.setdefault(answer, len(distinct)) for answer in answers]
-    return merge_answers(replace(tree, label=np.array(labels, np.int32)))
+    return merge_answers(replace(tree, label=np.array(labels, np.int32), probabilities=None))
 
 
 def _leaf_of(tree: Tree, merged: Merged) -> NDArray[np.intp]:

@@ -110,5 +110,5 @@ class Expectations:
     @cached_property
     def _unlinked(self) -> Forest:
         """The forest with no link function, whose "probabilities" are then its scores."""
-        combine = self._forest.combine and replace(self._forest.combine, link="identity")
+        combine = self._forest.combine and replace(self._forest.combine, links=())
         return replace(self._forest, classes=tuple(range(len(self._program.base))), combine=combine)

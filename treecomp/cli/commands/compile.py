@@ -15,7 +15,9 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.options import given
 
 _FLAGS = [(name, Annotated[Any, option]) for name, option in code_options().items()]
-emit_options = flags_of(make_dataclass("CodeFlags", _FLAGS))
+_CodeFlags = make_dataclass("_CodeFlags", _FLAGS)
+# For the commands that make a model, which have flags of these names themselves.
+emit_options = flags_of(_CodeFlags, without=("threshold", "decimal"))
 
 *_TITLES, _LAST_TITLE = (language.title for language in languages().values())
 _SUFFIXES = "\n".join(
@@ -41,7 +43,7 @@ _HELP = f"""Turn a model file into {", ".join(_TITLES)} or {_LAST_TITLE}.
     repeats=True,
     required=True,
 )
-@emit_options
+@flags_of(_CodeFlags)
 @click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date.")
 def compile_command(model: Path, outputs: tuple[Path, ...], check: bool, **flags: Any) -> None:
     from treecomp.cli.console import write_and_say

@@ -1,14 +1,17 @@
 """The languages: each module here has a `LANGUAGE`, and a folder of templates under its name."""
 
 import pkgutil
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any, cast
 
-from treecomp.codegen.code_options import TEMPLATE
+from treecomp.codegen.code_options import TEMPLATE, CodeOptions
 from treecomp.codegen.language import Language
-from treecomp.support.options import Option
+from treecomp.support.errors import no_such
+from treecomp.support.options import Option, declared, given
 
 
 @cache
@@ -41,3 +44,14 @@ def code_options() -> dict[str, Option]:
         )
         found[name] = replace(next(iter(meanings)), help=" ".join(helps))
     return found | {"template": TEMPLATE}
+
+
+def settled(holder: type[CodeOptions], options: Mapping[str, Any], stem: str = "") -> CodeOptions:
+    """A language passes over the options that are not its own, but a mistake in them is named."""
+    known = code_options() | declared(cast(type, holder))
+    for name in options:
+        if name not in known:
+            raise no_such("option", name, known)
+    values = {name: known[name].checked(name, value) for name, value in given(options).items()}
+    own = {each.name: values[each.name] for each in fields(holder) if each.name in values}
+    return holder(**holder.named_after(stem) | own)

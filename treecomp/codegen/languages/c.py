@@ -123,6 +123,7 @@ class CProgram(Program):
     def has_infinity(self) -> bool:
         """Whether some number is too large for the file's floats."""
         numbers = [array for tree in self.forest.trees for array in (tree.cut, tree.values)]
+        numbers += [np.array([self.forest.combine.threshold])] if self.forest.combine else []
         numbers += [np.array(each.feature.missing_range) for each in self.ranged]
         return bool(np.abs(np.concatenate(numbers)).max() > float(np.finfo(self.number_type).max))
 

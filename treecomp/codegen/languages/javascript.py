@@ -30,6 +30,8 @@ class JavaScriptProgram(Program):
     def helpers(self) -> list[str]:
         """The macros of helpers.j2 that this file needs."""
         needs = {
+            "linked": self.links,
+            "between": self.has_link("piecewise"),
             "read": self.inputs or self.as_tables or self.forest.combine,
             "cell": self.inputs,
             "number": self.numeric,

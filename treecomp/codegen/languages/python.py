@@ -4,15 +4,23 @@ import keyword
 import math
 import re
 from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
 
 from treecomp.codegen.code_options import LayoutOptions
 from treecomp.codegen.language import Language, Limits
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
+from treecomp.codegen.steps import Function, Step
+from treecomp.codegen.walks import Gives
 from treecomp.features import Category
 
 # Besides keywords: the names that the template uses beside the inputs, and one that ruff dislikes.
 _OWN_WORDS = ("record", "float", "predict", "rule", "scores", "total", "score", "l")
+_KEYWORDS = {"if": ("if", "elif"), "answer": ("", "else")}  # at a block's start, and later in it
+_MOST_NESTED = 90  # Python's parser and compiler recurse at each if and elif
+_MOST_NAMED = 8  # scores, where each takes a line in every leaf
 # What Python prints for a date, a time or a missing value.
 _PRINTED = re.compile(r"\d[-:]\d|^(None|nan|NaN|NaT|<NA>)$")
 
@@ -26,6 +34,24 @@ def _literal(value: Category | None) -> str:
 
 def _category(value: Category | None) -> str:
     return _literal(int(value) if isinstance(value, bool) else value)
+
+
+def _chained(steps: list[Step]) -> list[tuple[str, Step]]:
+    """Steps whose answers do not return, each with its keyword: "if", "elif", "else" or none."""
+    return [
+        (_KEYWORDS[step.kind][before is not None and before.kind == "end"], step)
+        for before, step in pairwise([None, *steps])
+        if step and step.kind != "end"
+    ]
+
+
+def _repeats_an_answer(chain: list[tuple[str, Step]]) -> bool:
+    return any(
+        keyword == "elif" and before == "" and one.kind == "answer" and one == other
+        for (before, one), (keyword, _), (_, other) in zip(
+            chain, chain[1:], chain[2:], strict=False
+        )
+    )
 
 
 class PythonProgram(Program):
@@ -45,8 +71,11 @@ class PythonProgram(Program):
         """The macros of helpers.j2 that this file needs."""
         exact_text = set(self.worded) - self.plain_text
         needs = {
-            "add": self.adds_amounts,
+            "add": self._adds_amounts,
+            "linked": self.links,
             "exp": self.needs_exp,
+            "log": self.has_link("logit"),
+            "between": self.has_link("piecewise"),
             "refuse_unseen": self.refuses,
             "tidied": self.numeric and not self.as_tables,
             "number": self.numeric,
@@ -60,11 +89,43 @@ class PythonProgram(Program):
         }
         return [name for name, is_needed in needs.items() if is_needed]
 
+    @cached_property
+    def inlined(self) -> dict[str, list[tuple[str, Step]]]:
+        """The trees that `scores` spells out, since a call costs as much as a walk."""
+        found = {}
+        for walk, code in zip(
+            self.walks if self.forest.combine else (), self.code.values(), strict=False
+        ):
+            (first, *helpers), tree = code.functions, walk.tree
+            nesting = tree.depth * (np.diff(tree.child_start).max() - 1)
+            if nesting <= _MOST_NESTED and not (helpers or any(s.entries for s in first.steps)):
+                found[walk.name] = _chained(first.steps)
+        return found
+
     @property
-    def returns_flags(self) -> bool:
-        """Whether an `if` returns True or False, which linters would have rewritten."""
-        is_flag = sorted(self.spelling.classes) == ["False", "True"]
-        return is_flag and "predict" in self.code and bool(self.code["predict"].inputs)
+    def inner_functions(self) -> list[tuple[Function, Gives]]:
+        return [pair for pair in super().inner_functions if pair[0].name not in self.inlined]
+
+    @cached_property
+    def has_named_scores(self) -> bool:
+        """Whether each score has a variable, which is faster to add to than a list's entry."""
+        vectors = {name for name, code in self.code.items() if code.gives == "amounts"}
+        is_few = len(self.base) <= _MOST_NAMED
+        return not self.as_tables and (not vectors or (is_few and vectors <= self.inlined.keys()))
+
+    @property
+    def _adds_amounts(self) -> bool:
+        return bool(self.forest.combine) and not (self.as_tables or self.has_named_scores)
+
+    @property
+    def excused(self) -> list[str]:
+        """ruff's checks that would have rules joined, or a flag returned with no `if`."""
+        is_flag = sorted(self.spelling.classes) == ["False", "True"] and "predict" in self.code
+        applies = {
+            "SIM103": is_flag and self.code["predict"].inputs,
+            "SIM114": any(map(_repeats_an_answer, self.inlined.values())),
+        }
+        return [check for check, does in applies.items() if does]
 
 
 LANGUAGE = Language(
