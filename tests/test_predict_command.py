@@ -99,10 +99,10 @@ def test_unseen_values_are_counted_by_column_or_refused(model):
     assert "line 3" in refused.stderr
 
 
-def test_a_quoted_empty_cell_alone_on_its_line_is_a_row(model):
+def test_each_line_of_a_lone_column_is_a_row(model):
     treecomp.train({"x": [1, 2, None], "y": ["a", "b", "b"]}).save("m.json")
-    assert (
-        run("predict", "m.json", "-", input='x\n1\n""\n\n \n1\n').stdout == "prediction\na\nb\na\n"
+    assert run("predict", "m.json", "-", input='x\n1\n""\n\n \n1\n').stdout.split()[1:] == list(
+        "abbba"
     )
 
 

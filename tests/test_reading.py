@@ -15,7 +15,7 @@ from tests.support import EXAMPLES, need_module, public
 from treecomp import TreecompError
 from treecomp.tables.formats import delimited, lines
 from treecomp.tables.infer.examples import read_dataset
-from treecomp.tables.sources import read_table, whole
+from treecomp.tables.sources import raw_columns, read_table
 
 HEADER = ["city", "amount", "count", "class"]
 ROWS = [
@@ -48,8 +48,7 @@ def read(saved, *arguments, **options):
 
 def records(data):
     table = read_table(data)
-    rows = whole(table, ())
-    columns = [rows.column(position).to_pylist() for position in range(len(table.names))]
+    columns, _ = raw_columns(table, range(len(table.names)))
     return [dict(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from treecomp.tables.cells.containers import Text
+from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
-from treecomp.tables.cells.numerals import plain_numbers, typed_number
+from treecomp.tables.cells.numerals import typed_number
 
 
 @pytest.fixture(autouse=True, scope="module")

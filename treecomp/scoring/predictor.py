@@ -56,7 +56,7 @@ class UnseenTally:
 
     def __init__(self, forest: Forest, unknown: Unknown | None) -> None:
         self._features, self._refuses = forest.features, refuses_unseen(unknown)
-        self._found: dict[int, Unseen] = {}
+        self.found: dict[int, Unseen] = {}
 
     def add(self, table: Table, unseen: dict[int, Unseen]) -> None:
         for index, new in unseen.items():
@@ -64,8 +64,8 @@ class UnseenTally:
                 name = self._features[index].name
                 fault = f'column "{name}" holds the unseen category {quoted(new.example)}'
                 raise table.refusal(fault, new.place)
-            old = self._found.get(index)
-            self._found[index] = (
+            old = self.found.get(index)
+            self.found[index] = (
                 Unseen(old.count + new.count, old.example, old.place) if old else new
             )
 
@@ -73,7 +73,7 @@ class UnseenTally:
         found = {
             self._features[index].name: f"{counted(each.count, 'row')}, "
             f"such as {quoted(each.example)} ({each.place})"
-            for index, each in sorted(self._found.items())
+            for index, each in sorted(self.found.items())
         }
         return unseen_report(found) if found else ""
 
@@ -134,6 +134,8 @@ class Predictor:
                 table, lambda rows, cells, n: score(cells, rows.n_rows, n), n_threads, tally
             )
             scores = joined(list(parts))
+        if table.notes:
+            warnings.warn(f"{table.file}: {' '.join(table.notes)}", stacklevel=4)
         if report := tally.report():
             warnings.warn(report, UnseenWarning, stacklevel=4)
         return scores

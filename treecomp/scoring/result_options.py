@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, TypedDict
 
-from treecomp.support.options import Option
+from treecomp.support.options import BY, By, Option
 
 
 class ResultOptions(TypedDict, total=False):
     proba: Annotated[bool, Option("Add a column of probabilities for each class.", kind=bool)]
     rule: Annotated[bool, Option("Add the number of the rule that gave each answer.", kind=bool)]
+    by: Annotated[By, BY]
+    reasons: Annotated[
+        int, Option("Add the N columns that pushed most towards each answer.", "N", int, least=1)
+    ]
     unknown: Annotated[
         Literal["fallback", "error"],
         Option(

@@ -1,19 +1,20 @@
 """Scores a file into a file, a batch at a time."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from treecomp.core.rules import merge_answers
+from treecomp.core.rules import rules_of
 from treecomp.scoring.lone.walker import Cells
 from treecomp.scoring.predictor import Predictor, UnseenTally
 from treecomp.scoring.result_options import ResultOptions, ScoreFileOptions
 from treecomp.scoring.writers import Picked, Results, open_writer
 from treecomp.support.errors import TreecompError
+from treecomp.support.options import split_names
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
 from treecomp.tables.cells.containers import text_array, to_arrow
@@ -24,7 +25,7 @@ _RESULT_CELLS = 1 << 21
 
 
 class ResultColumns:
-    """The columns that scoring adds: the prediction and, if asked, probabilities and the rule."""
+    """What scoring adds: the prediction and, if asked, probabilities, rule and reasons."""
 
     def __init__(self, predictor: Predictor, asked: ResultOptions) -> None:
         proba, rule = asked.get("proba"), asked.get("rule")
@@ -32,18 +33,47 @@ class ResultColumns:
         forest = predictor.forest
         if proba:
             predictor.check_has_classes()
-        self._rules = to_arrow(merge_answers(forest.tree).original_rule) if rule else None
+        self._rules = to_arrow(rules_of(forest, asked.get("by")).original_rule) if rule else None
         self.classes = None if forest.classes is None else _arrow_labels(predictor.classes)
         shares = [f"proba_{each}" for each in forest.classes or ()] if proba else []
         self.names = ["prediction", *shares, *(["rule"] if rule else [])]
+        self._n_reasons = min(asked.get("reasons") or 0, max(len(forest.features), 1))
+        for rank in range(1, self._n_reasons + 1):
+            self.names += [f"reason_{rank}", f"reason_{rank}_value", f"reason_{rank}_amount"]
+        n_amounts = len(forest.features) * len(forest.classes or "1") if self._n_reasons else 0
+        self.most_rows = max(_RESULT_CELLS // (len(self.names) + n_amounts // 2), 256)
+
+    @cached_property
+    def _feature_names(self) -> pa.Array:
+        names = text_array(feature.name for feature in self._predictor.forest.features)
+        return pa.concat_arrays([names.cast(pa.string()), pa.nulls(1, pa.string())])
 
     @cached_property
     def _shares(self) -> list[pa.Array]:
         by_node: Any = self._predictor.node_shares
         return list(map(to_arrow, by_node.T))
 
-    def of(self, cells: Cells, n_rows: int, threads: int) -> Results:
-        predictor = self._predictor
+    def slicer(
+        self, table: Table, kept: Mapping[str, int] = {}
+    ) -> Callable[[Batch, Any], Iterator[Results]]:
+        """Gives a batch's results in slices, since with many classes they dwarf their rows."""
+        binder = self._predictor.binder
+        positions = dict(zip(binder.indices, binder.positions(table), strict=True))
+
+        def slices(rows: Batch, cells: Any) -> Iterator[Results]:
+            copy = cache(rows.as_typed or rows.column)
+            for first, end in pairwise([*range(0, rows.n_rows or 1, self.most_rows), rows.n_rows]):
+                part = slice(first, end)
+                sliced = {index: column[part] for index, column in cells.items()}
+                added = self._of(
+                    sliced, end - first, lambda index, part=part: copy(positions[index])[part]
+                )  # type: ignore[misc]
+                yield {name: copy(position)[part] for name, position in kept.items()} | added
+
+        return slices
+
+    def _of(self, cells: Cells, n_rows: int, typed: Callable[[int], Any]) -> Results:
+        predictor, threads = self._predictor, 1
         answers = predictor.answers(cells, n_rows, threads)
         columns = [to_arrow(answers) if self.classes is None else Picked(self.classes, answers)]
         if self._proba and predictor.node_shares is not None:
@@ -53,6 +83,13 @@ class ResultColumns:
             columns.extend(map(to_arrow, predictor.probabilities(cells, n_rows, threads).T))
         if self._rules is not None:
             columns.append(Picked(self._rules, predictor.leaf_nodes(cells, n_rows, threads)))
+        if self._n_reasons:
+            from treecomp.scoring.reasons import reason_columns
+
+            amounts = predictor.contributions(cells, n_rows, threads)
+            columns += reason_columns(
+                predictor.forest, amounts, answers, self._n_reasons, self._feature_names, typed
+            )
         return dict(zip(self.names, columns, strict=True))
 
 
@@ -78,35 +115,34 @@ def score_file(
     )
     with predictor.binder.open(data, options, is_streamed=True) as table:
         kept = _kept_columns(predictor, table, asked.get("keep", ()))
+        keeps_all, slices = (
+            "all" in asked.get("keep", ()) and "all" not in table.names,
+            added.slicer(table, kept),
+        )
         for name in kept.keys() & added.names:
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
         with open_writer(out, out_path, [*kept, *added.names], "verbatim" in asked) as writer:
 
-            def encode(rows: Batch, cells: Any, part: slice) -> tuple[Any, int]:
-                results = {name: rows.column(position)[part] for name, position in kept.items()}
-                sliced = {index: column[part] for index, column in cells.items()}
-                return writer.encode(results | added.of(sliced, part.stop - part.start, 1))
+            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
+                if rows.unlisted and keeps_all:
+                    raise table.refusal(
+                        f"{rows.unlisted}; name the columns to keep, instead of all"
+                    )
+                pieces = map(writer.encode, slices(rows, cells))
+                # Results that are too large to hold wait to be made until they can be written.
+                is_small = rows.n_rows * len(added.names) <= _RESULT_CELLS
+                return list(pieces) if is_small else pieces, rows.n_rows, rows.progress
 
-            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, int, float | None]:
-                size = _RESULT_CELLS // len(added.names)
-                parts = pairwise([*range(0, rows.n_rows or 1, size), rows.n_rows])
-                pieces = (encode(rows, cells, slice(*part)) for part in parts)
-                # With many classes, results dwarf their rows; they then wait to be written.
-                ready = list(pieces) if rows.n_rows <= size else pieces
-                return ready, rows.n_rows, rows.n_empty, rows.progress
-
-            n_rows, n_empty, n_guarded = 0, 0, writer.n_guarded_names
+            n_rows, n_guarded = 0, writer.n_guarded_names
             batches = predictor.stream(table, finish, threads, tally, list(kept.values()))
-            for pieces, count, skipped, share in batches:
+            for pieces, count, share in batches:
                 for content, guarded in pieces:
                     writer.write(content)
                     n_guarded += guarded
-                n_rows, n_empty = n_rows + count, n_empty + skipped
+                n_rows += count
                 if progress and share is not None:
                     progress(share)
-    remarks = [*table.notes, f"Scored {counted(n_rows, 'row')}."]
-    if n_empty:
-        remarks.append(f"Skipped {counted(n_empty, 'row')} in which every cell is empty.")
+    remarks = [f"Scored {counted(n_rows, 'row')}.", *table.notes]
     if n_guarded:
         remarks.append(
             f"Put ' before {counted(n_guarded, 'cell')} that a spreadsheet would run as a "
@@ -124,14 +160,14 @@ def _kept_columns(predictor: Predictor, table: Table, keep: Sequence[str]) -> di
         if len(known) < len(names) and forest.target_position is not None:
             known.insert(forest.target_position, forest.target)
         names = known if len(known) == len(names) else names
+    index = {name: len(names) + at for at, name in enumerate(table.index_names)}
+    own = index | ({} if table.has_names else {name: at for at, name in enumerate(names)})
     asked: list[str] = []
     for entry in keep:
-        if entry in names or table.find(entry) is not None:
+        if entry in own or table.find(entry) is not None:
             asked.append(entry)
         else:
-            asked.extend(table.names if entry == "all" else map(str.strip, entry.split(",")))
-    positions = [
-        names.index(name) if name in names and not table.has_names else table.position(name)
-        for name in asked
-    ]
+            asked.extend([*index, *names] if entry == "all" else split_names(entry))
+    positions = [own[name] if name in own else table.position(name) for name in asked]
+    names.extend(index)
     return {names[position]: position for position in positions}

@@ -9,15 +9,18 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
-from treecomp.tables.cells.containers import Array, as_column, text_array, to_arrow
+from treecomp.tables.cells.containers import Array, Text, as_column, text_array, to_arrow
+from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.formulas import FORMULA, GUARD, HARMLESS
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow")
 _ROW_GROUP_BYTES = 16 << 20
+_DICTIONARY_BYTES = 1 << 16  # the default of a megabyte is filled, in vain, by any column of floats
 _EMPTY, _QUOTE, _GUARD, _LINE_END = text_array(["", '"', GUARD, "\n"])
+_MAY_START_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *"-+=@\uff0b".encode()[:5]])
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,10 @@ def _parquet_groups(file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
 
         def flush() -> None:
             if not writers:
-                writers.append(stack.enter_context(pq.ParquetWriter(file, held[0].schema)))
+                writer = pq.ParquetWriter(
+                    file, held[0].schema, dictionary_pagesize_limit=_DICTIONARY_BYTES
+                )
+                writers.append(stack.enter_context(writer))
             writers[0].write_table(pa.concat_tables(held))
             held.clear()
 
@@ -98,64 +104,77 @@ def _parquet_groups(file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
 
 
 def _csv(results: Results, separator: str, verbatim: bool) -> tuple[Any, int]:
-    """Arrow's own writer quotes all text, needed or not, so the lines are joined here."""
-    fields, n_guarded = [], 0
-    for place, (name, cells) in enumerate(results.items(), 1):
+    columns, n_guarded = [], 0
+    for name, cells in results.items():
         indices = cells.indices if isinstance(cells, Picked) else None
         values = cells if indices is None else cells.values
         if indices is not None and len(indices) < len(values):
             values, indices = values.take(to_arrow(indices)), None
-        text = _as_text(name, values)
-        if (
-            not verbatim
-            and not pa.types.is_primitive(values.type)
-            and _holds_any(text, "-+=@\uff0b")
-        ):
+        text = text_column(name, values)
+        if not verbatim and not pa.types.is_primitive(values.type) and _may_hold_formulas(text):
             text, is_guarded = _guarded(text)
             n_guarded += int((is_guarded if indices is None else is_guarded[indices]).sum())
-        if _holds_any(text, f'{separator}"\r\n'):
-            text = _quoted(text, separator)
-        if place == len(results):
-            text = pc.binary_join_element_wise(text, _LINE_END, _EMPTY)
-        fields.append(text if indices is None else text.take(to_arrow(indices)))
-    if len(fields) > 1:
-        fields = [pc.binary_join_element_wise(*fields, text_array([separator])[0])]
-    return _bytes(fields[0]), n_guarded
-
-
-def _as_text(name: str, values: Any) -> pa.Array:
+        columns.append(text if indices is None else text.take(to_arrow(indices)))
+    lines = pa.BufferOutputStream()
     try:
-        text = values.cast(pa.large_string())
-    except pa.ArrowException:
-        raise TreecompError(
-            f'column "{name}" holds {values.type}, which CSV cannot; write to a .parquet file'
-        ) from None
-    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    return pc.coalesce(text, _EMPTY) if text.null_count else text
+        style = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="none"
+        )
+        pyarrow.csv.write_csv(pa.record_batch(columns, list(results)), lines, style)
+    except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would give them to all text
+        return _quoted_lines(columns, separator), n_guarded
+    return lines.getvalue(), n_guarded
 
 
-def _bytes(text: pa.Array) -> Any:
-    if not len(text):
-        return b""
-    offsets = np.frombuffer(text.buffers()[1], np.int64)
-    return memoryview(text.buffers()[2])[offsets[text.offset] : offsets[text.offset + len(text)]]
+def text_column(name: str, values: Any) -> pa.Array:
+    if values.type != pa.string():
+        try:
+            values = values.cast(pa.string())
+        except pa.ArrowException:
+            raise TreecompError(
+                f'column "{name}" holds {values.type}, which CSV cannot; write to a .parquet file'
+            ) from None
+    if isinstance(values, pa.ChunkedArray):
+        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    return values
 
 
-def _holds_any(text: pa.Array, characters: str) -> bool:
-    """A quick test of first bytes, which spares most columns a pattern match on each cell."""
-    content = bytes(_bytes(text))
-    return any(character.encode()[:1] in content for character in characters)
+def _may_hold_formulas(text: pa.Array) -> bool:
+    """Quick tests, which spare most columns a pattern match on each cell."""
+    _, offsets, content = text.buffers()
+    if not content:
+        return False
+    if len(text) > 1000 and plain_numbers(Text([text]), ".", zero_padded=True) is not None:
+        return False
+    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    firsts = np.frombuffer(content, np.uint8).take(bounds[:-1], mode="clip")
+    return bool(_MAY_START_FORMULA.take(firsts).any())
 
 
 def _guarded(text: pa.Array) -> tuple[pa.Array, Any]:
+    import pyarrow.compute as pc
+
+    text = pc.coalesce(text.cast(pa.large_string()), _EMPTY)
     is_run = pc.match_substring_regex(text, FORMULA)
     if is_run.true_count:
         is_run = pc.and_not(is_run, pc.match_substring_regex(text, HARMLESS))
         text = pc.if_else(is_run, pc.binary_join_element_wise(_GUARD, text, _EMPTY), text)
-    return text, as_column(is_run)
+    return text.cast(pa.string()), as_column(is_run)
 
 
-def _quoted(text: pa.Array, separator: str) -> pa.Array:
-    doubled = pc.replace_substring(text, '"', '""')
-    wrapped = pc.binary_join_element_wise(_QUOTE, doubled, _QUOTE, _EMPTY)
-    return pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), wrapped, text)
+def _quoted_lines(columns: list[pa.Array], separator: str) -> Any:
+    import pyarrow.compute as pc
+
+    fields = []
+    for column in columns:
+        text = pc.coalesce(column.cast(pa.large_string()), _EMPTY)
+        content = bytes(text.buffers()[2] or b"")
+        if any(mark in content for mark in f'{separator}"\r\n'.encode()):
+            doubled = pc.replace_substring(text, '"', '""')
+            wrapped = pc.binary_join_element_wise(_QUOTE, doubled, _QUOTE, _EMPTY)
+            text = pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), wrapped, text)
+        fields.append(text)
+    fields[-1] = pc.binary_join_element_wise(fields[-1], _LINE_END, _EMPTY)
+    lines = pc.binary_join_element_wise(*fields, text_array([separator])[0])
+    offsets = np.frombuffer(lines.buffers()[1], np.int64)
+    return memoryview(lines.buffers()[2])[offsets[0] : offsets[len(lines)]]

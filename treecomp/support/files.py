@@ -3,7 +3,8 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,8 +26,9 @@ def read_text(path: StrPath) -> str:
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A file to write to, which takes the place of `path` only once it is complete."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device is not replaced
-            with open(path, "wb") as file:
+        descriptor = _open_descriptor(path)
+        if descriptor or (os.path.exists(path) and not os.path.isfile(path)):  # a pipe or device
+            with open(os.dup(descriptor) if descriptor else path, "wb") as file:
                 yield file
             return
         final = Path(os.path.realpath(path))  # write through a link, as open() would
@@ -34,7 +36,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         try:
             with open(draft, "xb") as file:
                 if final.exists():
-                    shutil.copymode(final, draft)
+                    _inherit(final, draft)
                 yield file
                 if not file.closed:
                     file.flush()
@@ -48,6 +50,34 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         raise TreecompError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def _open_descriptor(path: StrPath) -> int | None:
+    """The stream that a name like /dev/stdout stands for, and that the shell may append to."""
+    name = Path(path)
+    for descriptor in (
+        [int(name.name)] if name.parent.name == "fd" and name.name.isdecimal() else [1, 2]
+    ):
+        with suppress(OSError):
+            if name.is_symlink() and os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _inherit(final: Path, draft: Path) -> None:
+    """Renaming needs no right to the file that it replaces, and would keep nothing of it."""
+    old, new = final.stat(), draft.stat()
+    if not os.access(final, os.W_OK) or not old.st_mode & 0o222:
+        raise PermissionError("it is read-only")
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        try:
+            os.chown(draft, old.st_uid, old.st_gid)
+        except OSError:
+            if old.st_uid != new.st_uid:
+                raise PermissionError(
+                    "it is another user's; delete it or choose another name"
+                ) from None
+    shutil.copymode(final, draft)
+
+
 def write_files(contents: Mapping[Path, str | bytes]) -> None:
     """Writes files that belong together; none is replaced until all are written."""
     with ExitStack() as stack:
@@ -58,8 +88,8 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
 
 
 def protect_inputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
-    """Refuses to write over a file that the same command reads."""
-    sources = [path for path in inputs if path and os.path.isfile(path)]
-    for output in outputs:
-        if output and os.path.isfile(output) and any(os.path.samefile(output, s) for s in sources):
+    """Refuses to write over a file that the same command reads. "-" is standard input."""
+    sources = [0 if path == "-" else path for path in inputs if path]
+    for output, source in product(filter(None, outputs), filter(os.path.isfile, sources)):
+        if os.path.isfile(output) and os.path.samefile(output, source):
             raise TreecompError(f"{output} is also an input; choose another name for the output")

@@ -2,43 +2,58 @@
 
 import io
 import os
+import re
 import sys
-from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from itertools import accumulate, chain
+from functools import partial
+from itertools import chain
 from typing import Any, Unpack, cast
 
-import pyarrow as pa
-
 from treecomp.support.options import checked
+from treecomp.support.text import counted
 from treecomp.tables.formats.lines import Stream, reading
 from treecomp.tables.formats.memory import open_memory
-from treecomp.tables.in_order import stream_threads
+from treecomp.tables.gather import python_cells, whole
 from treecomp.tables.read_options import ReadOptions
-from treecomp.tables.table import Batch, Table, given_names
+from treecomp.tables.table import Table, given_names
 
+__all__ = ["open_table", "raw_columns", "read_table", "whole"]
+
+_JSON_START = re.compile(rb'[\s\[]*+\{ ?"')
+_ARFF_START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_table(
-    data: Any, options: ReadOptions, expected: Collection[str] = (), *, is_streamed: bool = False
+    data: Any,
+    options: ReadOptions,
+    expected: Collection[str] = (),
+    *,
+    is_streamed: bool = False,
+    absent: float = 0.0,
 ) -> AbstractContextManager[Table]:
-    """`expected` are names that help to find a file's header. "-" is standard input."""
+    """`expected` are names that help to find a file's header. "-" is standard input.
+
+    `absent` is what a sparse matrix holds where it stores nothing.
+    """
     if options:
         options = cast(ReadOptions, checked(options, ReadOptions))
     if isinstance(data, str | os.PathLike | io.IOBase):
         return _open_file(data, options, expected, is_streamed)
-    is_open = isinstance(data, Table)
-    return nullcontext(data if is_open else open_memory(data, options.get("names"), is_streamed))
+    if isinstance(data, Table):
+        table = replace(data, notes=list(data.notes), marks={})
+    else:
+        table = open_memory(data, options.get("names"), is_streamed, expected, absent)
+    decimal = options.get("decimal")
+    return nullcontext(replace(table, decimal=decimal) if decimal else table)
 
 
 @contextmanager
 def _open_file(
     data: Any, options: ReadOptions, expected: Collection[str], is_streamed: bool
 ) -> Iterator[Table]:
-    """Each format is imported when it is met, since its library takes time to load."""
     with ExitStack() as stack:
         if isinstance(data, io.TextIOBase):
             stream = Stream(io.BytesIO(data.read().encode()), "the file")
@@ -48,59 +63,62 @@ def _open_file(
             stream = Stream(sys.stdin.buffer, "standard input")
         else:
             with reading(name := os.fsdecode(data)):
-                stream = Stream(stack.enter_context(open(data, "rb")), name)
-        if stream.start.startswith(_WORKBOOK_MAGIC):
-            from treecomp.tables.formats.workbook import open_workbook
-
-            yield open_workbook(stream, expected, options)
-            return
-        if stream.start.startswith(b"PAR1\x15") or _has_suffix(stream, ".parquet"):
-            from treecomp.tables.formats.parquet import open_parquet
-
-            table = open_parquet(stream)
-        else:
-            pieces = stream.utf8(options.get("encoding"))
-            first = next(pieces, b"")
-            pieces = chain([first], pieces)
-            is_json = first[:256].lstrip().lstrip(b"[ \r\n").startswith((b'{"', b'{ "'))
-            if not is_json and not _has_suffix(stream, ".jsonl", ".ndjson", ".json"):
-                from treecomp.tables.formats.delimited import open_delimited
-
-                yield open_delimited(stream, pieces, expected, options)
-                return
-            from treecomp.tables.formats.json_lines import open_json_lines
-
-            table = open_json_lines(stream, pieces, is_streamed, options.get("decimal"))
-        names = options.get("names")
-        yield replace(table, names=given_names(names, len(table.names))) if names else table
-
-
-def _has_suffix(stream: Stream, *suffixes: str) -> bool:
-    return stream.name.lower().removesuffix(".gz").endswith(suffixes)
-
-
-def whole(table: Table, positions: Sequence[int], threads: int = 1) -> Batch:
-    """All the rows as one batch."""
-    parts = list(stream_threads(lambda pending: pending(), table.batches(positions), threads))
-    if len(parts) == 1:
-        return parts[0]
-    firsts = [0, *accumulate(part.n_rows for part in parts)]
-
-    def column(position: int) -> pa.ChunkedArray:
-        columns = [part.column(position) for part in parts]
-        return pa.chunked_array(
-            [chunk for each in columns for chunk in getattr(each, "chunks", [each])]
+                stream = Stream(stack.enter_context(open(data, "rb")), name, is_path=True)
+        table = _open_format(stream, options, expected, is_streamed)
+        reopen = partial(_open_file, data, options, expected, is_streamed) if stream.path else None
+        yield replace(table, decimal=options.get("decimal") or table.decimal, reopen=reopen)
+    if table.skipped:
+        count = sum(count for count, _ in table.skipped.values())
+        place = ("" if count == 1 else "the first is ") + table.skipped[min(table.skipped)][1]
+        table.notes.append(
+            f"Skipped {counted(count, 'row')} in which every cell is empty ({place})."
         )
 
-    def place(row: int) -> str:
-        index = bisect_right(firsts, row) - 1
-        return parts[index].place(row - firsts[index])
 
-    return Batch(firsts[-1], column, place)
+def _open_format(
+    stream: Stream, options: ReadOptions, expected: Collection[str], is_streamed: bool
+) -> Table:
+    """Each format is imported when it is met, since its library takes time to load."""
+    suffix = os.path.splitext(stream.name.lower().removesuffix(".gz"))[1]
+    if stream.start.startswith(_WORKBOOK_MAGIC):
+        from treecomp.tables.formats.workbook import open_workbook
+
+        return open_workbook(stream, expected, options)
+    if stream.start.startswith(b"PAR1\x15") or suffix == ".parquet":
+        from treecomp.tables.formats.parquet import open_parquet
+
+        return _renamed(open_parquet(stream, is_streamed), options)
+    pieces = stream.utf8(options.get("encoding"))
+    first = next(pieces, b"")
+    pieces = chain([first], pieces)
+    if _JSON_START.match(first) or suffix in (".jsonl", ".ndjson", ".json"):
+        from treecomp.tables.formats.json_lines import open_json_lines
+
+        return _renamed(open_json_lines(stream, pieces, is_streamed), options)
+    if _ARFF_START.match(first) or suffix == ".arff":
+        from treecomp.tables.formats.arff import open_arff
+
+        return _renamed(open_arff(stream, pieces), options)
+    from treecomp.tables.formats.delimited import open_delimited
+
+    return open_delimited(stream, pieces, expected, options)
+
+
+def _renamed(table: Table, options: ReadOptions) -> Table:
+    names = options.get("names")
+    return replace(table, names=given_names(names, len(table.names))) if names else table
+
+
+def raw_columns(
+    table: Table, positions: Sequence[int]
+) -> tuple[list[list[Any]], Callable[[int], str]]:
+    """Each column as a list of the cells that it holds, and where each row stands."""
+    rows = whole(table, positions)
+    return [python_cells(rows.column(position)) for position in positions], rows.place
 
 
 def read_table(data: Any, **options: Unpack[ReadOptions]) -> Table:
     """A table that holds its rows, so that it can be given as data again and again."""
     with open_table(data, options) as table:
         rows = whole(table, range(len(table.names)))
-    return replace(table, batches=lambda _: [lambda: rows])
+    return replace(table, batches=lambda _: [lambda: rows], reopen=None)

@@ -1,6 +1,7 @@
 """The one shape that every file, frame, array and list is given before its cells are read."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
@@ -31,7 +32,9 @@ class Batch:
     progress: float | None = None  # the share of the table that is read with this batch
     is_whole: bool = False  # whether the table has no other batch
     matrix: NDArray[Any] | None = None  # the same rows, if the table is a 2-D array
-    n_empty: int = 0  # rows of nothing but separators and spaces, which were skipped
+    # A column as it should be copied to an output, where that is not how it is read.
+    as_typed: Callable[[int], Any] | None = None
+    unlisted: str | None = None  # says so, if these rows have a column that the table's names lack
 
 
 Pending = Callable[[], Batch]  # parses when called, so that any thread can do it
@@ -47,9 +50,16 @@ class Table:
     has_names: bool = True  # if not, `names` are made up, and columns are bound by position
     file: str | None = None  # its name; the cells of a file are tidied, those in memory are not
     is_text: bool = False  # whether the format leaves it to the reader to tell numbers from words
-    decimal: str | None = None  # the decimal mark, if it is known for the whole table
+    decimal: str | None = None  # the decimal mark, if the user or the format states it
     is_array: bool = False
+    separator: str | None = None  # of delimited text
+    index_names: Sequence[str] = ()  # pandas' index, which can only be copied; after the columns
+    reopen: Callable[[], AbstractContextManager["Table"]] | None = None  # for an ordinary file
+    # What was skipped or assumed, a sentence each. Complete once the table is closed.
     notes: list[str] = field(default_factory=list)
+    # How many rows with every cell empty were skipped from some line on, and where the first is.
+    skipped: dict[int, tuple[int, str]] = field(default_factory=dict)
+    marks: dict[int, str] = field(default_factory=dict)  # the decimal marks shown, by position
 
     def __post_init__(self) -> None:
         check_width(len(self.names))

@@ -40,7 +40,7 @@ def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -
     from treecomp.scoring.score_file import score_file
 
     output = None if str(output) == "-" else output
-    protect_inputs([output], [model, "/dev/stdin" if data == "-" else data])
+    protect_inputs([output], [model, data])
     predictor = load(model).predictor
     asked: Any = take(flags, ScoreFileOptions)
     reading: Any = flags

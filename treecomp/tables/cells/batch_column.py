@@ -21,8 +21,9 @@ from treecomp.tables.cells.containers import (
     as_floats,
     holds_numbers,
 )
+from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import NestedCells, distinct, looked_up
-from treecomp.tables.cells.numerals import decimal_marks, is_numeral, plain_numbers, typed_number
+from treecomp.tables.cells.numerals import decimal_marks, is_numeral, typed_number
 from treecomp.tables.table import Batch, Table, numbered_place
 
 _ANY_NUMBERS = Feature("")

@@ -18,19 +18,13 @@ from treecomp.support.jit import inlined, kernel, subroutine
 Array = NDArray[Any]
 
 LAYOUT, N_ROWS, INDEX, DATA, DATA_END, VALIDITY, FIRST_BIT, STRIDE, WIDTH, BUFFERS = range(10)
+SKIP, TRIM = STRIDE, WIDTH  # with 32-bit offsets: bytes to leave out before and after each cell
 OFFSETS_32, OFFSETS_64, VIEWS, FIXED = range(4)
 BLOCK = 256
 
 KEY_BYTES = 24  # a word this short is known by its first, middle and last eight bytes
-_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _MIX = (uint64(0x9E3779B97F4A7C15), uint64(0xC2B2AE3D27D4EB4F), uint64(0xD6E8FEB86659FD93))
-_POWERS = np.array([float(10**power) for power in range(19)])
-
-PLAIN, ZERO_PADDED, NOT_NUMBERS = range(3)
-_SPACE, _QUOTE, _CR, _LF, _PLUS, _MINUS, _ZERO, _E = b' "\r\n+-0e'
-_UNKNOWN, _NA, _N_A, _NAN = (
-    int.from_bytes(word, "little") for word in (b"?", b"na", b"n/a", b"nan")
-)
 
 
 def _loader(bits: int) -> Any:
@@ -44,11 +38,11 @@ def _loader(bits: int) -> Any:
     return intrinsic(typed)
 
 
-_load_8, _load_32, _load_64 = _loader(8), _loader(32), _loader(64)
+load_8, load_32, load_64 = _loader(8), _loader(32), _loader(64)
 
 
 @subroutine
-def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Array) -> int:
+def locate(column: Array, first: int, count: int, addresses: Array, lengths: Array) -> int:
     """Finds a block of cells, and gives a bound on their lengths. A null is an empty cell.
 
     Eight bytes can be read at each address: the buffer's last ones are copied to the spare end of
@@ -56,21 +50,23 @@ def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Ar
     """
     layout, index, data = column[LAYOUT], column[INDEX], column[DATA]
     if layout == OFFSETS_32:
+        skip, trim = column[SKIP], column[TRIM]
         for i in range(count):
-            start = _load_32(index + 4 * (first + i))
-            addresses[i], lengths[i] = data + start, _load_32(index + 4 * (first + i + 1)) - start
+            start = load_32(index + 4 * (first + i)) + skip
+            addresses[i] = data + start
+            lengths[i] = load_32(index + 4 * (first + i + 1)) - start - trim
     elif layout == OFFSETS_64:
         for i in range(count):
-            start = _load_64(index + 8 * (first + i))
-            addresses[i], lengths[i] = data + start, _load_64(index + 8 * (first + i + 1)) - start
+            start = load_64(index + 8 * (first + i))
+            addresses[i], lengths[i] = data + start, load_64(index + 8 * (first + i + 1)) - start
     elif layout == VIEWS:
         last_buffer = len(column) - 1
         for i in range(count):
             view = index + 16 * (first + i)
-            length = _load_32(view)
+            length = load_32(view)
             apart = -int64(length > 12)  # a mask, since a branch on the length is hard to predict
-            buffer = column[uint64(min(BUFFERS + _load_32(view + 8), last_buffer))]
-            addresses[i] = (buffer + _load_32(view + 12)) & apart | (view + 4) & ~apart
+            buffer = column[uint64(min(BUFFERS + load_32(view + 8), last_buffer))]
+            addresses[i] = (buffer + load_32(view + 12)) & apart | (view + 4) & ~apart
             lengths[i] = length
     else:
         stride, width = column[STRIDE], column[WIDTH]
@@ -79,7 +75,7 @@ def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Ar
     validity, first_bit = column[VALIDITY], column[FIRST_BIT] + first
     if validity:
         for i in range(count):
-            valid = -(_load_8(validity + ((first_bit + i) >> 3)) >> ((first_bit + i) & 7) & 1)
+            valid = -(load_8(validity + ((first_bit + i) >> 3)) >> ((first_bit + i) & 7) & 1)
             addresses[i] = addresses[i] & valid | data & ~valid
             lengths[i] &= valid
     bound, furthest = 0, 0
@@ -90,7 +86,7 @@ def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Ar
     if furthest > last_word:
         addresses[BLOCK] = 0
         for at in range(max(last_word, data) - last_word, 8):
-            addresses[BLOCK] |= _load_8(last_word + at) << 8 * at
+            addresses[BLOCK] |= load_8(last_word + at) << 8 * at
         for i in range(count):
             if addresses[i] > last_word:
                 addresses[i] += int64(addresses.ctypes.data) + 8 * BLOCK - last_word
@@ -99,11 +95,11 @@ def _locate(column: Array, first: int, count: int, addresses: Array, lengths: Ar
 
 @inlined
 def _key(address: int, length: int) -> tuple[Any, Any, Any]:
-    mask, last = _MASKS[uint64(min(length, 8))], max(length - 8, 0)
+    mask, last = MASKS[uint64(min(length, 8))], max(length - 8, 0)
     return (
-        uint64(_load_64(address)) & mask,
-        uint64(_load_64(address + (last >> 1))) & mask,
-        uint64(_load_64(address + last)) & mask,
+        uint64(load_64(address)) & mask,
+        uint64(load_64(address + (last >> 1))) & mask,
+        uint64(load_64(address + last)) & mask,
     )
 
 
@@ -139,7 +135,7 @@ def _look_up(
     if longest <= 8:
         for i in range(count):
             length = lengths[i]
-            head = uint64(_load_64(addresses[i])) & _MASKS[uint64(length)]
+            head = uint64(load_64(addresses[i])) & MASKS[uint64(length)]
             entry = uint64(slots[_hash(head, head, head) >> shift])
             key = entry * uint64(4)
             differs = (keys[key] ^ head) | (keys[key + uint64(3)] ^ uint64(length + 1))
@@ -181,7 +177,7 @@ def index_words(
     n_rows, wrap = column[N_ROWS], uint64(len(slots) - 1)
     for first in range(row, n_rows, BLOCK):
         count, found = min(BLOCK, n_rows - first), indices[first:]
-        longest = _locate(column, first, count, addresses, lengths)
+        longest = locate(column, first, count, addresses, lengths)
         if not _look_up(count, longest, addresses, lengths, slots, uint64(shift), keys, found):
             continue
         for i in range(count):
@@ -191,14 +187,14 @@ def index_words(
             head, middle, tail = _key(address, length)
             mixed, inside_end = _hash(head, middle, tail), (length - 8) * (length > KEY_BYTES)
             for at in range(8, inside_end, 8):
-                mixed = (mixed ^ mixed >> uint64(29) ^ uint64(_load_64(address + at))) * _MIX[1]
+                mixed = (mixed ^ mixed >> uint64(29) ^ uint64(load_64(address + at))) * _MIX[1]
             slot = mixed >> uint64(shift)
             while slots[slot]:
                 entry = uint64(slots[slot])
                 differs = _differs(keys, entry, head, middle, tail, length)
                 known = int64(pool.ctypes.data) + starts[entry - uint64(1)]
                 for at in range(8, 0 if differs else inside_end, 8):
-                    differs |= uint64(_load_64(address + at) ^ _load_64(known + at))
+                    differs |= uint64(load_64(address + at) ^ load_64(known + at))
                 if not differs:
                     break
                 slot = (slot + uint64(1)) & wrap
@@ -207,117 +203,10 @@ def index_words(
                 if n_words + 1 == len(starts) or start + length > len(pool):
                     return first + i, n_words
                 for at in range(length):
-                    pool[uint64(start + at)] = _load_8(address + at)
+                    pool[uint64(start + at)] = load_8(address + at)
                 n_words += 1
                 starts[n_words], slots[slot] = start + length, n_words
                 keys[4 * n_words], keys[4 * n_words + 1] = head, middle
                 keys[4 * n_words + 2], keys[4 * n_words + 3] = tail, length + 1
             found[i] = int64(slots[slot]) - 1
     return n_rows, n_words
-
-
-@inlined
-def _short_whole(address: int, length: int) -> Any:
-    """The value of up to eight digits with no leading zero, else -1, with no loop to mispredict."""
-    word = uint64(_load_64(address)) ^ uint64(0x3030303030303030)
-    is_padded = (word & uint64(0xFF) == 0) & (length > 1)
-    digits = word << (uint64(64 - 8 * length) & uint64(63))
-    strays = (digits | digits + uint64(0x0606060606060606)) & uint64(0xF0F0F0F0F0F0F0F0)
-    if strays | uint64(is_padded) | uint64(length - 1) >> uint64(3):
-        return -1
-    pairs = digits * uint64(10 << 8 | 1) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
-    fours = pairs * uint64(100 << 16 | 1) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
-    return int64(fours * uint64(10_000 << 32 | 1) >> uint64(32))
-
-
-@kernel
-def parse_decimals(
-    column: Array, mark: int, numbers: Array, is_left: Array, addresses: Array, lengths: Array
-) -> int:
-    """Reads the cells that are short decimals or missing, which is nearly all in most files.
-
-    One division rounds such a number correctly. A longer one, or one with an exponent, is only
-    marked in `is_left`. Gives up at the first cell that is none of these.
-    """
-    outcome = PLAIN
-    for row in range(0, column[N_ROWS], BLOCK):
-        count = min(BLOCK, column[N_ROWS] - row)
-        _locate(column, row, count, addresses, lengths)
-        for i in range(count):
-            at, end = addresses[i], addresses[i] + lengths[i]
-            whole = _short_whole(at, lengths[i])
-            if whole >= 0:
-                numbers[uint64(row + i)] = whole
-                continue
-            while at < end and _load_8(at) == _SPACE:
-                at += 1
-            while at < end and _load_8(end - 1) == _SPACE:
-                end -= 1
-            start = at
-            sign = _load_8(at) if at < end else 0
-            at += (sign == _MINUS) | (sign == _PLUS)
-            whole, n_digits, n_before_mark = 0, 0, -1
-            while at < end:
-                byte = _load_8(at)
-                if uint64(byte - _ZERO) < uint64(10):
-                    whole = whole * 10 + (byte - _ZERO)
-                    n_digits += 1
-                elif byte == mark and n_before_mark < 0:
-                    n_before_mark = n_digits
-                else:
-                    break
-                at += 1
-            number = np.nan
-            if n_digits == 0:
-                word = 0
-                for place in range(min(end - start, 4)):
-                    word |= _load_8(start + place) << 8 * place
-                lower = word | (word & 0x40404040) >> 1
-                is_word = (word == _UNKNOWN) | (lower == _NA) | (lower == _N_A) | (lower == _NAN)
-                if start < end and not (is_word and end - start < 4):
-                    return NOT_NUMBERS
-            elif at < end and _load_8(at) | 0x20 != _E:
-                return NOT_NUMBERS
-            else:
-                if (sign == _ZERO) & (n_digits > 1) & (n_before_mark < 0):
-                    outcome = ZERO_PADDED
-                if at < end or n_digits > 18 or whole > 1 << 53:
-                    is_left[uint64(row + i)] = True
-                else:
-                    number = whole / _POWERS[0 if n_before_mark < 0 else n_digits - n_before_mark]
-                    number *= 1 - 2 * (sign == _MINUS)
-            numbers[uint64(row + i)] = number
-    return outcome
-
-
-@kernel
-def close_rows(text: Array, separator: int) -> tuple[int, int]:
-    """Gives where the last whole row of delimited text ends, and where a quote is left open or -1.
-
-    Arrow sees an opening quote only at the very start of a cell, so one that follows spaces is
-    moved in front of them.
-    """
-    size, at, rows_end = len(text), 0, 0
-    while at < size:
-        byte = text[uint64(at)]
-        if byte == _QUOTE:
-            opening = at
-            while opening and text[opening - 1] == _SPACE and separator != _SPACE:
-                opening -= 1
-            before = text[opening - 1] if opening else _LF
-            if (before == separator) | (before == _LF) | (before == _CR):
-                text[at] = _SPACE
-                text[opening] = _QUOTE
-                while True:
-                    at += 1
-                    while at < size and text[uint64(at)] != _QUOTE:
-                        at += 1
-                    if at == size:
-                        return rows_end, opening
-                    if at + 1 == size or text[at + 1] != _QUOTE:
-                        break
-                    at += 1
-        elif byte == _LF or (byte == _CR and at + 1 < size and text[at + 1] != _LF):
-            rows_end = at + 1
-        at += 1
-    return rows_end, -1

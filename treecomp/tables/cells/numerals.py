@@ -4,13 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-import numpy as np
-import pyarrow as pa
-
 from treecomp.features import MISSING_NUMBER_WORDS
-from treecomp.tables.cells import byte_kernels
-from treecomp.tables.cells.containers import Array, Text, as_column, as_floats, filtered
-from treecomp.tables.cells.distinct import KernelLoad, block_scratch, describe_text
 from treecomp.tables.cells.respelling import narrowed, tidied
 
 _NAMED = {"INF": math.inf, "INFINITY": math.inf, "NAN": math.nan}
@@ -72,34 +66,3 @@ def shown_mark(cells: Iterable[object]) -> str | None:
     """The decimal mark of a table, if the text among these cells shows just one."""
     marks = decimal_marks({cell for cell in cells if isinstance(cell, str)})
     return marks.pop() if len(marks) == 1 else None
-
-
-def plain_numbers(text: Text, mark: str, *, zero_padded: bool) -> Array | None:
-    """The quick way, for a column of ordinary numerals and missing cells. None for any other."""
-    n_rows = len(text)
-    if not KernelLoad.pays(n_rows):
-        return None
-    numbers, is_left = np.empty(n_rows), np.zeros(n_rows, np.bool_)
-    first, scratch = 0, block_scratch()
-    for chunk in text.chunks:
-        outcome = byte_kernels.parse_decimals(
-            describe_text(chunk), ord(mark), numbers[first:], is_left[first:], *scratch
-        )
-        if outcome == byte_kernels.NOT_NUMBERS or (
-            outcome == byte_kernels.ZERO_PADDED and not zero_padded
-        ):
-            return None
-        first += len(chunk)
-    if is_left.any():
-        import pyarrow.compute as pc
-
-        left = filtered(text, is_left)
-        assert isinstance(left, Text)
-        numerals = pc.ascii_trim_whitespace(pa.chunked_array(left.chunks))
-        if mark != ".":
-            numerals = pc.replace_substring(numerals, mark, ".")
-        try:
-            numbers[is_left] = as_floats(as_column(numerals.cast(pa.float64())))
-        except pa.ArrowInvalid:
-            return None
-    return numbers

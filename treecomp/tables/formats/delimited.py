@@ -14,9 +14,7 @@ import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells import byte_kernels
 from treecomp.tables.cells.containers import Array, to_arrow
-from treecomp.tables.cells.numerals import shown_mark
 from treecomp.tables.formats.lines import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
 from treecomp.tables.formats.margins import (
     HEAD_ROWS,
@@ -32,6 +30,7 @@ from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table
 
 _SEPARATORS = ",;\t|"
 _HEAD_CELLS = 20_000
+_COLUMN_BYTES = 8192  # of a block, at least: each column of each block has its own cost
 _FENCE = "```"  # around a table that was copied from Markdown
 
 
@@ -56,21 +55,35 @@ def open_delimited(
         raise empty_file(stream.name) if is_whole else stream.too_long(1)
     gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
     margins = find_margins([record.cells for record in head], gaps, expected, options)
-    decimal = options.get("decimal") or _find_decimal(head[margins.first_row :], separator)
     above = head[margins.first_row - 1] if margins.first_row else _Record([], 0, 0, (0, 0))
     n_above, body, notes = above.next_line, start[above.span[1] :], list(margins.notes)
-    if is_whole and (totals := _totals(body, separator, decimal or ".")):
+    if is_whole and (totals := _totals(body, separator)):
         body = body[: totals.span[0]]
         notes.append(f"Left out the totals on line {n_above + totals.first_line + 1:,}.")
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
-        parser = _Parser(stream.name, separator, margins, positions)
+        parser = RowParser(table, separator, margins, positions, keeps_blank=margins.width == 1)
         early = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
-        for block in stream.blocks(chain(early, following, pieces), parser.rows_end, n_above + 1):
-            parser.check_closed(block)
+        text, least = (
+            chain(early, following, pieces),
+            min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES),
+        )
+        for block in stream.blocks(
+            text, parser.rows_end, n_above + 1, least if margins.width > 100 else 0
+        ):
+            parser.check_quotes(block)
             yield partial(parser.parse, block)
 
-    return Table(margins.names, batches, margins.has_names, stream.name, True, decimal, notes=notes)
+    table = Table(
+        margins.names,
+        batches,
+        margins.has_names,
+        stream.name,
+        True,
+        separator=separator,
+        notes=notes,
+    )
+    return table
 
 
 def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
@@ -83,8 +96,10 @@ def _first_lines(pieces: Iterator[bytes]) -> tuple[bytes, list[bytes]]:
     return start, []
 
 
-def _records(text: bytes | bytearray, separator: str) -> Iterator[_Record]:
-    """The rows that are not blank. Python's csv takes long cells only by a global setting."""
+def _records(
+    text: bytes | bytearray, separator: str, keeps_blank: bool = False
+) -> Iterator[_Record]:
+    """Python's csv takes long cells only by a global setting."""
     mark, padding = re.escape(separator), " *+" * (separator != " ")
     cell = rf'{padding}(?:"((?:[^"]++|"")*+)"?)?([^{mark}\r\n]*+)'
     line = 0
@@ -96,7 +111,9 @@ def _records(text: bytes | bytearray, separator: str) -> Iterator[_Record]:
             cells = [quoted.replace('""', '"') + rest for quoted, rest in parts]
         else:
             cells = row.split(separator)
-        if not is_blank(cells) and not (len(cells) == 1 and cells[0].startswith(_FENCE)):
+        if keeps_blank or not (
+            is_blank(cells) or (len(cells) == 1 and cells[0].startswith(_FENCE))
+        ):
             yield _Record(cells, line, line + n_lines, match.span())
         line += n_lines
 
@@ -127,66 +144,96 @@ def _find_separator(start: bytes) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def _find_decimal(body: list[_Record], separator: str) -> str | None:
-    mark = shown_mark(cell for record in body for cell in record.cells)
-    return None if mark == separator else mark  # a quoted "1,5" may be a list
-
-
-def _totals(body: bytes, separator: str, mark: str) -> _Record | None:
+def _totals(body: bytes, separator: str) -> _Record | None:
     last_line = body[-4096:].rstrip(b"\r\n \t,;|").splitlines()[-1:]
     last = [record for line in last_line if line.isascii() for record in _records(line, separator)]
     if not last or not may_be_totals(last[0].cells):
         return None
     records = list(_records(body, separator))
-    return records[-1] if ends_in_totals([record.cells for record in records], mark) else None
+    return records[-1] if ends_in_totals([record.cells for record in records]) else None
 
 
-class _Parser:
-    """Turns blocks of rows into batches that hold the wanted columns as text."""
+class RowParser:
+    """Turns blocks of rows into batches that hold the wanted columns as text.
 
-    def __init__(self, file: str, separator: str, margins: Margins, wanted: Sequence[int]) -> None:
-        self.file, self.separator, self.margins = file, separator, margins
+    With `keeps_blank`, for a table of one column, an empty line is a row whose cell is missing.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        separator: str,
+        margins: Margins,
+        wanted: Sequence[int],
+        keeps_blank: bool,
+    ) -> None:
+        self.table, self.separator, self.margins, self.keeps_blank = (
+            table,
+            separator,
+            margins,
+            keeps_blank,
+        )
         self.keys = [str(place) for place in range(margins.width)]
         self.wanted = [self.keys[margins.places[position]] for position in dict.fromkeys(wanted)]
-        self.open_quote = -1
+        self.open_quote = self.stray_quote = -1
 
     def rows_end(self, text: bytearray) -> int:
-        self.open_quote = -1
+        self.open_quote = self.stray_quote = -1
         if b'"' not in text:
             return last_line_end(text)
-        end, self.open_quote = byte_kernels.close_rows(
-            np.frombuffer(text, np.uint8), ord(self.separator)
+        from treecomp.tables.formats.quotes import close_rows
+
+        end, self.open_quote, self.stray_quote = close_rows(
+            np.frombuffer(text, np.uint8), ord(self.separator), self.margins.width
         )
         return end
 
-    def check_closed(self, block: Block) -> None:
-        """Arrow would take all the rest of the file for one cell."""
-        if 0 <= self.open_quote < len(block.text):
-            line = block.first_line + count_lines(block.text[: self.open_quote])
-            raise TreecompError(f"{self.file}, line {line:,}: a quote opens and is never closed")
+    def check_quotes(self, block: Block) -> None:
+        """Arrow would take many rows, or all the rest of the file, for one cell."""
+        for at, fault in (
+            (
+                self.stray_quote,
+                'and takes in whole rows; if it is text, write it as "" in a quoted cell',
+            ),
+            (self.open_quote, "and is never closed"),
+        ):
+            if 0 <= at < len(block.text):
+                line = block.first_line + count_lines(block.text[:at])
+                raise self.table.refusal(f"a quote opens {fault}", f"line {line:,}")
 
     def parse(self, block: Block) -> Batch:
         rows = self._read(block, self.wanted or self.keys[:1])
-        n_read = rows.num_rows
-        if _blank_rows(rows).size:  # the other columns tell an empty row from missing cells
-            is_kept = np.ones(rows.num_rows, np.bool_)
-            is_kept[_blank_rows(self._read(block, self.keys))] = False
-            if self.margins.width == 1:  # here "" is how a missing cell is written
-                is_kept |= np.diff(_offsets(rows.column(0).combine_chunks())) == 0
-            rows = rows.filter(to_arrow(is_kept))
-        first_line = block.first_line
+        if not self.keeps_blank and _blank_rows(rows).size:
+            # The other columns tell an empty row from missing cells.
+            blank = _blank_rows(
+                rows if rows.num_columns == len(self.keys) else self._read(block, self.keys)
+            )
+            if blank.size:
+                is_kept = np.ones(rows.num_rows, np.bool_)
+                is_kept[blank] = False
+                rows = rows.filter(to_arrow(is_kept))
+                self._note_skipped(block, len(blank))
+        first_line, separator, keeps_blank = block.first_line, self.separator, self.keeps_blank
         irregular = block if rows.num_rows != block.n_lines else None
 
         def place(row: int) -> str:
             if irregular:
-                records = islice(_records(irregular.text, self.separator), row, None)
+                records = islice(_records(irregular.text, separator, keeps_blank), row, None)
                 row = next((record.first_line for record in records), row)
             return f"line {first_line + row:,}"
 
         def column(position: int) -> Any:
             return rows.column(self.keys[self.margins.places[position]])
 
-        return Batch(rows.num_rows, column, place, block.progress, n_empty=n_read - rows.num_rows)
+        return Batch(rows.num_rows, column, place, block.progress)
+
+    def _note_skipped(self, block: Block, count: int) -> None:
+        records = _records(block.text, self.separator, keeps_blank=True)
+        blank = (
+            each for each in records if len(each.cells) == len(self.keys) and is_blank(each.cells)
+        )
+        line = block.first_line + next((each.first_line for each in blank), 0)
+        self.table.skipped[line] = count, f"line {line:,}"
 
     def _read(self, block: Block, keys: list[str]) -> pa.Table:
         try:
@@ -198,6 +245,7 @@ class _Parser:
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
                     newlines_in_values=True,
+                    ignore_empty_lines=not (self.keeps_blank and block.text),
                     invalid_row_handler=self._judge_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(
@@ -207,7 +255,7 @@ class _Parser:
                 ),
             )
         except pa.ArrowInvalid as error:
-            raise self._ragged(block) or TreecompError(f"{self.file}: {error}") from None
+            raise self._ragged(block) or self.table.refusal(str(error)) from None
 
     def _judge_ragged(self, row: Any) -> str:
         return "error" if any(_records(row.text.encode(), self.separator)) else "skip"
@@ -216,15 +264,9 @@ class _Parser:
         model = "the header" if self.margins.has_header else "the first row"
         for record in _records(block.text, self.separator):
             if len(record.cells) != self.margins.width:
-                return TreecompError(
-                    f"{self.file}, line {block.first_line + record.first_line:,}: "
-                    f"{counted(len(record.cells), 'cell')}, but {model} has {self.margins.width}"
-                )
+                fault = f"{counted(len(record.cells), 'cell')}, but {model} has {len(self.keys)}"
+                return self.table.refusal(fault, f"line {block.first_line + record.first_line:,}")
         return None
-
-
-def _offsets(text: pa.Array) -> Array:
-    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
 
 
 def _blank_rows(rows: pa.Table) -> Array:
@@ -234,7 +276,7 @@ def _blank_rows(rows: pa.Table) -> Array:
         if not blank.size:
             break
         chunk = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-        offsets = _offsets(chunk)
+        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
         data = np.frombuffer(chunk.buffers()[2] or b" ", np.uint8)
         starts, ends = offsets[:-1], offsets[1:]
         if len(blank) < len(chunk):

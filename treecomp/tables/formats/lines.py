@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
 from treecomp.tables.table import MAX_ROW_BYTES
@@ -41,13 +42,14 @@ def reading(name: str, *faults: type[Exception]) -> Iterator[None]:
 class Stream:
     """The bytes of an open file, unpacked if they are gzip."""
 
-    def __init__(self, file: Any, name: str) -> None:
+    def __init__(self, file: Any, name: str, is_path: bool = False) -> None:
         self.name = name
         self._stored = file if hasattr(file, "peek") else io.BufferedReader(file)
         self._size = 0
         with suppress(OSError, AttributeError):  # a pipe, or a file in memory, has no size to ask
             status = os.fstat(file.fileno())
             self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self.path = os.fsencode(name) if is_path and self._size else None  # if it can be read again
         with reading(name):
             is_packed = self._stored.peek(2).startswith(_GZIP_MAGIC)
             self._file: Any = gzip.GzipFile(fileobj=self._stored) if is_packed else self._stored
@@ -59,6 +61,13 @@ class Stream:
             return self._file
         with reading(self.name):
             return io.BytesIO(self._file.read())
+
+    def arrow_file(self) -> pa.NativeFile:
+        """The same, for several threads to read at once."""
+        if self.path and self._file is self._stored:
+            return pa.OSFile(self.path)
+        with reading(self.name):
+            return pa.BufferReader(self._file.read())
 
     def utf8(self, encoding: str | None) -> Iterator[bytes]:
         try:
@@ -91,12 +100,22 @@ class Stream:
         return TreecompError(f"{self.name}, line {line:,}: {fault}; is a quote left open?")
 
     def blocks(
-        self, pieces: Iterator[bytes], rows_end: Callable[[bytearray], int], first_line: int = 1
+        self,
+        pieces: Iterator[bytes],
+        rows_end: Callable[[bytearray], int],
+        first_line: int = 1,
+        least: int = 0,
     ) -> Iterator[Block]:
-        """At least one block. `rows_end` says how much of some text is whole rows."""
+        """At least one block. `rows_end` says how much of some text is whole rows.
+
+        Each but the last is cut from `least` bytes or more.
+        """
         text = bytearray(next(pieces, b""))
         while True:
             following = next(pieces, None)
+            if following is not None and len(text) < least:
+                text += following
+                continue
             end = rows_end(text)
             if following is None:
                 end = len(text)

@@ -1,13 +1,12 @@
 """Finds the table among the first rows of a sheet or text file: titles, header and margins."""
 
-import datetime
-import json
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import product
+from typing import Literal
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
@@ -34,17 +33,6 @@ class Margins:
     notes: list[str]
 
 
-def cell_text(value: Any, decimal: str | None) -> str:
-    """A typed cell as a CSV file would hold it."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0").replace(".", decimal or ".")
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return str(value)
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
-
-
 def is_blank(row: Row) -> bool:
     return not any(cell.strip() for cell in row)
 
@@ -62,14 +50,14 @@ def find_margins(
     top = None if has_header is False else _row_naming(rows, names or expected)
     if top is not None:
         has_header = True
+    elif names is not None and not has_header:
+        top, has_header = _first_of_several_cells(rows), False
     else:
         top = _header_set_apart(rows, gaps) or _first_below_titles(rows)
     if has_header is None:
         verdict = _judge(rows[top], rows[top + 1 :])
         is_record = len(rows) == 1 and any(map(is_numeral, rows[0]))
-        wants_header = (
-            names is None and not is_record and not (expected and all(map(is_made_up, expected)))
-        )
+        wants_header = not is_record and not (expected and all(map(is_made_up, expected)))
         has_header = verdict == "header" or (verdict is None and wants_header)
     header, body = rows[top] if has_header else [], rows[top + has_header :]
 
@@ -142,8 +130,14 @@ def _first_below_titles(rows: Sequence[Row]) -> int:
             if verdict == "header" or (verdict is None and sparse and index + 1 < len(rows)):
                 return index
             break
-    # With no header below it, only a lone cell on a line of its own is surely a title.
-    return next(index for index, row in enumerate(rows) if len(row) > 1 or width == 1)
+    return _first_of_several_cells(rows)
+
+
+def _first_of_several_cells(rows: Sequence[Row]) -> int:
+    """With no header below it, only a lone cell on a line of its own is surely a title."""
+    if 2 * sum(len(row) == 1 for row in rows) > len(rows):
+        return 0
+    return next(index for index, row in enumerate(rows) if len(row) > 1)
 
 
 def _judge(row: Row, below: Sequence[Row]) -> Literal["header", "data"] | None:
@@ -189,11 +183,11 @@ def may_be_totals(row: Row) -> bool:
     return bool(filled and _TOTAL.fullmatch(filled[0])) and all(map(is_numeral, filled[1:]))
 
 
-def ends_in_totals(rows: Sequence[Row], mark: str) -> bool:
+def ends_in_totals(rows: Sequence[Row]) -> bool:
     """Whether the last row says that it is a total, and does add up some column."""
     if len(rows) < 3 or not may_be_totals(rows[-1]) or len(set(map(len, rows))) > 1:
         return False
-    for *cells, last in zip(*rows, strict=True):
+    for (*cells, last), mark in product(zip(*rows, strict=True), ".,"):
         numbers = [typed_number(cell, mark) or 0.0 for cell in cells]
         total = sum(number for number in numbers if number == number)
         if total and math.isclose(typed_number(last, mark) or 0.0, total, rel_tol=1e-4):

@@ -1,8 +1,9 @@
 """Opens tables that are already in memory: frames, arrays, dicts of columns and lists of rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
+from treecomp.tables.formats.sparse import sparse_batches
 from treecomp.tables.table import (
     Batch,
     Pending,
@@ -21,8 +23,27 @@ from treecomp.tables.table import (
     numbered_place,
 )
 
+_RECORD_ROWS = 8192
 
-def open_memory(data: Any, names: Sequence[str] | None = None, is_streamed: bool = False) -> Table:
+
+def open_memory(
+    data: Any,
+    names: Sequence[str] | None = None,
+    is_streamed: bool = False,
+    expected: Collection[str] = (),
+    absent: float = 0.0,
+) -> Table:
+    """`absent` is what a sparse matrix holds where it stores nothing."""
+    if hasattr(data, "tocsr") and data.ndim == 2:
+        check_width(width := data.shape[1])
+        known = (
+            list(map(made_up_name, range(width))) if names is None else given_names(names, width)
+        )
+        batches = partial(sparse_batches, data, absent, is_streamed)
+        return Table(known, batches, names is not None, is_array=True)
+    if is_streamed and names is None and _are_whole_records(data, expected):
+        keys = list(data[0])
+        return Table(list(map(str, keys)), partial(_record_batches, data, keys))
     own, n_rows, column = _parts(data)
     width = own if isinstance(own, int) else len(own)
     check_width(width)
@@ -33,13 +54,13 @@ def open_memory(data: Any, names: Sequence[str] | None = None, is_streamed: bool
     else:
         known = list(map(str, own))
     is_array = isinstance(data, np.ndarray) and data.ndim == 2
-    batches: list[Pending] = [partial(Batch, n_rows, column, is_whole=True)]
+    parts: list[Pending] = [partial(Batch, n_rows, column, is_whole=True)]
     if is_array and is_streamed and n_rows:
         # Column after column of a whole array would each read all of it, and copy all of it.
         size = batch_rows(width)
-        batches = [partial(_slice, data, first, size) for first in range(0, n_rows, size)]
+        parts = [partial(_slice, data, first, size) for first in range(0, n_rows, size)]
     has_names = names is not None or not isinstance(own, int)
-    return Table(known, lambda _: batches, has_names, is_array=is_array)
+    return Table(known, lambda _: parts, has_names, is_array=is_array)
 
 
 def _slice(array: Any, first: int, size: int) -> Batch:
@@ -47,6 +68,34 @@ def _slice(array: Any, first: int, size: int) -> Batch:
     return Batch(
         len(rows), lambda at: rows[:, at], lambda row: numbered_place(first + row), matrix=rows
     )
+
+
+def _are_whole_records(data: Any, expected: Collection[str]) -> bool:
+    """Whether these are dicts, of which the first shows all the keys that matter."""
+    is_list = type(data) is list and len(data) > 0 and type(data[0]) is dict and len(expected) > 0
+    return is_list and data[0].keys() >= set(expected) and set(map(type, data)) == {dict}
+
+
+def _record_batches(
+    records: list[Any], keys: list[Any], positions: Sequence[int]
+) -> Iterator[Pending]:
+    wanted = [keys[position] for position in positions] + keys[:1] * 2 * (len(positions) < 2)
+    slot = {position: at for at, position in enumerate(positions)}
+
+    def batch(first: int) -> Batch:
+        """Each dict is visited once, for all of its cells, since most lie outside the cache."""
+        rows = records[first : first + _RECORD_ROWS]
+        try:
+            cells = list(chain.from_iterable(map(itemgetter(*wanted), rows)))
+        except KeyError:
+            cells = list(chain.from_iterable(map(row.get, wanted) for row in rows))
+        return Batch(
+            len(rows),
+            lambda position: cells[slot[position] :: len(wanted)],
+            lambda row: numbered_place(first + row),
+        )
+
+    return (partial(batch, first) for first in range(0, len(records), _RECORD_ROWS))
 
 
 # The names, or else the number of columns; the number of rows; and a column by its position.
@@ -71,8 +120,8 @@ def _parts(data: Any) -> _Parts:
         return _dict_parts(data)
     if hasattr(data, "__arrow_c_stream__"):
         return _parts(pa.table(data))
-    if hasattr(data, "toarray"):
-        raise TreecompError("a sparse matrix is not a table; pass its .toarray()")
+    if hasattr(data, "toarray"):  # of one dimension
+        return _array_parts(data.toarray())
     if hasattr(data, "__array__"):
         return _array_parts(np.asarray(data))
     if isinstance(data, bytes) or not hasattr(data, "__iter__"):
