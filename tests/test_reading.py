@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 import treecomp
 from tests.support import EXAMPLES, need_module, public
 from treecomp import TreecompError
+from treecomp.support.notation import PLAIN
 from treecomp.tables.formats import delimited, lines
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.sources import raw_columns, read_table
@@ -38,7 +40,8 @@ def content(dataset):
     columns = {
         index: np.nan_to_num(each, nan=-77).tolist() for index, each in dataset.columns.items()
     }
-    return dataset.features, columns, dataset.target, dataset.classes, dataset.labels.tolist()
+    features = [replace(each, notation=PLAIN, spellings=()) for each in dataset.features]
+    return features, columns, dataset.target, dataset.classes, dataset.labels.tolist()
 
 
 def read(saved, *arguments, **options):
@@ -128,7 +131,7 @@ def test_a_file_scores_as_the_clean_one(way):
         (CLEAN.replace("count", "amount"), '"amount" is repeated'),
         ("\n" + CLEAN.replace("7.25", "ca. 7"), 'line 4: column "amount".*"ca. 7".*--categorical'),
         ('x,y\n"1,234",a\n"5,678",b\n', "line 2.*--decimal"),
-        ("x,y\n$1.5,a\n$2,b\n$7,a\n$9,b\n", "unit or sign"),
+        ("x,y\n$1.5,a\n$2,b\n$7,a\n€9,b\n", 'line 5.*"€9"'),
         (b"PAR1\x15 and no more", "as Parquet"),
         (b"PK\x03\x04 and no more", "as a spreadsheet"),
         ('{"x": 1, "y": "a"}\n{"x": 2, "y": }\n', "line 2"),
@@ -165,9 +168,9 @@ def test_the_commonest_spelling_wins_and_is_reported():
 
 
 def test_scoring_keeps_the_models_kinds_and_spellings():
-    model = treecomp.train({"c": ["Red", "red", "007", "Blue"], "y": list("abcd")}, algorithm="id3")
+    model = treecomp.train({"c": ["Red", "R", "007", "Blue"], "y": list("abcd")}, algorithm="id3")
     assert model.predict(io.StringIO("c\n007\n007\n")).tolist() == ["c", "c"]
-    assert model.predict(io.StringIO("C\nred\n Red\nBLUE\n")).tolist() == ["b", "a", "d"]
+    assert model.predict(io.StringIO("C\nR \n red\nBLUE\n")).tolist() == ["b", "a", "d"]
 
 
 @pytest.mark.parametrize("names", [None, ["age", "prescript", "astigmatic", "tearRate"]])

@@ -13,11 +13,11 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.options import check_names, whole_number
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_columns
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.read_options import ReadOptions
 from treecomp.training.leaves import forest_of
-from treecomp.training.settings import ColumnOptions
 
 
 class Neighbors:

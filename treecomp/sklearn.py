@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from treecomp.api.train import train
 from treecomp.support.errors import import_extra
 from treecomp.support.options import declared
-from treecomp.training.settings import ColumnOptions, Settings
+from treecomp.tables.column_options import ColumnOptions
+from treecomp.training.settings import Settings
 
 if not TYPE_CHECKING:
     import_extra("sklearn", "sklearn")

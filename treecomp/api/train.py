@@ -8,13 +8,14 @@ import numpy as np
 from treecomp.model import Model
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import check_names, checked, given, take
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset, read_labels
 from treecomp.tables.read_options import ReadOptions
 from treecomp.training.fitting import Progress, fit
 from treecomp.training.grow import root_gains
 from treecomp.training.prepare import prepare, threads_for
-from treecomp.training.settings import ColumnOptions, Settings
+from treecomp.training.settings import Settings
 from treecomp.training.summary import summarize
 
 

@@ -18,11 +18,12 @@ Order = Literal["ymd", "dmy", "mdy"]
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
 _FIRST, _LAST = -719_162 * DAY, 2_932_897 * DAY - 1  # the years 1 to 9999
-_ISO = re.compile("([0-9]{4})-([0-9][0-9]?)-([0-9][0-9]?)(?:[T ](.+))?")
-_TIME = re.compile(
+ISO_PATTERN = "([0-9]{4})-([0-9][0-9]?)-([0-9][0-9]?)(?:[T ](.+))?"
+TIME_PATTERN = (
     "([0-9][0-9]?):([0-5][0-9])(?::([0-5][0-9])(?:[.][0-9]+)?)?(?: ?([AaPp])[Mm])?"
     "(?: ?(Z|([-+])([0-9][0-9])(?::?([0-5][0-9]))?))?"
 )
+_ISO, _TIME = re.compile(ISO_PATTERN), re.compile(TIME_PATTERN)
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,11 @@ class DateForm:
     swaps: Swaps = ()  # for the names of months, and words such as "年"
 
     @cached_property
-    def _own(self) -> re.Pattern[str]:
+    def pattern(self) -> str:
+        """The three fields and any time, as a regular expression that every engine reads alike."""
         year = "([0-9]{2})" if self.short_year else "([0-9]{4})"
         fields = (year if field == "y" else "([0-9][0-9]?)" for field in self.order)
-        return re.compile(f"[{self.separator}]".join(fields) + "(?:[T ](.+))?")
+        return f"[{self.separator}]".join(fields) + "(?:[T ](.+))?"
 
     def read(self, text: str) -> float | None:
         """NaN if the text says that there is no date, and None if it is none."""
@@ -50,7 +52,7 @@ class DateForm:
         if self.counts == "clock":
             return self.time(text)
         is_iso = _ISO.fullmatch(text)
-        if not (found := is_iso or self._own.fullmatch(text)):
+        if not (found := is_iso or re.fullmatch(self.pattern, text)):
             return None
         fields = dict(zip("ymd" if is_iso else self.order, found.groups(), strict=False))
         year = int(fields["y"])

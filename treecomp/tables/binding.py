@@ -1,9 +1,10 @@
-"""Reads a table by a model's columns, kinds and spellings. Nothing is guessed again."""
+"""Reads a table by a model's columns, as each `Feature` says. Only a file's decimal mark is new."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,16 +13,18 @@ from treecomp.features import Category, Feature
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
 from treecomp.tables.cells.batch_column import RawCells, given_cells, is_name, table_cells
-from treecomp.tables.cells.containers import Array, Coded, Text, filtered
+from treecomp.tables.cells.containers import Array, Coded, Text
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
-from treecomp.tables.cells.numerals import typed_number
-from treecomp.tables.cells.respelling import MISSING_WORDS, tidied, word_key
+from treecomp.tables.cells.marks import settle_marks
+from treecomp.tables.cells.measures import read_numbers
+from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.dataset import Dataset
+from treecomp.tables.gather import whole
 from treecomp.tables.infer.categories import code_type
 from treecomp.tables.infer.labels import Labels, check_labelled, class_labels, number_labels
 from treecomp.tables.read_options import ReadOptions
-from treecomp.tables.sources import open_table, whole
-from treecomp.tables.table import Batch, Table
+from treecomp.tables.sources import open_table
+from treecomp.tables.table import Batch, Pending, Table
 from treecomp.tree import Forest
 
 
@@ -35,67 +38,49 @@ class Unseen:
 
 
 class Coder:
-    """Gives the cells of a categorical column their codes."""
+    """Gives the cells of a categorical column the codes that `Feature.code` gives."""
 
     def __init__(self, feature: Feature) -> None:
         self.feature = feature
         self.dtype = code_type(len(feature.categories))
 
     @cached_property
-    def _lexicon(self) -> Lexicon:
-        """Each category's index in it is its code, and so is that of the empty, missing cell."""
-        return Lexicon.of([*map(str, self.feature.categories), ""])
-
-    @cached_property
-    def _by_key(self) -> dict[str, int]:
-        """The codes of the categories that can be told apart in any spelling."""
-        codes: dict[str, int] = {}
-        for code, category in enumerate(self.feature.categories):
-            key = word_key(tidied(str(category)))
-            codes[key] = self.feature.unseen_code if key in codes else code
-        return codes
-
-    def code(self, value: Any, table: Table) -> int:
+    def _known(self) -> tuple[Lexicon, Array]:
+        """The texts that need no reading, with their codes. A missing cell is the empty one."""
         feature = self.feature
-        if not table.file or not isinstance(value, str) or value in feature.codes:
-            return feature.code(value)
-        word = tidied(value)
-        if word in MISSING_WORDS:
-            return feature.missing_code
-        code = feature.code(word)
-        if code != feature.unseen_code:
-            return code
-        if not feature.is_numbered:
-            return self._by_key.get(word_key(word), code)
-        number = typed_number(word, table.decimal or ("," if "," in word else "."))
-        return code if number is None else feature.code(number)
+        codes = {
+            **(feature.listed if feature.is_numbered else feature.codes),
+            "": feature.blank_code,
+        }
+        return Lexicon.of(list(map(str, codes))), np.array(list(codes.values()), self.dtype)
 
-    def read(self, cells: RawCells) -> tuple[Array, Unseen | None]:
-        column, n_known = cells.column, 0
+    def read(self, cells: RawCells, mark: str | None = None) -> tuple[Array, Unseen | None]:
+        feature = self.feature.with_decimal(mark) if mark else self.feature
+        column, known = cells.column, np.empty(0, self.dtype)
         if isinstance(column, Coded) and isinstance(column.dictionary, Text):
-            values, of_word, n_known = self._index(column.dictionary)
-            indices = looked_up(np.append(of_word, self.feature.missing_code), column.indices)
+            values, of_word, known = self._index(column.dictionary)
+            indices = looked_up(np.append(of_word, len(known) - 1), column.indices)
         elif isinstance(column, Text) and KernelLoad.pays(len(column)):
-            values, indices, n_known = self._index(column)
+            values, indices, known = self._index(column)
         else:
             values, indices = cells.distinct
-        if not values:
-            return indices.astype(self.dtype), None
-        found = [self.code(value, cells.table) for value in values]
-        codes = looked_up(np.array([*range(n_known), *found], self.dtype), indices)
-        if self.feature.unseen_code not in found:
+        found = list(map(feature.code, values))
+        if not found and feature.missing_as is None and not feature.is_numbered:
+            return indices.astype(self.dtype), None  # each known text's index is its code
+        codes = looked_up(np.append(known, np.array(found, self.dtype)), indices)
+        if feature.unseen_code not in found:
             return codes, None
-        is_unseen = codes == self.feature.unseen_code
+        is_unseen = codes == feature.unseen_code
         row, count = int(is_unseen.argmax()), int(np.count_nonzero(is_unseen))
         if not count:
             return codes, None
-        return codes, Unseen(count, values[indices[row] - n_known], cells.place(row))
+        return codes, Unseen(count, values[indices[row] - len(known)], cells.place(row))
 
-    def _index(self, text: Text) -> tuple[list[Any], Array, int]:
-        """The words that are not a category's own spelling, numbered after those that are."""
-        known = self._lexicon
+    def _index(self, text: Text) -> tuple[list[Any], Array, Array]:
+        """The words that are not known, numbered after those that are."""
+        known, codes = self._known
         lexicon, indices = known.index_text(text)
-        return [] if lexicon is known else lexicon.words(known.n_words), indices, known.n_words
+        return [] if lexicon is known else lexicon.words(known.n_words), indices, codes
 
 
 class Binder:
@@ -115,12 +100,42 @@ class Binder:
         self, data: Any, options: ReadOptions, *, is_streamed: bool = False
     ) -> AbstractContextManager[Table]:
         expected = self.names or [feature.name for feature in self.forest.features]
-        return open_table(data, options, expected, is_streamed=is_streamed)
+        absent = math.nan if self.forest.absent_is_missing else 0.0
+        opened = open_table(data, options, expected, is_streamed=is_streamed, absent=absent)
+        return (
+            opened
+            if isinstance(opened, nullcontext) and not opened.enter_result.file
+            else self._settling(opened)
+        )
+
+    @contextmanager
+    def _settling(self, opened: AbstractContextManager[Table]) -> Iterator[Table]:
+        """Has the first batch of a file settle its decimal marks, before any is read."""
+
+        def batches(wanted: Sequence[int]) -> Iterator[Pending]:
+            pending = iter(table.batches(wanted))
+            first = [next(pending)()]
+            if wanted and not table.marks:
+                self._settle(table, first[0])
+            yield partial(_same, first.pop())
+            yield from pending
+
+        with opened as table:
+            yield table if table.decimal else replace(table, batches=batches)
+
+    def _settle(self, table: Table, rows: Batch) -> None:
+        features = (self.forest.features[index] for index in self.indices)
+        usual = {
+            position: feature.notation.decimal
+            for position, feature in zip(self.positions(table), features, strict=True)
+            if feature.reads_numbers
+        }
+        table.marks.update(settle_marks(table, rows, usual))
 
     def positions(self, table: Table, *, may_hold_target: bool = False) -> list[int]:
         """Where the table holds each of the columns."""
         if not self.is_positional(table):
-            return [self._position(table, name) for name in self.names]
+            return all_or_refusal(map(sparing(partial(self._position, table)), self.names))
         width, n_features = len(table.names), len(self.forest.features)
         if width == n_features:
             return list(self.indices)
@@ -137,7 +152,7 @@ class Binder:
 
     def _position(self, table: Table, name: str) -> int:
         position = table.find(name)
-        if position is None and self.forest.origin.lower().startswith("lightgbm"):
+        if position is None and self.forest.lost_spaces:
             # It saves "a b" as "a_b", and the first spelling is lost.
             alike = [each for each in table.names if each.replace(" ", "_") == name]
             name = alike[0] if len(alike) == 1 else name
@@ -165,16 +180,25 @@ class Binder:
 
         def read_one(pair: tuple[int, int]) -> Array:
             index, position = pair
-            cells = table_cells(table, rows, position)
+            cells, feature = table_cells(table, rows, position), self.forest.features[index]
+            mark = table.decimal or table.marks.get(position)
             if index not in self._coders:
-                is_whole = isinstance(cells.column, np.ndarray) and cells.column.dtype.kind in "iub"
-                return cells.column if keep_integers and is_whole else cells.numbers()  # type: ignore[return-value]
-            codes, strangers = self._coders[index].read(cells)
+                column = cells.column
+                if (
+                    isinstance(column, np.ndarray)
+                    and column.dtype.kind in "iub"
+                    and keep_integers
+                    and not feature.dates
+                ):
+                    return column
+                return read_numbers(cells, feature.with_decimal(mark) if mark else feature)
+            codes, strangers = self._coders[index].read(cells, mark)
             if strangers:
                 unseen[index] = strangers
             return codes
 
-        columns = map_threads(read_one, list(zip(self.indices, positions, strict=True)), threads)
+        pairs = list(zip(self.indices, positions, strict=True))
+        columns = all_or_refusal(map_threads(sparing(read_one), pairs, threads))
         return dict(zip(self.indices, columns, strict=True)), dict(sorted(unseen.items()))
 
 
@@ -206,7 +230,7 @@ def read_labelled(
     if target_at is None:
         cells = given_cells(target, "target", rows.n_rows)
     else:
-        cells = table_cells(table, rows, target_at)
+        cells = table_cells(table, rows, target_at, partial(_marks_in_use, binder, table))
     labels = (
         number_labels(cells) if forest.classes is None else _known_labels(forest.classes, cells)
     )
@@ -215,6 +239,15 @@ def read_labelled(
     target_of = forest.target, forest.target_position, labels.classes, labels.values
     dataset = Dataset(forest.features, columns, *target_of, notes=notes)
     return dataset if labels.is_present.all() else dataset.take(labels.is_present)
+
+
+def _marks_in_use(binder: Binder, table: Table) -> set[str]:
+    usual = {binder.forest.features[index].notation.decimal for index in binder.indices}
+    return set(table.marks.values()) or usual - {"."}  # a point is also the mark of typed numbers
+
+
+def _same(rows: Batch) -> Batch:
+    return rows
 
 
 def _target_position(binder: Binder, table: Table, target: Any) -> int:
@@ -228,12 +261,14 @@ def _target_position(binder: Binder, table: Table, target: Any) -> int:
 
 def _known_labels(known: tuple[Category, ...], cells: RawCells) -> Labels:
     """Labels as indices into the model's classes, followed by any that it does not have."""
-    codes, strangers = Coder(Feature(cells.name, "categorical", known)).read(cells)
+    codes, strangers = Coder(Feature(cells.name, "categorical", known)).read(
+        cells, min(cells.table_marks(), default=cells.table.decimal)
+    )
     values, is_present = codes.astype(np.int32), codes != len(known)
     if not strangers:
         return Labels(known, values, is_present)
     is_new = codes > len(known)
-    new = class_labels(replace(cells, column=filtered(cells.column, is_new)), may_be_measured=True)
+    new = class_labels(cells.kept(is_new), may_be_measured=True)
     values[is_new], is_present[is_new] = len(known) + new.values, new.is_present
     classes = known + (new.classes or ())
     return Labels(classes, values, is_present)

@@ -24,15 +24,15 @@ class Dataset:
     labels: NDArray[Any]  # int32 indices into `classes`, or finite float64 numbers
     weights: Floats | None = None  # finite and above zero
     notes: tuple[str, ...] = ()  # what was left out or respelled and why, a sentence each
+    groups: NDArray[Any] | None = None  # codes from 0; validation holds out a group's rows together
+    order: NDArray[Any] | None = None  # numbers; validation holds out the later rows
 
     @property
     def n_rows(self) -> int:
         return len(self.labels)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(
-            self,
-            columns={index: column[rows] for index, column in self.columns.items()},
-            labels=self.labels[rows],
-            weights=None if self.weights is None else self.weights[rows],
-        )
+        columns = {index: column[rows] for index, column in self.columns.items()}
+        by_row = {name: getattr(self, name) for name in ("labels", "weights", "groups", "order")}
+        taken: Any = {name: each[rows] for name, each in by_row.items() if each is not None}
+        return replace(self, columns=columns, **taken)

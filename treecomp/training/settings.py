@@ -1,18 +1,16 @@
 """Training's options. Python's keywords, the flags and the estimators' parameters follow these."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import Option
 from treecomp.training.algorithms import ALGORITHMS
 
 ClassWeights = Mapping[Any, float] | Literal["balanced"]
-Names = Iterable[str] | str
-_TASKS = ("classify", "regress")
 _ALGORITHMS = "; ".join(f"{name} {does}" for name, (_, does) in ALGORITHMS.items())
 
 
@@ -43,22 +41,8 @@ def _count(text: str, least: int) -> Option:
     return Option(text, "N", int, least=least)
 
 
-def _columns(text: str) -> Option:
-    return Option(text, "COL", repeats=True)
-
-
 Threads = Annotated[int | None, _count("Cores to use.  [default: all]", 1)]
 Seed = Annotated[int, _count("Draws the validation folds.  [default: 0]", 0)]
-
-
-class ColumnOptions(TypedDict, total=False):
-    """What a table's columns are for. `read_dataset` takes these."""
-
-    task: Annotated[str, Option("A class or a number.  [default: classify]", choices=_TASKS)]
-    categorical: Annotated[Names, _columns('Read a column as categories; repeat, or give "all".')]
-    numeric: Annotated[Names, _columns("Read a column as numbers; repeat for more.")]
-    ignore: Annotated[Names, _columns("Leave a column out; repeat for more.")]
-    weights: Annotated[Any, Option("The column that holds each row's weight.", "COL")]
 
 
 @dataclass(frozen=True)

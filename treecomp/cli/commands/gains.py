@@ -7,8 +7,9 @@ import click
 
 from treecomp.cli.commands.train import label_option
 from treecomp.cli.flags import flags_of
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.read_options import ReadOptions
-from treecomp.training.settings import ColumnOptions, Settings
+from treecomp.training.settings import Settings
 
 
 @click.command("gains")

@@ -10,8 +10,9 @@ from treecomp.cli.commands.compile import emit_options
 from treecomp.cli.console import progress_bar, write_and_say
 from treecomp.cli.flags import flags_of, output_option, stacked
 from treecomp.support.options import given, take
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.read_options import ReadOptions
-from treecomp.training.settings import ColumnOptions, Settings
+from treecomp.training.settings import Settings
 
 label_option = click.option(
     "--target", metavar="COL", help="The column to predict.  [default: the last]"

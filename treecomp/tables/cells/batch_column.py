@@ -1,32 +1,26 @@
 """One column of one batch, with all that is needed to read it and to point at a bad cell."""
 
-import math
 import os
+import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted, quoted
-from treecomp.tables.cells.containers import (
-    Array,
-    Container,
-    Text,
-    as_column,
-    as_floats,
-    holds_numbers,
-)
+from treecomp.tables.cells.containers import Array, Container, Text, as_column, filtered
 from treecomp.tables.cells.decimals import plain_numbers
-from treecomp.tables.cells.distinct import NestedCells, distinct, looked_up
-from treecomp.tables.cells.numerals import decimal_marks, is_numeral, typed_number
+from treecomp.tables.cells.distinct import KernelLoad, NestedCells, by_dict, distinct, looked_up
+from treecomp.tables.cells.numerals import Numeral, numeral_of, shape
 from treecomp.tables.table import Batch, Table, numbered_place
 
-_ANY_NUMBERS = Feature("")
+MOST_STRAYS = 1000  # a column with more distinct words is not one of numbers, whatever else it has
+_DIGIT = re.compile(r"\d")
 _GIVEN = Table((), lambda _: ())
 
 
@@ -36,6 +30,8 @@ class RawCells:
     column: Container
     table: Table
     place: Callable[[int], str] = numbered_place
+    table_marks: Callable[[], set[str]] = set  # the decimal marks that the columns beside it show
+    _plain: dict[tuple[str, bool], Array | None] = field(init=False, default_factory=dict)
 
     @cached_property
     def distinct(self) -> tuple[list[Any], Array]:
@@ -51,68 +47,69 @@ class RawCells:
         values, indices = self.distinct
         return np.bincount(indices, minlength=len(values))
 
+    @cached_property
+    def words(self) -> list[str]:
+        """The text of each distinct value; empty for one that is typed, or is in no cell."""
+        pairs = zip(self.distinct[0], self.counts.tolist(), strict=True)
+        return [value if count and isinstance(value, str) else "" for value, count in pairs]
+
+    @cached_property
+    def shapes(self) -> tuple[list[str], Array]:
+        """The few ways in which the words are written, and each distinct value's among them."""
+        return by_dict(list(map(shape, self.words)))
+
+    @cached_property
+    def numerals(self) -> Counter[Numeral]:
+        """How many distinct values write a number in each way."""
+        found: Counter[Numeral] = Counter()
+        first = self.words[: 2 * MOST_STRAYS]
+        if len(first) > MOST_STRAYS:
+            if sum(bool(word) and not numeral_of(shape(word)) for word in first) > MOST_STRAYS:
+                return found
+        elif not _DIGIT.search("".join(first)):
+            return found
+        shapes, indices = self.shapes
+        for each, count in zip(shapes, np.bincount(indices).tolist(), strict=True):
+            if numeral := numeral_of(each):
+                found[numeral] += count
+        return found
+
+    def where(self, test: Callable[[Numeral], Any]) -> Array:
+        """Which cells write a number in a way that passes the test."""
+        shapes, indices = self.shapes
+        passes = [bool(each and test(each)) for each in map(numeral_of, shapes)]
+        return self.spread(np.array(passes, np.bool_)[indices])
+
+    def plain(self, mark: str, *, zero_padded: bool = True) -> Array | None:
+        """The numbers, if a kernel finds only plain numerals and missing cells. Never needed."""
+        key = mark, zero_padded
+        if key not in self._plain and isinstance(self.column, Text):
+            pays = KernelLoad.pays(len(self.column))
+            numbers = plain_numbers(self.column, mark, zero_padded=zero_padded) if pays else None
+            self._plain[key] = numbers
+        return self._plain.get(key)
+
     def spread(self, entries: Array) -> Array:
         """An entry for each cell, from one for each distinct value."""
         return looked_up(entries, self.distinct[1])
 
-    def refusal(self, is_bad: Array, fault: str) -> TreecompError:
-        """Points at the first cell with a bad distinct value, which takes the place of `{}`."""
+    def kept(self, is_kept: Array) -> Self:
+        if is_kept.all():
+            return self
+        return replace(
+            self,
+            column=filtered(self.column, is_kept),
+            place=lambda row: self.place(int(np.flatnonzero(is_kept)[row])),
+        )
+
+    def first(self, is_picked: Array) -> Any:
         values, indices = self.distinct
-        row = int(self.spread(is_bad).argmax())
-        shown = fault.replace("{}", quoted(values[indices[row]]), 1)
-        return self.table.refusal(f'column "{self.name}" {shown}', self.place(row))
+        return values[indices[is_picked.argmax()]]
 
-    def quick_numbers(self, *, zero_padded: bool) -> Array | None:
-        """The numbers, if they can be had with no look at the distinct values."""
-        if holds_numbers(self.column):
-            return as_floats(self.column)
-        if isinstance(self.column, Text):
-            return plain_numbers(self.column, self.table.decimal or ".", zero_padded=zero_padded)
-        return None
-
-    @cached_property
-    def distinct_numbers(self) -> tuple[Array, Array]:
-        """The number that each distinct value stands for, and which values are words instead."""
-        numbers = list(map(self._number, self.distinct[0]))
-        is_word = np.array([number is None for number in numbers], np.bool_)
-        return np.array(numbers, np.float64), is_word & (is_word.any() and self.counts > 0)
-
-    @cached_property
-    def mark(self) -> str:
-        return self.table.decimal or self._own_mark or "."
-
-    @cached_property
-    def _own_mark(self) -> str | None:
-        words = [value for value in self.distinct[0] if isinstance(value, str)]
-        if not self.table.file or not any("," in word and is_numeral(word) for word in words):
-            return "."
-        marks = decimal_marks(words)
-        return "." if "." in marks else "," if marks else None
-
-    def _number(self, value: Any) -> float | None:
-        if isinstance(value, str) and self.table.file:
-            return typed_number(value, self.mark)
-        try:
-            return math.nan if value is None else _ANY_NUMBERS.number(value)
-        except TreecompError:
-            return None
-
-    def numbers(self, advice: str = "") -> Array:
-        """Reads a column that must hold numbers."""
-        quick = self.quick_numbers(zero_padded=True)
-        if quick is not None:
-            return quick
-        numbers, is_word = self.distinct_numbers
-        if is_word.any():
-            raise self.refusal(is_word, f"holds numbers, but this cell is {{}}{advice}")
-        if not (self.table.decimal or self._own_mark):
-            doubtful = ["," in str(value) and is_numeral(str(value)) for value in self.distinct[0]]
-            raise self.refusal(
-                np.array(doubtful),
-                "holds {}, whose comma may mark decimals or thousands; "
-                "name the decimal mark with --decimal",
-            )
-        return self.spread(numbers)
+    def refusal(self, is_bad: Array, fault: str) -> TreecompError:
+        """Points at the first bad cell, whose value takes the place of `{}`."""
+        shown = fault.replace("{}", quoted(self.first(is_bad)), 1)
+        return self.table.refusal(f'column "{self.name}" {shown}', self.place(int(is_bad.argmax())))
 
 
 def is_name(argument: Any) -> bool:
@@ -132,5 +129,8 @@ def given_cells(values: Any, role: str, n_rows: int | None = None) -> RawCells:
     return RawCells(name if isinstance(name, str) and name else role, column, _GIVEN)
 
 
-def table_cells(table: Table, rows: Batch, position: int) -> RawCells:
-    return RawCells(table.names[position], as_column(rows.column(position)), table, rows.place)
+def table_cells(
+    table: Table, rows: Batch, position: int, table_marks: Callable[[], set[str]] = set
+) -> RawCells:
+    column = as_column(rows.column(position))
+    return RawCells(table.names[position], column, table, rows.place, table_marks)

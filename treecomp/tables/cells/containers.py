@@ -1,4 +1,4 @@
-"""Brings the many containers of a column down to four, without a Python object per cell.
+"""Brings the many containers of a column down to five, without a Python object per cell.
 
 Arrow's own conversions to and from NumPy import pandas, which takes longer than most commands do,
 so the ones here go through the buffers.
@@ -15,6 +15,7 @@ from treecomp.support.errors import TreecompError
 
 Array = NDArray[Any]
 
+NOT_UTF8 = "a column of text holds bytes that are not UTF-8"
 _TEXT_TYPES = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _NUMBER_TYPES = {
     pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
@@ -54,7 +55,25 @@ class Coded:
         return len(self.indices)
 
 
-Container = Array | Text | Nullable | Coded
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """Typed dates or timestamps."""
+
+    array: pa.Array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def seconds(self) -> Array:
+        """Whole seconds since 1970 in UTC, with NaN for missing."""
+        kind = self.array.type
+        ticks = _values(self.array.view(pa.int32() if kind == pa.date32() else pa.int64()))
+        unit = "D" if kind == pa.date32() else getattr(kind, "unit", "ms")
+        whole = ticks.astype(f"M8[{unit}]").astype("M8[s]").view(np.int64)
+        return np.where(_validity(self.array), whole, np.nan)
+
+
+Container = Array | Text | Nullable | Coded | Moments
 
 
 def as_column(cells: Any) -> Container:
@@ -89,11 +108,15 @@ def _from_numpy(cells: Array) -> Container:
         if isinstance(cells, np.ma.MaskedArray):
             return _from_sequence(cells.tolist())
         cells = np.asarray(cells).reshape(-1)
-    if cells.dtype.kind in "Mm":
-        times, indices = np.unique(cells.astype(f"{cells.dtype.kind}8[us]"), return_inverse=True)
-        return Coded(times.astype(object), indices)
+    if cells.dtype.kind == "M":
+        buffers = to_arrow(~np.isnat(cells)), to_arrow(cells.astype("M8[us]").view(np.int64))
+        held = [each.buffers()[1] for each in buffers]
+        return Moments(pa.Array.from_buffers(pa.timestamp("us"), len(cells), held))
+    if cells.dtype.kind == "m":
+        spans, indices = np.unique(cells.astype("m8[us]"), return_inverse=True)
+        return Coded(spans.astype(object), indices)
     if cells.dtype.kind == "S":
-        return cells.astype(str)
+        return _from_arrow([pa.array(cells.tolist(), pa.large_binary())])
     if cells.dtype == object and len(cells) and type(cells[0]) in _PLAIN_NUMBERS:
         return _from_sequence(cells.tolist())
     return cells if cells.dtype.kind in "biufUO" else cells.astype(object)
@@ -103,7 +126,9 @@ def _from_sequence(cells: Any) -> Container:
     if len(cells) and (cells[0] is None or type(cells[0]) in _PLAIN_NUMBERS):
         types = set(map(type, cells))
         if types <= _PLAIN_NUMBERS:
-            return np.array(cells)
+            numbers = np.array(cells)
+            if numbers.dtype.kind != "f" or types & {float, np.float64}:  # else too long for either
+                return numbers
         if float in types and types <= {float, type(None)}:
             return np.array(cells, np.float64)
     return np.fromiter(cells, object, len(cells))
@@ -140,12 +165,34 @@ def _from_arrow(chunks: list[pa.Array]) -> Container:
             indices.append(own)
             n_before += len(chunk.dictionary)
         return Coded(_from_arrow([chunk.dictionary for chunk in chunks]), joined(indices))
-    if pa.types.is_decimal(kind):  # by way of text, which rounds as float() does
-        return _from_arrow([chunk.cast(pa.string()).cast(pa.float64()) for chunk in chunks])
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        try:
+            return Text([chunk.cast(pa.large_string()) for chunk in chunks])
+        except pa.ArrowInvalid:
+            raise TreecompError(NOT_UTF8) from None
+    if pa.types.is_decimal(kind):
+        return _from_decimals(chunks)
+    if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+        return Moments(pa.concat_arrays(chunks))
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        coded = pa.chunked_array(chunks).combine_chunks().dictionary_encode(null_encoding="encode")
-        return Coded(np.fromiter(coded.dictionary.to_pylist(), object), _values(coded.indices))
+        return as_coded(pa.concat_arrays(chunks))
     return _from_sequence([cell for chunk in chunks for cell in chunk.to_pylist()])
+
+
+def _from_decimals(chunks: list[pa.Array]) -> Container:
+    if chunks[0].type.scale:  # by way of text, which rounds as float() does
+        return _from_arrow([chunk.cast(pa.string()).cast(pa.float64()) for chunk in chunks])
+    try:  # whole ones may be long codes, which stay exact
+        return _from_arrow([chunk.cast(pa.int64()) for chunk in chunks])
+    except pa.ArrowInvalid:
+        cells = (cell for chunk in chunks for cell in chunk.to_pylist())
+        return np.array([None if cell is None else int(cell) for cell in cells], object)
+
+
+def as_coded(array: pa.Array) -> Coded:
+    """Makes one Python object for each distinct value."""
+    coded = array.dictionary_encode(null_encoding="encode")
+    return Coded(np.fromiter(coded.dictionary.to_pylist(), object), _values(coded.indices))
 
 
 def _values(chunk: pa.Array) -> Array:
@@ -194,6 +241,8 @@ def filtered(column: Container, is_kept: Array) -> Container:
         return Nullable(column.values[is_kept], column.is_present[is_kept])
     if isinstance(column, Coded):
         return Coded(column.dictionary, column.indices[is_kept])
+    if isinstance(column, Moments):
+        return Moments(column.array.filter(to_arrow(is_kept)))
     return column[is_kept]
 
 

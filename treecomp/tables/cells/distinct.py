@@ -14,7 +14,17 @@ from numpy.lib.array_utils import byte_bounds
 from treecomp.support.errors import TreecompError
 from treecomp.tables.cells import byte_kernels
 from treecomp.tables.cells.byte_kernels import FIXED
-from treecomp.tables.cells.containers import Array, Coded, Container, Nullable, Text, text_array
+from treecomp.tables.cells.containers import (
+    NOT_UTF8,
+    Array,
+    Coded,
+    Container,
+    Moments,
+    Nullable,
+    Text,
+    as_coded,
+    text_array,
+)
 
 _FEW_CELLS = 32  # up to here Python is as quick as a kernel
 _FEW_OBJECTS = 500  # and up to here, if the cells need not be decoded
@@ -38,6 +48,8 @@ class KernelLoad:
 
 def distinct(column: Container) -> tuple[list[Any], Array]:
     """Values, and each cell's index among them. A value may be repeated, or in no cell."""
+    if isinstance(column, Moments):
+        column = as_coded(column.array)
     if isinstance(column, Coded):
         values, indices = distinct(column.dictionary)
         return [*values, None], looked_up(np.append(indices, len(values)), column.indices)
@@ -47,11 +59,11 @@ def distinct(column: Container) -> tuple[list[Any], Array]:
     if isinstance(column, Text):
         if not KernelLoad.pays(len(column)):
             with _decoding():
-                return _by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
+                return by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
         lexicon, indices = Lexicon.empty().index_text(column)
         return lexicon.words(), indices
     if len(column) <= _FEW_OBJECTS or _are_all_apart(column) or not KernelLoad.pays(len(column)):
-        return _by_dict(column.tolist())
+        return by_dict(column.tolist())
     lexicon, indices = Lexicon.empty().index([_describe_array(column)])
     if column.dtype != object:
         held = lexicon.pool[: lexicon.starts[lexicon.n_words]]
@@ -59,7 +71,7 @@ def distinct(column: Container) -> tuple[list[Any], Array]:
     # These are told apart by their addresses, since equal cells are most often one object.
     examples = np.empty(lexicon.n_words, np.intp)
     examples[indices] = np.arange(len(column))
-    values, merged = _by_dict(column[examples].tolist())
+    values, merged = by_dict(column[examples].tolist())
     return values, indices if len(values) == len(merged) else looked_up(merged, indices)
 
 
@@ -68,7 +80,7 @@ def _are_all_apart(column: Array) -> bool:
     return column.dtype == object and len(set(map(id, column[:200].tolist()))) > 150
 
 
-def _by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
+def by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
     places: dict[Any, int] = defaultdict(count().__next__)
     try:
         indices = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
@@ -180,4 +192,4 @@ def _decoding() -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise TreecompError("a column of text holds bytes that are not UTF-8") from None
+        raise TreecompError(NOT_UTF8) from None

@@ -2,8 +2,7 @@
 
 import unicodedata
 
-MISSING_WORDS = ("", "?")  # in any column of a file
-_LONGEST_CODE = 2  # up to this length, letter case tells categories apart
+from treecomp.features import LONGEST_CODE
 
 _NO_BREAK_SPACES = dict.fromkeys((0xA0, 0x202F), " ")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -27,4 +26,4 @@ def folded(text: str) -> str:
 
 def word_key(word: str) -> str:
     """What all the spellings of one tidied category have in common."""
-    return narrowed(word) if len(word) <= _LONGEST_CODE else narrowed(word).casefold()
+    return narrowed(word) if len(word) <= LONGEST_CODE else narrowed(word).casefold()

@@ -1,130 +1,132 @@
 """Reads a table for training: its columns' kinds, its labels and its weights."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Unpack
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from treecomp.features import Category, Feature
-from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import RawCells, given_cells, is_name, table_cells
-from treecomp.tables.cells.containers import Array, as_floats, filtered
+from treecomp.tables.cells.batch_column import RawCells, given_cells, table_cells
+from treecomp.tables.cells.containers import Array, as_floats
+from treecomp.tables.cells.marks import early_numbers, training_marks
+from treecomp.tables.cells.refusals import all_or_refusal, sparing
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.infer.kinds import (
-    Declared,
-    Typed,
-    are_plainly_measures,
-    read_feature,
-    why_misleading,
-)
+from treecomp.tables.gather import whole
+from treecomp.tables.infer.kinds import are_plainly_measures, read_feature, why_misleading
 from treecomp.tables.infer.labels import (
     Labels,
     check_labelled,
     class_labels,
     number_labels,
+    read_groups,
+    read_order,
     read_weights,
 )
-from treecomp.tables.read_options import ReadOptions
-from treecomp.tables.sources import open_table, whole
+from treecomp.tables.infer.roles import find_roles
+from treecomp.tables.infer.typed_column import Note, Typed, worded
+from treecomp.tables.sources import open_table
 from treecomp.tables.table import Table, is_made_up
 
-_Names = Iterable[Any] | str | None
-
 _THREADED_ROWS = 30_000  # below this, threads spend their time waiting for the GIL
-_NAMED_IN_A_NOTE = 8
 
 
 def read_dataset(
     data: Any,
     target: Any = None,
     *,
-    task: str = "classify",
-    categorical: _Names = (),
-    numeric: _Names = (),
-    ignore: _Names = (),
-    weights: Any = None,
     screen: bool = True,
     threads: int | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Any,
 ) -> Dataset:
-    """`target` and `weights` are a column's name or the values. `screen` drops what misleads."""
-    if task not in ("classify", "regress"):
-        raise no_such("task", task, ("classify", "regress"))
-    n_threads = thread_count(threads)
+    """Takes `ColumnOptions` and `ReadOptions`. `screen` leaves out the columns that mislead.
+
+    `target`, `weights`, `group` and `order_by` are each a column's name, or the values.
+    """
+    own, n_threads = checked(take(options, ColumnOptions), ColumnOptions), thread_count(threads)
+    exact, date_order = own.get("exact", False), own.get("date_order")
     is_own_name = isinstance(target, str) and not is_made_up(target)
-    with open_table(data, options, [target] * is_own_name) as table:
+    with open_table(data, options, [target] * is_own_name) as table:  # type: ignore[arg-type]
         if not table.names:
             raise table.refusal("the table is empty: it has no columns")
-        weights_at = table.position(weights) if is_name(weights) else None
-        target_at = _target_position(table, target, weights_at, options)
-        positions = [
-            table.position(name)  # refuses a repeated one
-            for position, name in enumerate(table.names)
-            if position not in (target_at, weights_at)
-        ]
-        kinds, named, ignored = _declarations(table, categorical, numeric, ignore)
-        if target_at in ignored or (target_at == weights_at and target_at is not None):
-            raise TreecompError(
-                f'"{table.names[target_at]}" is the target, so it cannot be ignored or be weights'
-            )
-        read = [position for position in positions if position not in ignored]
-        rows = whole(table, [*read, *{target_at, weights_at} - {None}], n_threads)  # type: ignore[list-item]
+        roles = find_roles(table, target, own | given(options))
+        read = [position for position in roles.features if position not in roles.ignored]
+        wanted = list(dict.fromkeys([*read, *roles.special.values()]))
+        voters = [position for position in wanted if roles.kinds.get(position) != "categorical"]
+        measures, pointed = set(voters) - set(roles.special.values()), set[int]()
 
-    def cells_of(argument: Any, position: int | None, role: str) -> RawCells:
-        if position is None:
-            return given_cells(argument, role, rows.n_rows)
-        return table_cells(table, rows, position)
+        def shrink(position: int, raw: Any) -> Array | None:
+            return early_numbers(table, pointed, position, raw) if position in measures else None
 
-    target_cells = cells_of(target, target_at, "target")
-    if task == "regress":
+        rows = whole(table, wanted, n_threads, shrink)
+
+    @cache
+    def marks() -> set[str]:
+        return training_marks(table, rows, voters, bool(pointed))
+
+    def cells_of(role: str, argument: Any) -> RawCells:
+        if role in roles.special:
+            return table_cells(table, rows, roles.special[role], marks)
+        return given_cells(argument, role, rows.n_rows)
+
+    target_cells, target_at = cells_of("target", target), roles.special.get("target")
+    if own.get("task") == "regress":
         labels = number_labels(target_cells)
     else:
-        labels = class_labels(target_cells, may_be_measured=target_at in named)
-    notes = [*table.notes, *labels.notes, *check_labelled(target_cells, labels)]
-    is_kept, row_weights = labels.is_present, None
-    if weights is not None:
-        row_weights = read_weights(_kept(cells_of(weights, weights_at, "weights"), is_kept))
-        if not row_weights.all():
-            if not row_weights.any():
+        labels = class_labels(target_cells, exact=exact, may_be_measured=target_at in roles.named)
+    notes = [*table.notes, *check_labelled(target_cells, labels)]
+    is_kept, weights = labels.is_present, None
+    if "weights" in own:
+        weights = read_weights(cells_of("weights", own["weights"]).kept(is_kept))
+        if not weights.all():
+            if not weights.any():
                 raise TreecompError("every weight is zero")
-            notes.append(f"Left out {counted(int(np.sum(row_weights == 0)), 'row')} of weight 0.")
+            notes.append(f"Left out {counted(int(np.sum(weights == 0)), 'row')} of weight 0.")
             is_kept = is_kept.copy()
-            is_kept[is_kept.copy()] = row_weights > 0
-            row_weights = row_weights[row_weights > 0]
+            is_kept[is_kept.copy()] = weights > 0
+            weights = weights[weights > 0]
     is_all_kept = bool(is_kept.all())
 
     def read_one(position: int) -> Typed | str:
-        if (
-            is_all_kept
-            and position not in kinds
-            and are_plainly_measures(raw := rows.column(position))
-        ):
-            return Typed(Feature(table.names[position]), as_floats(raw))
-        cells = table_cells(table, rows, position)
-        is_screened = screen and position not in named and len(read) > 1
-        cells = cells if is_all_kept else _kept(cells, is_kept)
-        typed = read_feature(cells, kinds.get(position), is_screened)
+        name, declared = table.names[position], roles.kinds.get(position)
+        if is_all_kept and not declared and are_plainly_measures(raw := rows.column(position)):
+            return Typed(Feature(name), as_floats(raw))
+        cells = table_cells(table, rows, position, marks)
+        is_screened = screen and position not in roles.named and len(read) > 1
+        cells = cells if is_all_kept else cells.kept(is_kept)
+        typed = read_feature(cells, declared, exact, date_order, is_screened)
         if is_screened and isinstance(typed, Typed):
             return why_misleading(typed, rows.n_rows) or typed
         return typed
 
-    outcomes = map_threads(read_one, read, n_threads if rows.n_rows >= _THREADED_ROWS else 1)
-    features, columns, column_notes = _gather(
-        table, positions, dict(zip(read, outcomes, strict=True))
+    def apart(role: str) -> RawCells | None:
+        return cells_of(role, own[role]).kept(is_kept) if role in own else None
+
+    n_readers = n_threads if rows.n_rows >= _THREADED_ROWS else 1
+    outcomes = all_or_refusal(map_threads(sparing(read_one), read, n_readers))
+    features, columns, remarks = _gather(
+        table, roles.features, dict(zip(read, outcomes, strict=True))
     )
     classes, values = (labels.classes, labels.values) if is_all_kept else _rest(labels, is_kept)
+    notes += worded([*remarks, *((target_cells.name, note) for note in labels.notes)])
+    if any(isinstance(outcome, str) for outcome in outcomes):
+        notes.append("To keep a column, name it in --categorical or --numeric.")
+    group, order = apart("group"), apart("order_by")
     return Dataset(
         features=features,
         columns=columns,
         target=target_cells.name,
-        target_position=None if target_at is None else sum(at < target_at for at in positions),
+        target_position=None if target_at is None else sum(at < target_at for at in roles.features),
         classes=classes,
         labels=values,
-        weights=row_weights,
-        notes=(*notes, *column_notes),
+        weights=weights,
+        notes=tuple(notes),
+        groups=group and read_groups(group, exact),
+        order=order and read_order(order, date_order),
     )
 
 
@@ -136,57 +138,6 @@ def read_labels(labels: Any) -> tuple[tuple[Category, ...], Array]:
     found = class_labels(cells, may_be_measured=True)
     check_labelled(cells, found)
     return found.classes or (), found.values[found.is_present]
-
-
-def _target_position(
-    table: Table, target: Any, weights_at: int | None, options: ReadOptions
-) -> int | None:
-    if is_name(target):
-        return table.position(target)
-    if target is None:
-        last = len(table.names) - 1
-        return table.position(table.names[last - (last == weights_at)])
-    names = options.get("names")
-    if names is not None and not isinstance(names, str) and len(names) != len(table.names):
-        raise TreecompError(
-            f"names has {len(names)} entries, but the table has {len(table.names)} columns"
-        )
-    return None
-
-
-def _declarations(
-    table: Table, categorical: _Names, numeric: _Names, ignore: _Names
-) -> tuple[dict[int, Declared], set[int], set[int]]:
-    """The kinds that the user gave, the columns that were named for that, and those to ignore."""
-
-    def positions(names: _Names) -> set[int]:
-        listed = () if names is None else [names] if is_name(names) else names
-        return {table.position(name) for name in listed}
-
-    is_all = isinstance(categorical, str | list | tuple) and (
-        categorical == "all" or (list(categorical) == ["all"] and table.find("all") is None)
-    )
-    as_categories = set() if is_all else positions(categorical)
-    as_numbers, ignored = positions(numeric), positions(ignore)
-    named = as_categories | as_numbers
-    for position in (as_categories & as_numbers) | (named & ignored):
-        raise TreecompError(
-            f'"{table.names[position]}" is in more than one of categorical, numeric and ignore'
-        )
-    kinds: dict[int, Declared] = dict.fromkeys(
-        range(len(table.names)) if is_all else as_categories, "categorical"
-    )
-    return kinds | dict.fromkeys(as_numbers, "numeric"), named, ignored
-
-
-def _kept(cells: RawCells, is_kept: Array) -> RawCells:
-    if is_kept.all():
-        return cells
-    return replace(
-        cells,
-        column=filtered(cells.column, is_kept),
-        place=lambda row: cells.place(int(np.flatnonzero(is_kept)[row])),
-    )
 
 
 def _rest(labels: Labels, is_kept: Array) -> tuple[tuple[Category, ...] | None, Array]:
@@ -201,24 +152,18 @@ def _rest(labels: Labels, is_kept: Array) -> tuple[tuple[Category, ...] | None, 
 
 def _gather(
     table: Table, positions: list[int], outcomes: dict[int, Typed | str]
-) -> tuple[tuple[Feature, ...], dict[int, Array], list[str]]:
+) -> tuple[tuple[Feature, ...], dict[int, Array], list[tuple[str, Note]]]:
     features, columns = [], {}
-    notes: list[str] = []
-    left_out: dict[str, list[str]] = {}
+    notes: list[tuple[str, Note]] = []
+    left_out = []
     for index, position in enumerate(positions):
-        outcome = outcomes.get(position)
+        name, outcome = table.names[position], outcomes.get(position)
         if isinstance(outcome, Typed):
             features.append(outcome.feature)
             columns[index] = outcome.values
-            notes.extend(outcome.notes)
+            notes.extend((name, note) for note in outcome.notes)
         else:
-            features.append(Feature(table.names[position], "ignored"))
+            features.append(Feature(name, "ignored"))
             if outcome:
-                left_out.setdefault(outcome, []).append(f'"{table.names[position]}"')
-    for reason, names in left_out.items():
-        notes.extend(f"Left out {name}: {reason}." for name in names[:_NAMED_IN_A_NOTE])
-        if len(names) > _NAMED_IN_A_NOTE:
-            notes.append(f"Left out {len(names) - _NAMED_IN_A_NOTE:,} more for the same reason.")
-    if left_out:
-        notes.append("To keep a column, name it in --categorical or --numeric.")
-    return tuple(features), columns, notes
+                left_out.append((name, ("Left out ", f": {outcome}.")))
+    return tuple(features), columns, notes + left_out

@@ -1,58 +1,61 @@
-"""Decides at training whether a column holds numbers or categories, and if it would mislead."""
+"""The one place that decides a column's kind at training, and whether it would mislead."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from treecomp.features import MISSING_NUMBER_WORDS, Feature, is_missing
+from treecomp.features import EXACT_WHOLE, is_missing
+from treecomp.support.dates import Order
+from treecomp.support.notation import MISSING_WORDS, lowered, trimmed
 from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, Coded, Nullable, holds_numbers
-from treecomp.tables.cells.numerals import is_numeral, is_zero_padded
-from treecomp.tables.infer.categories import Categories, find_categories
+from treecomp.tables.infer.categories import find_categories
+from treecomp.tables.infer.date_forms import holds_dates, read_dates
+from treecomp.tables.infer.notations import declared_numbers, find_numbers
+from treecomp.tables.infer.typed_column import Note, Typed
 
 Declared = Literal["numeric", "categorical"] | None
 
 _ENOUGH_ROWS = 10  # with fewer, all-distinct cells and a run of numbers are no sign of anything
 _NEARLY_ALL = 0.9
 _GLANCE = 32  # the first cells of most columns of numbers settle every question about them
-_ADVICE = "; correct the cell, or name the column in --categorical or --ignore"
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}|\d{{4}}年\d\d?月\d\d?日)"
-    r"(?:[T ,]+\d\d?:\d\d.*)?",
-    re.IGNORECASE,
-)
-# A number with a currency, a unit, or an accountant's minus.
-_AMOUNT = re.compile(r"(-?[$€£¥₹(]? ?)(-?\d[\d., ]{0,30}?)( ?[^\d\s.,][^\d]{0,11})?")
 
 
-@dataclass(frozen=True)
-class Typed:
-    feature: Feature
-    values: Array  # numbers or codes
-    notes: tuple[str, ...] = ()
-
-
-def read_feature(cells: RawCells, declared: Declared, drop_dates: bool) -> Typed | str:
+def read_feature(
+    cells: RawCells, declared: Declared, exact: bool, date_order: Order | None, drop_dates: bool
+) -> Typed | str:
     """The typed column, or else why it is left out."""
     if declared == "numeric":
-        return Typed(Feature(cells.name), cells.numbers())
-    numbers = None if declared else cells.quick_numbers(zero_padded=False)
-    if numbers is None:
-        if drop_dates and _holds_dates(cells):
-            return "it holds dates"
-        if declared or isinstance(cells.column, Coded):
-            return _categorical(cells, find_categories(cells))
-        is_numeric, notes = _spells_numbers(cells)
-        if not is_numeric:
-            return _categorical(cells, find_categories(cells), notes)
-        numbers = cells.numbers()
-    flags = _flags(cells, numbers)
-    return _categorical(cells, flags) if flags else Typed(Feature(cells.name), numbers)
+        return read_ordered(cells, date_order)
+    is_plain = not declared and cells.plain(".", zero_padded=False) is not None
+    if drop_dates and not is_plain and holds_dates(cells):
+        return "it holds dates"
+    found: Typed | tuple[Note, ...] = ()
+    if not declared and not isinstance(cells.column, Coded):
+        found = find_numbers(cells)
+        if isinstance(found, Typed):
+            return _flags(cells, found) or found
+        if not found and not exact and _says_nothing(cells):
+            return declared_numbers(cells)
+    typed = find_categories(cells, exact=exact, date_order=date_order)
+    return replace(typed, notes=found + typed.notes)
+
+
+def read_ordered(cells: RawCells, date_order: Order | None) -> Typed:
+    """Reads a column that must hold numbers, dates or times."""
+    is_plain = holds_numbers(cells.column) or cells.plain(".") is not None
+    return (None if is_plain else read_dates(cells, date_order)) or declared_numbers(cells)
+
+
+def _says_nothing(cells: RawCells) -> bool:
+    """Whether there are only missing cells, and at most one word for them."""
+    words = set()
+    for value in cells.distinct[0]:
+        words.add("" if is_missing(value) else lowered(trimmed(str(value))))
+        if not words <= set(MISSING_WORDS) or len(words - {"", "?"}) > 1:
+            return False
+    return True
 
 
 def are_plainly_measures(column: Any) -> bool:
@@ -61,15 +64,14 @@ def are_plainly_measures(column: Any) -> bool:
         return False
     glance = column[:8].tolist()
     seen = {cell for cell in glance if cell == cell}
+    if column.dtype.kind != "f" and max(column.max(), -float(column.min())) >= EXACT_WHOLE:
+        return False
     return len(seen) > 2 and (len(seen) < len(glance) or glance[0] % 1 > 0)
 
 
-def _categorical(cells: RawCells, found: Categories, notes: tuple[str, ...] = ()) -> Typed:
-    return Typed(Feature(cells.name, "categorical", found.values), found.codes, notes + found.notes)
-
-
-def _flags(cells: RawCells, numbers: Array) -> Categories | None:
+def _flags(cells: RawCells, typed: Typed) -> Typed | None:
     """The categories of a column of only 0 and 1."""
+    numbers = typed.values
     if any(cell not in (0, 1) and cell == cell for cell in numbers[:_GLANCE].tolist()):
         return None
     numbers = np.ascontiguousarray(numbers)
@@ -84,7 +86,7 @@ def _flags(cells: RawCells, numbers: Array) -> Categories | None:
     codes = is_one.view(np.uint8) if len(values) == 2 else np.zeros(len(numbers), np.uint8)
     if is_nan is not None:
         codes[is_nan] = len(values)
-    return Categories(values, codes)
+    return Typed(replace(typed.feature, kind="categorical", categories=values), codes, typed.notes)
 
 
 def _holds_booleans(cells: RawCells) -> bool:
@@ -94,71 +96,6 @@ def _holds_booleans(cells: RawCells) -> bool:
     return isinstance(column, np.ndarray) and any(
         isinstance(value, bool | np.bool_) for value in cells.distinct[0]
     )
-
-
-def _spells_numbers(cells: RawCells) -> tuple[bool, tuple[str, ...]]:
-    """Whether text or objects are all numbers. Refuses numbers that have a few words among them."""
-    values = cells.distinct[0]
-    sample = values[:: max(1, len(values) // 1000)]
-    if all(
-        isinstance(value, str) and not any(map(str.isdigit, value.lstrip()[:3])) for value in sample
-    ):
-        return False, ()
-    if any(isinstance(value, str) and is_zero_padded(value) for value in values):
-        return False, ()
-    _refuse_amounts(cells, sample)
-    if len(values) > len(sample) and all(
-        isinstance(value, str) and not is_numeral(value) for value in sample
-    ):
-        return False, ()
-    numbers, is_word = cells.distinct_numbers
-    is_number = ~np.isnan(numbers)
-    if not is_word.any():
-        return bool(is_number.any()), ()
-    n_words, n_numbers = cells.counts[is_word].sum(), cells.counts[is_number].sum()
-    kinds_of_word, kinds_of_number = is_word.sum(), is_number.sum()
-    if (
-        10 * n_words <= n_numbers
-        or (n_words == 1 and kinds_of_number > 1)
-        or (kinds_of_word <= 3 and kinds_of_number > _ENOUGH_ROWS)
-        or (n_words < n_numbers and np.any(numbers[is_number] % 1 != 0))
-    ):
-        raise cells.refusal(is_word, f"holds numbers, but this cell is {{}}{_ADVICE}")
-    if n_words > n_numbers:
-        return False, ()
-    mixed = cells.refusal(is_word, "mixes numbers with words such as {}, so it is categorical.")
-    return False, (str(mixed),)
-
-
-def _refuse_amounts(cells: RawCells, sample: list[Any]) -> None:
-    """As categories, prices and measures would make a tree that knows only the amounts it saw."""
-    words = [value.strip() for value in sample if isinstance(value, str)]
-    amounts = [_AMOUNT.fullmatch(word) for word in words if word not in MISSING_NUMBER_WORDS]
-    dressed = [amount for amount in amounts if amount and (amount[1] or amount[3])]
-    if len(dressed) < 2 or not all(amount and is_numeral(amount[2]) for amount in amounts):
-        return
-    dresses = {(amount[1].lstrip("-"), amount[3]) for amount in dressed}
-    n_cells = len(cells.column)
-    if len(dresses) == 1 and (
-        len(dressed) > 2 * _ENOUGH_ROWS
-        or (len(dressed) > 3 and 2 * len(dressed) > n_cells)
-        or any(dress in (("(", ")"), ("", "-")) for dress in dresses)
-    ):
-        spelled = {amount[0] for amount in dressed}
-        raise cells.refusal(
-            np.array([str(value).strip() in spelled for value in cells.distinct[0]]),
-            "holds numbers with a unit or sign, such as {}; "
-            "write plain numbers, or name the column in --categorical or --ignore",
-        )
-
-
-def _holds_dates(cells: RawCells) -> bool:
-    if holds_numbers(cells.column):
-        return False
-    present = (value for value in cells.distinct[0] if not is_missing(value))
-    texts = (str(value).strip() for value in present)  # a typed date prints in ISO form
-    dates = (_DATE.fullmatch(text) for text in texts if text.upper() not in MISSING_NUMBER_WORDS)
-    return bool(next(dates, None)) and all(dates)
 
 
 def why_misleading(typed: Typed, n_rows_read: int) -> str | None:

@@ -1,4 +1,4 @@
-"""Reads the target and the weights, and finds the rows that have both."""
+"""Reads the target, the weights and what validation goes by, and finds the rows to keep."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from treecomp.features import Category
+from treecomp.support.dates import Order
 from treecomp.support.text import counted
 from treecomp.tables.cells.batch_column import RawCells
-from treecomp.tables.cells.containers import Array
+from treecomp.tables.cells.containers import Array, as_floats, holds_numbers
 from treecomp.tables.infer.categories import find_categories
+from treecomp.tables.infer.kinds import read_ordered
+from treecomp.tables.infer.notations import declared_numbers
+from treecomp.tables.infer.typed_column import Note
 from treecomp.tables.table import MAX_CLASSES
 
 _MOST_FRACTIONS = 20  # grades and ratings are classes; more distinct values are a measurement
@@ -20,21 +24,22 @@ class Labels:
     classes: tuple[Category, ...] | None
     values: Array  # class indices or numbers; meaningless where a row has no label
     is_present: Array
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
-def class_labels(cells: RawCells, *, may_be_measured: bool = False) -> Labels:
+def class_labels(cells: RawCells, *, exact: bool = False, may_be_measured: bool = False) -> Labels:
     if len(cells.distinct[0]) > 4 * MAX_CLASSES:  # too many to be spellings
         _check_count(cells, np.count_nonzero(cells.counts), 4 * MAX_CLASSES)
-    found = find_categories(cells, are_labels=True)
-    classes = found.values
-    if not may_be_measured and _look_measured(classes, len(found.codes)):
+    # Labels that a program passes come back as it gave them.
+    found = find_categories(cells, exact=exact or not cells.table.file, are_labels=True)
+    classes, codes = found.feature.categories, found.values
+    if not may_be_measured and _look_measured(classes, len(codes)):
         raise cells.table.refusal(
             f'the target "{cells.name}" has {len(classes):,} distinct numbers, with fractions; '
             'to predict a number, set task="regress" (--task regress)'
         )
     _check_count(cells, len(classes), MAX_CLASSES)
-    return Labels(classes, found.codes.astype(np.int32), found.codes != len(classes), found.notes)
+    return Labels(classes, codes.astype(np.int32), codes != len(classes), found.notes)
 
 
 def _look_measured(classes: tuple[Category, ...], n_rows: int) -> bool:
@@ -51,23 +56,44 @@ def _check_count(cells: RawCells, count: Any, most: int) -> None:
 
 
 def number_labels(cells: RawCells) -> Labels:
-    numbers = cells.numbers("; a regression target must be a number").astype(np.float64)
-    _refuse_rows(cells, np.isinf(numbers), "a regression target must be finite")
-    return Labels(None, numbers, ~np.isnan(numbers))
+    typed = declared_numbers(cells, "; a regression target must be a number")
+    numbers = typed.values.astype(np.float64)
+    _refuse_rows(cells, numbers, np.isinf(numbers), "a regression target must be finite")
+    return Labels(None, numbers, ~np.isnan(numbers), typed.notes)
 
 
 def read_weights(cells: RawCells) -> Array:
-    weights = cells.numbers().astype(np.float64)
+    weights = declared_numbers(cells).values.astype(np.float64)
     is_usable = np.isfinite(weights) & (weights >= 0)
-    _refuse_rows(cells, ~is_usable, "a weight must be a finite number, from 0 up")
+    _refuse_rows(cells, weights, ~is_usable, "a weight must be a finite number, from 0 up")
     return weights
 
 
-def _refuse_rows(cells: RawCells, is_bad: Array, rule: str) -> None:
+def read_groups(cells: RawCells, exact: bool) -> Array:
+    """A code from 0 for each row's group."""
+    if isinstance(cells.column, np.ndarray) and holds_numbers(cells.column):
+        is_missing = np.isnan(as_floats(cells.column))
+        codes = np.unique(cells.column, return_inverse=True)[1]
+    else:
+        found = find_categories(cells, exact=exact, are_labels=True)
+        codes, is_missing = found.values, found.values == found.feature.missing_code
+    _refuse_rows(cells, None, is_missing, "every row needs a group")
+    return codes.astype(np.intp)
+
+
+def read_order(cells: RawCells, date_order: Order | None) -> Array:
+    """Numbers that sort as the cells do."""
+    numbers = read_ordered(cells, date_order).values
+    _refuse_rows(cells, None, np.isnan(numbers), "every row needs its place in the order")
+    return numbers
+
+
+def _refuse_rows(cells: RawCells, numbers: Array | None, is_bad: Array, rule: str) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
-        number = cells.numbers()[row]
-        shown = "is missing" if np.isnan(number) else f"holds {number:g}"
+        shown = (
+            "is missing" if numbers is None or np.isnan(numbers[row]) else f"holds {numbers[row]:g}"
+        )
         raise cells.table.refusal(f'column "{cells.name}" {shown}, but {rule}', cells.place(row))
 
 

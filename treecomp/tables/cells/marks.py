@@ -1,0 +1,118 @@
+"""The one place that decides a decimal mark: by the user, the column, or those beside it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from treecomp.support.notation import OTHER_MARK
+from treecomp.tables.cells.batch_column import RawCells, table_cells
+from treecomp.tables.cells.containers import Array, Moments, Text, as_column, holds_numbers
+from treecomp.tables.cells.decimals import plain_numbers
+from treecomp.tables.cells.numerals import numeral_of, shape
+from treecomp.tables.table import Batch, Table
+
+NAME_THE_MARK = "name the decimal mark with --decimal"
+_GLANCE = 16
+
+
+def may_hold(cells: RawCells, sign: str) -> bool:
+    """False only if no cell's text has the sign."""
+    if isinstance(cells.column, Text):
+        chunks = cells.column.chunks
+        first = 1 if pa.types.is_string_view(chunks[0].type) else 2  # short cells lie in views
+        buffers = (buffer for chunk in chunks for buffer in chunk.buffers()[first:])
+        return any((np.frombuffer(each, np.uint8) == ord(sign)).any() for each in buffers if each)
+    is_typed = holds_numbers(cells.column) or isinstance(cells.column, Moments)
+    return not is_typed and sign in "".join(cells.words)
+
+
+def shown_marks(cells: RawCells) -> set[str]:
+    """The marks that some cell must be read with, if most distinct values are numbers."""
+    signs = {sign for sign in OTHER_MARK if may_hold(cells, sign)}
+    if not signs:
+        return signs
+    if isinstance(cells.column, Text) and len(signs) == 1 and _glance(cells.column) == signs:
+        return signs
+    if 2 * cells.numerals.total() < sum(map(_has_digit, cells.words)):
+        return set()
+    return {numeral.shown_mark or "" for numeral in cells.numerals} - {""}
+
+
+def _has_digit(word: str) -> bool:
+    return not word.isalpha() and any(map(str.isdigit, word))
+
+
+def _glance(text: Text) -> set[str]:
+    first = filter(None, text.chunks[0][:_GLANCE].to_pylist())
+    numerals = list(map(numeral_of, map(shape, first)))
+    return {each.shown_mark or "" for each in numerals if each and all(numerals)} - {""}
+
+
+def table_marks(shown: Iterable[set[str]], separator: str | None) -> set[str]:
+    """What the columns show together. Between commas, a quoted "1,5" may be a list."""
+    marks: set[str] = set().union(*shown)
+    return set(OTHER_MARK) if separator in marks else marks
+
+
+def training_marks(table: Table, rows: Batch, positions: list[int], has_points: bool) -> set[str]:
+    """What all the rows of the columns show. Where no number has a comma, nothing is in doubt."""
+
+    def columns() -> Iterator[RawCells]:
+        return (table_cells(table, rows, position) for position in positions)
+
+    if not any(
+        may_hold(cells, ",") and (shown_marks(cells) or cells.numerals) for cells in columns()
+    ):
+        return set()
+    return table_marks([*map(shown_marks, columns()), set("." * has_points)], table.separator)
+
+
+def early_numbers(table: Table, pointed: set[int], position: int, raw: Any) -> Array | None:
+    """A batch's numbers, for a column whose text is needless once it has shown a decimal point."""
+    cells = RawCells(table.names[position], as_column(raw), table)
+    if table.decimal == "," or not isinstance(cells.column, Text):
+        return None
+    numbers = plain_numbers(cells.column, ".", zero_padded=False)
+    if numbers is not None and position not in pointed and shown_marks(cells) == {"."}:
+        pointed.add(position)
+    return numbers if position in pointed else None
+
+
+def decide_mark(cells: RawCells, shown: set[str]) -> str | None:
+    """The mark of a column that shows those given, or None if nothing settles it."""
+    if cells.table.decimal:
+        return cells.table.decimal
+    marks = shown or cells.table_marks()
+    if len(marks) > 1 and not shown:
+        refuse_doubt(cells, ".,")
+    return min(marks) if len(marks) == 1 else None
+
+
+def settle_marks(table: Table, rows: Batch, usual: dict[int, str]) -> dict[int, str]:
+    """The marks that the first rows of a file to score show, beside the model's, by position."""
+    columns = {position: table_cells(table, rows, position) for position in usual}
+    shown = {position: shown_marks(cells) for position, cells in columns.items()}
+    departs = any(marks - {usual[position]} for position, marks in shown.items())
+    together, settled = table_marks(shown.values(), table.separator), {}
+    for position, cells in columns.items():
+        cells.table_marks = (together if departs else together & {usual[position]}).copy
+        if mark := decide_mark(cells, shown[position]):
+            settled[position] = mark
+    for mark in {
+        mark for position, mark in settled.items() if shown[position] and mark != usual[position]
+    }:
+        table.notes.append(
+            f'Read numbers with the decimal mark "{mark}", which the file shows, though the '
+            f'model was trained with "{OTHER_MARK[mark]}"; --decimal names the mark.'
+        )
+    return settled
+
+
+def refuse_doubt(cells: RawCells, signs: str) -> None:
+    if any(each.doubt and each.doubt in signs for each in cells.numerals):
+        raise cells.refusal(
+            cells.where(lambda each: each.doubt and each.doubt in signs),
+            f"holds {{}}, whose sign may mark decimals or thousands; {NAME_THE_MARK}",
+        )

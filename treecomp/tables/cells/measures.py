@@ -1,0 +1,129 @@
+"""Reads a whole column of numbers or dates as `Feature.stated_number` reads each of its cells.
+
+Python reads each distinct value once. Where there are many, Arrow first takes the usual cells.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from treecomp.features import Feature
+from treecomp.support.dates import DateForm
+from treecomp.support.errors import TreecompError
+from treecomp.support.notation import OTHER_MARK, SPACES, Notation, Swaps
+from treecomp.tables.cells.batch_column import RawCells
+from treecomp.tables.cells.containers import (
+    Array,
+    Moments,
+    Text,
+    as_column,
+    as_floats,
+    holds_numbers,
+)
+from treecomp.tables.cells.marks import NAME_THE_MARK, may_hold
+from treecomp.tables.cells.numerals import read_widely
+
+_MANY_CELLS = 5_000  # from here, loading Arrow's functions takes less time than Python would
+
+Read = tuple[Array, Array | None]  # the numbers, and the cells that hold none, if there are any
+
+
+def read_numbers(cells: RawCells, feature: Feature) -> Array:
+    """Reads a column that is scored, which may group its digits otherwise than training's did."""
+    numbers, is_bad = try_numbers(cells, feature, read_widely)
+    if is_bad is not None:
+        raise bad_number(cells, feature, is_bad)
+    return numbers
+
+
+def bad_number(cells: RawCells, feature: Feature, is_bad: Array, advice: str = "") -> TreecompError:
+    if feature.dates:
+        advice = advice or f"; write it as {feature.written(0)} is written"
+    else:
+        cell = str(cells.first(is_bad))
+        if any(read_widely(cell, feature.notation.with_decimal(m)) is not None for m in OTHER_MARK):
+            advice = f"; correct the cell, or {NAME_THE_MARK}"
+    held = "dates" if feature.dates else "numbers"
+    return cells.refusal(is_bad, f"holds {held}, but this cell is {{}}{advice}")
+
+
+def try_numbers(
+    cells: RawCells, feature: Feature, read: Callable[[str, Notation], float | None] | None = None
+) -> Read:
+    column, form, notation = cells.column, feature.dates, feature.notation
+    if form is None and holds_numbers(column):
+        return as_floats(column), None
+    if form is None and (numbers := cells.plain(notation.decimal)) is not None:
+        return numbers, None
+    if form and form.counts != "clock" and isinstance(column, Moments):
+        return column.seconds() // form.unit, None
+    is_long = isinstance(column, Text) and len(column) >= _MANY_CELLS
+    if not is_long or (form and (form.counts == "clock" or not may_hold(cells, ":"))):
+        return _read_distinct(cells, feature, read)
+    numbers = _timestamps(cells, form) if form else _amounts(cells, notation)
+    if numbers is None:
+        return _read_distinct(cells, feature, read)
+    is_left = np.isnan(numbers)
+    if not is_left.any():
+        return numbers, None
+    numbers[is_left], is_bad = _read_distinct(cells.kept(is_left), feature, read)
+    if is_bad is None:
+        return numbers, None
+    is_left[is_left.copy()] = is_bad
+    return numbers, is_left
+
+
+def _read_distinct(
+    cells: RawCells, feature: Feature, read: Callable[[str, Notation], float | None] | None = None
+) -> Read:
+    read_text = partial(read, notation=feature.notation) if read and not feature.dates else None
+    found = [
+        read_text(value) if read_text and isinstance(value, str) else feature.stated_number(value)
+        for value in cells.distinct[0]
+    ]
+    is_bad = cells.spread(np.array([each is None for each in found])) if None in found else None
+    numbers = np.array(found, np.float64)
+    return cells.spread(numbers), is_bad if is_bad is not None and is_bad.any() else None
+
+
+def _swapped(cells: RawCells, swaps: Swaps) -> Any:
+    import pyarrow.compute as pc
+
+    text = pa.chunked_array(cells.column.chunks).cast(pa.large_string())  # type: ignore[union-attr]
+    for old, new in swaps:
+        text = pc.replace_substring(text, old, new)
+    return pc.ascii_trim(text, SPACES)
+
+
+def _amounts(cells: RawCells, notation: Notation) -> Array | None:
+    """The numerals that have the notation's groups or unit. NaN for any other cell."""
+    import pyarrow.compute as pc
+
+    text = _swapped(cells, notation.swaps)
+    prefix, suffix = (re.escape(unit) for unit in (notation.prefix, notation.suffix))
+    before = f"([-+]?{prefix} *)?" if prefix else ""
+    fits = pc.match_substring_regex(text, f"^{before}{notation.pattern} *({suffix})?$")
+    text = pc.if_else(fits, text, pa.nulls(len(text), text.type))
+    for part in filter(None, (notation.suffix, notation.prefix, notation.group, prefix and " ")):
+        text = pc.replace_substring(text, part, "")
+    return replace(cells, column=as_column(text)).plain(notation.decimal)
+
+
+def _timestamps(cells: RawCells, form: DateForm) -> Array:
+    """Days and times are read apart, since there are few of either. NaN for any other cell."""
+    import pyarrow.compute as pc
+
+    text = _swapped(cells, form.swaps)
+    if may_hold(cells, "."):
+        text = pc.replace_substring_regex(text, r"(:\d\d:\d\d)\.\d+([^.]*)$", r"\1\2")
+    parts = pc.extract_regex(text, "^(?P<day>[^:]+)[T ](?P<time>[0-9]+:.*)$").flatten()
+    day, time = (replace(cells, column=as_column(part)) for part in parts)
+    read_day = replace(form, counts="seconds", swaps=()).read
+    days = np.array([read_day(word) for word in day.words], np.float64)
+    times = np.array([form.time(word) for word in time.words], np.float64)
+    return (day.spread(days) + time.spread(times)) // form.unit  # type: ignore[no-any-return]

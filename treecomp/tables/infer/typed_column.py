@@ -1,0 +1,31 @@
+"""What training makes of one column, and what the summary says about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from treecomp.features import Feature
+from treecomp.tables.cells.containers import Array
+
+Note = tuple[str, str]  # the words before a column's name, and after it
+_NAMED_IN_A_NOTE = 8
+
+
+@dataclass(frozen=True)
+class Typed:
+    feature: Feature
+    values: Array  # numbers or codes
+    notes: tuple[Note, ...] = ()
+
+
+def worded(notes: Iterable[tuple[str, Note]]) -> list[str]:
+    """A sentence for each note, which names all the columns that it is about."""
+    names_of: dict[Note, list[str]] = {}
+    for name, note in notes:
+        names_of.setdefault(note, []).append(name)
+    quoted = {note: [f'"{name}"' for name in names] for note, names in names_of.items()}
+    return [f"{a}{listed(names, _NAMED_IN_A_NOTE)}{b}" for (a, b), names in quoted.items()]
+
+
+def listed(items: list[str], most: int) -> str:
+    shown = items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
