@@ -12,7 +12,7 @@ import numpy as np
 from treecomp.features import Category, Feature
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import RawCells, given_cells, is_name, table_cells
+from treecomp.tables.cells.batch_column import RawCells, is_name, role_cells, table_cells
 from treecomp.tables.cells.containers import Array, Coded, Text
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.cells.marks import settle_marks
@@ -21,7 +21,13 @@ from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
 from treecomp.tables.infer.categories import code_type
-from treecomp.tables.infer.labels import Labels, check_labelled, class_labels, number_labels
+from treecomp.tables.infer.labels import (
+    Labels,
+    check_labelled,
+    class_labels,
+    number_labels,
+    with_holdouts,
+)
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table
 from treecomp.tables.table import Batch, Pending, Table
@@ -48,11 +54,9 @@ class Coder:
     def _known(self) -> tuple[Lexicon, Array]:
         """The texts that need no reading, with their codes. A missing cell is the empty one."""
         feature = self.feature
-        codes = {
-            **(feature.listed if feature.is_numbered else feature.codes),
-            "": feature.blank_code,
-        }
-        return Lexicon.of(list(map(str, codes))), np.array(list(codes.values()), self.dtype)
+        own: Any = feature.listed if feature.is_numbered else feature.codes
+        codes = own | {"": feature.blank_code}
+        return Lexicon.of(list(codes)), np.array(list(codes.values()), self.dtype)
 
     def read(self, cells: RawCells, mark: str | None = None) -> tuple[Array, Unseen | None]:
         feature = self.feature.with_decimal(mark) if mark else self.feature
@@ -102,11 +106,9 @@ class Binder:
         expected = self.names or [feature.name for feature in self.forest.features]
         absent = math.nan if self.forest.absent_is_missing else 0.0
         opened = open_table(data, options, expected, is_streamed=is_streamed, absent=absent)
-        return (
-            opened
-            if isinstance(opened, nullcontext) and not opened.enter_result.file
-            else self._settling(opened)
-        )
+        if isinstance(opened, nullcontext) and not opened.enter_result.file:
+            return opened
+        return self._settling(opened)
 
     @contextmanager
     def _settling(self, opened: AbstractContextManager[Table]) -> Iterator[Table]:
@@ -183,14 +185,10 @@ class Binder:
             cells, feature = table_cells(table, rows, position), self.forest.features[index]
             mark = table.decimal or table.marks.get(position)
             if index not in self._coders:
-                column = cells.column
-                if (
-                    isinstance(column, np.ndarray)
-                    and column.dtype.kind in "iub"
-                    and keep_integers
-                    and not feature.dates
-                ):
-                    return column
+                column: Any = cells.column
+                is_whole = isinstance(column, np.ndarray) and column.dtype.kind in "iub"
+                if keep_integers and is_whole and not feature.dates:
+                    return column  # type: ignore[no-any-return]
                 return read_numbers(cells, feature.with_decimal(mark) if mark else feature)
             codes, strangers = self._coders[index].read(cells, mark)
             if strangers:
@@ -217,20 +215,22 @@ def read_labelled(
     data: Any,
     target: Any = None,
     features: Iterable[int] | None = None,
+    *,
+    group: Any = None,
+    order_by: Any = None,
     **options: Unpack[ReadOptions],
 ) -> Dataset:
     """`read_columns` for the rows that have a label. New classes follow the model's."""
-    binder = Binder(forest, features)
+    binder, arguments = Binder(forest, features), {"group": group, "order_by": order_by}
     with binder.open(data, options) as table:
         is_given = target is not None and not is_name(target)
         positions = binder.positions(table, may_hold_target=not is_given)
-        target_at = None if is_given else _target_position(binder, table, target)
-        wanted = positions if target_at is None else [*positions, target_at]
-        rows = whole(table, wanted, thread_count(None))
-    if target_at is None:
-        cells = given_cells(target, "target", rows.n_rows)
-    else:
-        cells = table_cells(table, rows, target_at, partial(_marks_in_use, binder, table))
+        special = {role: table.position(name) for role, name in arguments.items() if is_name(name)}
+        if not is_given:
+            special["target"] = _target_position(binder, table, target)
+        rows = whole(table, [*positions, *special.values()], thread_count(None))
+    cells_of = partial(role_cells, table, rows, special, partial(_marks_in_use, binder, table))
+    cells = cells_of("target", target)
     labels = (
         number_labels(cells) if forest.classes is None else _known_labels(forest.classes, cells)
     )
@@ -238,7 +238,8 @@ def read_labelled(
     columns = binder.read(table, rows, positions)[0]
     target_of = forest.target, forest.target_position, labels.classes, labels.values
     dataset = Dataset(forest.features, columns, *target_of, notes=notes)
-    return dataset if labels.is_present.all() else dataset.take(labels.is_present)
+    dataset = dataset if labels.is_present.all() else dataset.take(labels.is_present)
+    return with_holdouts(dataset, cells_of, labels.is_present, arguments)
 
 
 def _marks_in_use(binder: Binder, table: Table) -> set[str]:

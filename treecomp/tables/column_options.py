@@ -8,6 +8,7 @@ from treecomp.support.options import Option
 
 Names = Iterable[Any] | str
 _TASKS = ("classify", "regress")
+_USUAL_TASK = "[default: classify, unless the target looks like amounts]"
 
 
 def _columns(text: str) -> Option:
@@ -17,7 +18,7 @@ def _columns(text: str) -> Option:
 class ColumnOptions(TypedDict, total=False):
     """`read_dataset` takes these, and the flags and the estimators' parameters follow them."""
 
-    task: Annotated[str, Option("A class or a number.  [default: classify]", choices=_TASKS)]
+    task: Annotated[str, Option(f"A class or a number.  {_USUAL_TASK}", choices=_TASKS)]
     categorical: Annotated[Names, _columns('Read a column as categories; repeat, or give "all".')]
     numeric: Annotated[Names, _columns("Read a column as numbers or dates; repeat for more.")]
     ignore: Annotated[Names, _columns("Leave a column out; repeat for more.")]

@@ -134,3 +134,17 @@ def table_cells(
 ) -> RawCells:
     column = as_column(rows.column(position))
     return RawCells(table.names[position], column, table, rows.place, table_marks)
+
+
+def role_cells(
+    table: Table,
+    rows: Batch,
+    positions: dict[str, int],
+    table_marks: Callable[[], set[str]],
+    role: str,
+    argument: Any,
+) -> RawCells:
+    """The target, weights or the like: a column if `positions` has the role, else the argument."""
+    if role in positions:
+        return table_cells(table, rows, positions[role], table_marks)
+    return given_cells(argument, role, rows.n_rows)

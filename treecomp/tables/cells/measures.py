@@ -4,9 +4,7 @@ Python reads each distinct value once. Where there are many, Arrow first takes t
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +33,7 @@ Read = tuple[Array, Array | None]  # the numbers, and the cells that hold none, 
 
 def read_numbers(cells: RawCells, feature: Feature) -> Array:
     """Reads a column that is scored, which may group its digits otherwise than training's did."""
-    numbers, is_bad = try_numbers(cells, feature, read_widely)
+    numbers, is_bad = try_numbers(cells, feature, widely=True)
     if is_bad is not None:
         raise bad_number(cells, feature, is_bad)
     return numbers
@@ -52,9 +50,7 @@ def bad_number(cells: RawCells, feature: Feature, is_bad: Array, advice: str = "
     return cells.refusal(is_bad, f"holds {held}, but this cell is {{}}{advice}")
 
 
-def try_numbers(
-    cells: RawCells, feature: Feature, read: Callable[[str, Notation], float | None] | None = None
-) -> Read:
+def try_numbers(cells: RawCells, feature: Feature, widely: bool = False) -> Read:
     column, form, notation = cells.column, feature.dates, feature.notation
     if form is None and holds_numbers(column):
         return as_floats(column), None
@@ -64,26 +60,26 @@ def try_numbers(
         return column.seconds() // form.unit, None
     is_long = isinstance(column, Text) and len(column) >= _MANY_CELLS
     if not is_long or (form and (form.counts == "clock" or not may_hold(cells, ":"))):
-        return _read_distinct(cells, feature, read)
+        return _read_distinct(cells, feature, widely)
     numbers = _timestamps(cells, form) if form else _amounts(cells, notation)
     if numbers is None:
-        return _read_distinct(cells, feature, read)
+        return _read_distinct(cells, feature, widely)
     is_left = np.isnan(numbers)
     if not is_left.any():
         return numbers, None
-    numbers[is_left], is_bad = _read_distinct(cells.kept(is_left), feature, read)
+    numbers[is_left], is_bad = _read_distinct(cells.kept(is_left), feature, widely)
     if is_bad is None:
         return numbers, None
     is_left[is_left.copy()] = is_bad
     return numbers, is_left
 
 
-def _read_distinct(
-    cells: RawCells, feature: Feature, read: Callable[[str, Notation], float | None] | None = None
-) -> Read:
-    read_text = partial(read, notation=feature.notation) if read and not feature.dates else None
+def _read_distinct(cells: RawCells, feature: Feature, widely: bool = False) -> Read:
+    widely = widely and not feature.dates
     found = [
-        read_text(value) if read_text and isinstance(value, str) else feature.stated_number(value)
+        read_widely(value, feature.notation)
+        if widely and type(value) is str
+        else feature.stated_number(value)
         for value in cells.distinct[0]
     ]
     is_bad = cells.spread(np.array([each is None for each in found])) if None in found else None

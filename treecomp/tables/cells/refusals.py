@@ -23,7 +23,8 @@ def sparing(work: Callable[[Item], Result]) -> Callable[[Item], Result | Treecom
 
 
 def all_or_refusal(outcomes: Iterable[Result | TreecompError]) -> list[Result]:
-    results, faults = [], []
+    results = []
+    faults: list[str] = []
     for outcome in outcomes:
         if not isinstance(outcome, TreecompError):
             results.append(outcome)

@@ -48,7 +48,7 @@ def read_dates(cells: RawCells, order: Order | None) -> Typed | None:
     if not forms:
         return None
     readings = [(form, *try_numbers(cells, Feature(cells.name, dates=form))) for form in forms]
-    form, numbers, is_bad = min(readings, key=lambda each: np.count_nonzero(each[2]))
+    form, numbers, is_bad = min(readings, key=lambda each: 0 if each[2] is None else each[2].sum())
     if is_bad is not None:
         raise bad_number(cells, Feature(cells.name, dates=form), is_bad, "; correct the cell")
     if len(readings) > 1 and all(each[2] is None for each in readings):

@@ -1,6 +1,6 @@
 """Reads a table for training: its columns' kinds, its labels and its weights."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import RawCells, given_cells, table_cells
+from treecomp.tables.cells.batch_column import given_cells, role_cells, table_cells
 from treecomp.tables.cells.containers import Array, as_floats
 from treecomp.tables.cells.marks import early_numbers, training_marks
 from treecomp.tables.cells.refusals import all_or_refusal, sparing
@@ -23,9 +23,8 @@ from treecomp.tables.infer.labels import (
     check_labelled,
     class_labels,
     number_labels,
-    read_groups,
-    read_order,
     read_weights,
+    with_holdouts,
 )
 from treecomp.tables.infer.roles import find_roles
 from treecomp.tables.infer.typed_column import Note, Typed, worded
@@ -68,11 +67,7 @@ def read_dataset(
     def marks() -> set[str]:
         return training_marks(table, rows, voters, bool(pointed))
 
-    def cells_of(role: str, argument: Any) -> RawCells:
-        if role in roles.special:
-            return table_cells(table, rows, roles.special[role], marks)
-        return given_cells(argument, role, rows.n_rows)
-
+    cells_of = partial(role_cells, table, rows, roles.special, marks)
     target_cells, target_at = cells_of("target", target), roles.special.get("target")
     if own.get("task") == "regress":
         labels = number_labels(target_cells)
@@ -103,9 +98,6 @@ def read_dataset(
             return why_misleading(typed, rows.n_rows) or typed
         return typed
 
-    def apart(role: str) -> RawCells | None:
-        return cells_of(role, own[role]).kept(is_kept) if role in own else None
-
     n_readers = n_threads if rows.n_rows >= _THREADED_ROWS else 1
     outcomes = all_or_refusal(map_threads(sparing(read_one), read, n_readers))
     features, columns, remarks = _gather(
@@ -115,8 +107,7 @@ def read_dataset(
     notes += worded([*remarks, *((target_cells.name, note) for note in labels.notes)])
     if any(isinstance(outcome, str) for outcome in outcomes):
         notes.append("To keep a column, name it in --categorical or --numeric.")
-    group, order = apart("group"), apart("order_by")
-    return Dataset(
+    dataset = Dataset(
         features=features,
         columns=columns,
         target=target_cells.name,
@@ -125,9 +116,8 @@ def read_dataset(
         labels=values,
         weights=weights,
         notes=tuple(notes),
-        groups=group and read_groups(group, exact),
-        order=order and read_order(order, date_order),
     )
+    return with_holdouts(dataset, cells_of, is_kept, own)
 
 
 def read_labels(labels: Any) -> tuple[tuple[Category, ...], Array]:

@@ -31,15 +31,16 @@ def read_feature(
     is_plain = not declared and cells.plain(".", zero_padded=False) is not None
     if drop_dates and not is_plain and holds_dates(cells):
         return "it holds dates"
-    found: Typed | tuple[Note, ...] = ()
+    reasons: tuple[Note, ...] = ()
     if not declared and not isinstance(cells.column, Coded):
         found = find_numbers(cells)
         if isinstance(found, Typed):
             return _flags(cells, found) or found
         if not found and not exact and _says_nothing(cells):
             return declared_numbers(cells)
+        reasons = found
     typed = find_categories(cells, exact=exact, date_order=date_order)
-    return replace(typed, notes=found + typed.notes)
+    return replace(typed, notes=reasons + typed.notes)
 
 
 def read_ordered(cells: RawCells, date_order: Order | None) -> Typed:

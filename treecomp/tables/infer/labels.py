@@ -1,15 +1,16 @@
 """Reads the target, the weights and what validation goes by, and finds the rows to keep."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from treecomp.features import Category
-from treecomp.support.dates import Order
 from treecomp.support.text import counted
 from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, as_floats, holds_numbers
+from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.categories import find_categories
 from treecomp.tables.infer.kinds import read_ordered
 from treecomp.tables.infer.notations import declared_numbers
@@ -69,7 +70,7 @@ def read_weights(cells: RawCells) -> Array:
     return weights
 
 
-def read_groups(cells: RawCells, exact: bool) -> Array:
+def _groups(cells: RawCells, exact: bool) -> Array:
     """A code from 0 for each row's group."""
     if isinstance(cells.column, np.ndarray) and holds_numbers(cells.column):
         is_missing = np.isnan(as_floats(cells.column))
@@ -81,11 +82,22 @@ def read_groups(cells: RawCells, exact: bool) -> Array:
     return codes.astype(np.intp)
 
 
-def read_order(cells: RawCells, date_order: Order | None) -> Array:
-    """Numbers that sort as the cells do."""
-    numbers = read_ordered(cells, date_order).values
-    _refuse_rows(cells, None, np.isnan(numbers), "every row needs its place in the order")
-    return numbers
+def with_holdouts(
+    dataset: Dataset,
+    cells_of: Callable[[str, Any], RawCells],
+    is_kept: Array,
+    options: Mapping[str, Any],
+) -> Dataset:
+    """Adds the groups and the order that validation goes by, where the options have them."""
+    if (group := options.get("group")) is not None:
+        cells = cells_of("group", group).kept(is_kept)
+        dataset = replace(dataset, groups=_groups(cells, options.get("exact", False)))
+    if (order := options.get("order_by")) is not None:
+        cells = cells_of("order_by", order).kept(is_kept)
+        numbers = read_ordered(cells, options.get("date_order")).values
+        _refuse_rows(cells, None, np.isnan(numbers), "every row needs its place in the order")
+        dataset = replace(dataset, order=numbers)
+    return dataset
 
 
 def _refuse_rows(cells: RawCells, numbers: Array | None, is_bad: Array, rule: str) -> None:
