@@ -101,7 +101,7 @@ class Case:
 
 
 CASES = [
-    Case("LightGBM, 100 trees", lightgbm, target=4, sizes=(HEADLINE, 1, 100, 10_000, 1_000_000)),
+    Case("LightGBM, 100 trees", lightgbm, target=4, sizes=(HEADLINE, 100, 10_000, 1_000_000)),
     Case("XGBoost, 100 trees", partial(xgboost, max_depth=5), target=4),
     Case("LightGBM, 1,000 trees", partial(lightgbm, n_estimators=1000), target=3),
     Case("LightGBM, 5 classes", lightgbm, partial(numbers, 5), target=3),
@@ -127,13 +127,17 @@ CASES = [
 ]
 
 
-def prepared(case):
-    """The fitted model, with its file and the peers' libraries ready in the case's folder."""
+def fitted(case):
     path = case.folder / "model.pickle"
     if not path.exists():
         x, y, _, categorical = case.table()
         path.write_bytes(pickle.dumps(case.fit(x, y, categorical)))
-    model = pickle.loads(path.read_bytes())
+    return pickle.loads(path.read_bytes())
+
+
+def prepared(case):
+    """The fitted model, with its file and the peers' libraries ready in the case's folder."""
+    model = fitted(case)
     if hasattr(model, "booster_") and not (case.folder / "model.txt").exists():
         model.booster_.save_model(case.folder / "model.txt")
     if not (case.folder / "model.onnx").exists():

@@ -85,13 +85,17 @@ def _onnx_forest(model):
     return helper.make_model(graph, opset_imports=versions, ir_version=8)
 
 
-def onnx_call(path, rows, threads):
+def onnx_session(path, threads):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(path, options)
+    return onnxruntime.InferenceSession(path, options)
+
+
+def onnx_call(path, rows, threads):
+    session = onnx_session(path, threads)
     return lambda: session.run(None, {session.get_inputs()[0].name: rows})[-1]
 
 
@@ -103,11 +107,11 @@ class Lleaves:
 
     PYTHON = os.environ.get("TREECOMP_LLEAVES_PYTHON")
 
-    def __init__(self, folder, rows, threads):
+    def __init__(self, folder, rows, threads, one_by_one=False):
         self.folder, self.is_running = folder, bool(self.PYTHON) and (folder / "model.txt").exists()
         if self.is_running:
             np.save(folder / "rows.npy", rows)
-            command = [self.PYTHON, __file__, folder, str(threads)]
+            command = [self.PYTHON, __file__, folder, str(threads), "1" * one_by_one]
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
             )
@@ -128,7 +132,7 @@ class Lleaves:
             (self.folder / "rows.npy").unlink()
 
 
-def serve_lleaves(folder, threads):
+def serve_lleaves(folder, threads, one_by_one):
     import time
 
     import lleaves
@@ -137,12 +141,14 @@ def serve_lleaves(folder, threads):
     model.compile(cache=str(folder / "lleaves.o"))
     rows = np.load(folder / "rows.npy").astype(np.float64)
     np.save(folder / "result.npy", model.predict(rows, n_jobs=threads))
+    batches = list(rows[:, None]) if one_by_one else [rows]
     print("ready", flush=True)
     for _ in sys.stdin:
         start = time.perf_counter()
-        model.predict(rows, n_jobs=threads)
+        for batch in batches:
+            model.predict(batch, n_jobs=threads)
         print(time.perf_counter() - start, flush=True)
 
 
 if __name__ == "__main__":
-    serve_lleaves(Path(sys.argv[1]), int(sys.argv[2]))
+    serve_lleaves(Path(sys.argv[1]), int(sys.argv[2]), bool(sys.argv[3]))
