@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from treecomp.support.errors import TreecompError, UnseenWarning
+from treecomp.support.errors import ReadingWarning, TreecompError, UnseenWarning
 
 if TYPE_CHECKING:
     from treecomp import neighbors, sklearn, spark  # noqa: F401
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from treecomp.model import Model, from_dict, load
 
 __all__ = ["Model", "TreecompError", "UnseenWarning", "convert", "cross_validate", "entropy"]
-__all__ += ["from_dict", "gains", "load", "train", "verify"]
+__all__ += ["ReadingWarning", "from_dict", "gains", "load", "train", "verify"]
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _HOMES = {

@@ -5,15 +5,15 @@ from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from operator import itemgetter
+from operator import getitem, itemgetter
 from typing import Any
 
 import numpy as np
 
 from treecomp.core.flat_forest import FlatForest
 from treecomp.core.totals import leaf_values
-from treecomp.features import Category
-from treecomp.scoring.forest.single_rows import add_leaves, plan_rows
+from treecomp.features import Category, Feature
+from treecomp.scoring.forest.single_rows import row_walk
 from treecomp.support.errors import UnseenWarning, unseen_report
 from treecomp.support.text import quoted
 from treecomp.tree import LEAF, Forest, Record, Unknown
@@ -27,30 +27,34 @@ class RecordScorer:
     """Built once for a model. Any number of threads may use it at once."""
 
     def __init__(self, forest: Forest) -> None:
-        self._forest, self._width = forest, len(forest.features)
-        used = [forest.features[index] for index in forest.used]
-        self._by_name = _getter([feature.name for feature in used])
-        self._by_place = _getter(forest.used)
-        self._readers = [each.code if each.is_categorical else each.number for each in used]
-        self._unseen = {p: each.unseen_code for p, each in enumerate(used) if each.is_categorical}
-        self._not_plain = [
-            place
-            for place, each in enumerate(used)
-            if each.is_categorical or each.missing_range or getattr(each, "dates", 0)  # TEMPORARY
+        self._forest, self._shape = forest, (len(forest.features),)
+        numeric = [index for index in forest.used if not forest.features[index].is_categorical]
+        coded = [index for index in forest.used if forest.features[index].is_categorical]
+        self._n_cells = len(forest.used)
+        self._numeric, self._coded = (
+            [forest.features[i] for i in part] for part in (numeric, coded)
+        )
+        self._by_place = _getter(numeric), _getter(coded)
+        self._by_name = tuple(
+            _getter([f.name for f in part]) for part in (self._numeric, self._coded)
+        )
+        self._is_plain = not any(each.missing_range or each.dates for each in self._numeric)
+        self._known = [
+            {**each.number_codes, **each.listed, None: each.blank_code} for each in self._coded
         ]
-        self._plain = _getter(sorted({*range(len(used))}.difference(self._not_plain)))
         self._shown: set[tuple[tuple[str, str], ...]] = set()
+
         nodes = FlatForest.of(forest)
+        self._base: tuple[float, ...] = (0.0,)
+        self._divisor = 1.0
         if forest.combine:
-            self._base = forest.combine.base
+            self._base, self._divisor = forest.combine.base, forest.combine.divisor
         else:  # a lone tree's one score is the number of its leaf
-            leaves = np.flatnonzero(nodes.column == LEAF).astype(np.int32)
+            leaves, tree = np.flatnonzero(nodes.column == LEAF).astype(np.int32), forest.tree
             nodes = replace(nodes, leaf=leaves, output=0 * leaves, amount=leaves.astype(float))
-            self._base, tree = (0.0,), forest.tree
-            answers = tree.label if forest.classes else leaf_values(tree)
-            self._answers = answers.tolist()
+            self._answers = (tree.label if forest.classes else leaf_values(tree)).tolist()
             self._leaf_probabilities = lru_cache(4096)(forest.leaf_probabilities)
-        self._walk = tuple(plan_rows(nodes, len(self._base)))
+        self._walk = row_walk(nodes, len(self._base), np.argsort(numeric + coded), self._n_cells)
 
     def predict(self, record: Record, unknown: Unknown) -> Category:
         forest, scores = self._forest, self._scores(record, unknown)
@@ -66,53 +70,49 @@ class RecordScorer:
             return dict(zip(classes, forest.probabilities(scores), strict=False))
         return dict(zip(classes, self._leaf_probabilities(int(scores[0])), strict=False))
 
-    def _scores(self, record: Record, unknown: Unknown) -> list[float]:
-        values = self._values(record)
-        cells = [*values, *self._base]
-        if _NUMBERS.issuperset(map(type, self._plain(values) if self._not_plain else values)):
-            to_read: Sequence[int] = self._not_plain
-        else:
-            to_read = range(len(values))
-        for place in to_read:
-            cells[place] = self._readers[place](cells[place])
+    def _scores(self, record: Any, unknown: Unknown) -> list[float]:
         if unknown != "fallback":
             self._forest.read(self._forest.named(record), unknown)
+        kind, (numbers_of, categories_of), is_typed = type(record), self._by_place, False
+        if kind is dict:
+            numbers_of, categories_of = self._by_name
+        elif kind is np.ndarray and record.shape == self._shape and record.dtype.kind in "biuf":
+            record, is_typed = record.tolist(), True
+        elif kind not in (list, tuple) or (len(record),) != self._shape:
+            record = self._forest.needed(self._forest.named(record))
         try:
-            row = array("d", cells)
+            numbers, categories = numbers_of(record), categories_of(record) if self._coded else ()
+        except KeyError:
+            record = self._forest.needed(self._forest.named(record))
+            numbers, categories = (values_of(record) for values_of in self._by_place)
+        if not (self._is_plain and (is_typed or _NUMBERS.issuperset(map(type, numbers)))):
+            numbers = list(map(Feature.number, self._numeric, numbers))
+        try:
+            codes = list(map(getitem, self._known, categories)) if categories else ()
+        except (KeyError, TypeError):
+            codes = self._read_codes(categories)
+        try:
+            row = array("d", (*numbers, *codes, *self._base))
         except OverflowError:  # a whole number beyond the floats, which the reference refuses
             self._forest.read(self._forest.named(record))
             raise
-        if self._unseen and (places := [p for p, code in self._unseen.items() if cells[p] == code]):
-            self._warn(places, values)
-        add_leaves(self._walk, row, len(values), len(row))
-        scores, combine = row[len(values) :].tolist(), self._forest.combine
-        if combine and combine.divisor != 1:
-            return [score / combine.divisor for score in scores]
-        return scores
+        self._walk(row)
+        scores = row[self._n_cells :].tolist()
+        return scores if self._divisor == 1 else [score / self._divisor for score in scores]
 
-    def _values(self, record: Any) -> Sequence[Any]:
-        """Those of the columns that the model reads."""
-        kind = type(record)
-        if kind is np.ndarray and record.shape == (self._width,) and record.dtype.kind in "biuf":
-            return self._by_place(record.tolist())
-        if (kind is list or kind is tuple) and len(record) == self._width:
-            return self._by_place(record)
-        if kind is dict:
-            try:
-                return self._by_name(record)
-            except KeyError:
-                pass
-        return list(self._forest.needed(self._forest.named(record)).values())
-
-    def _warn(self, places: list[int], values: Sequence[Any]) -> None:
-        features = [self._forest.features[self._forest.used[place]] for place in places]
-        found = {each.name: quoted(values[p]) for each, p in zip(features, places, strict=True)}
+    def _read_codes(self, values: Sequence[Any]) -> list[int]:
+        codes = list(map(Feature.code, self._coded, values))
+        read = zip(self._coded, values, codes, strict=True)
+        found = {each.name: quoted(value) for each, value, code in read if code == each.unseen_code}
+        if not found:
+            return codes
         # Python remembers each text that it has warned of, so a service must not make new ones.
         if len(self._shown) < _MOST_SHOWN:
             self._shown.add(tuple(found.items()))
         else:
             found = dict.fromkeys(found, "yet another")
         warnings.warn(unseen_report(found), UnseenWarning, stacklevel=5)
+        return codes
 
 
 def _getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

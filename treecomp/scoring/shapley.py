@@ -10,6 +10,7 @@ credits its column with that sum times (o − z) / f, less what the last branch 
 takes for the same leaves. Every step is a loop over a block of rows with no branch in it.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -30,22 +31,27 @@ _BLOCK = 256  # rows that go down a tree together
 _WORK_BYTES = 1 << 25  # for each thread; a very deep tree takes smaller blocks
 _WORK_PER_CALL = 50_000_000  # rows × leaves' amounts, between chances to notice Ctrl-C
 
-_NODE = np.dtype(
-    [
-        *((name, np.int32) for name in ("column", "parent", "first_child", "stop", "fallback")),
-        # The codes that lead to it or, for a fallback, to its siblings. -1 after a numeric split.
-        *((name, np.int32) for name in ("first_code", "stop_code")),
-        ("cut", np.float64),
-        ("share", np.float64),  # of its parent's training rows
-    ],
-    align=True,
-)
+
+def _record(whole: str, real: str, flag: str = "") -> np.dtype[np.void]:
+    kinds = (whole, np.int32), (real, np.float64), (flag, np.bool_)
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+
+
+# `share` is of the parent's training rows, and `stop` ends the children.
+_NODE = _record("column parent first_child stop fallback", "cut share", "is_coded")
+# A fork parts the siblings from `first` to `stop` in two halves, so a wide split takes several.
+# `side` is the half being walked, 1 or 2, and `z` belongs to it. `earlier` is the depth of the
+# last fork on the same column, or 0.
+_FORK = _record("split first stop side earlier", "z")
+# A half has sums from the forks under it, or else is a leaf with an amount, perhaps none.
+_HALF = _record("", "share amount", "has_sums")
 
 
 class _Terms(NamedTuple):
     """A term is what one tree adds to one output."""
 
     nodes: NDArray[np.void]
+    code_start: Ints  # by node: ranges of the codes that lead to it; none for a fallback
     codes: Ints
     root: Ints
     output: Ints
@@ -59,16 +65,12 @@ class _Terms(NamedTuple):
 class _Stack(NamedTuple):
     """The walk's state at each depth."""
 
-    node: Ints
-    next_child: Ints
-    earlier: Ints  # the depth of the last branch on the same column, or 0
-    share: Floats  # z
-    # [depth, row]: 2 if the row passes this test and the earlier ones of its column, 1 if it
-    # passes only those, and else 0.
-    state: Floats
+    forks: NDArray[np.void]
+    halves: NDArray[np.void]  # [depth, side]
+    states: Floats  # [depth, row]: its side, or 0 if it failed an earlier test of the column
     products: Floats  # [depth, point, row], with the points' weights
-    sums: Floats  # [depth, point, row]
-    latest: Ints  # by column: the depth of the last branch on it
+    sums: Floats  # [depth, side, point, row]
+    latest: Ints  # by column: the depth of the last fork on it
     amount: Floats  # by node
     is_live: NDArray[np.bool_]  # by node: whether a leaf of the term lies under it
     is_listed: NDArray[np.bool_]  # by code
@@ -89,20 +91,21 @@ class Shapley:
             forest = replace(forest, trees=(tree,))
         flat = FlatForest.of(forest)
         nodes = _nodes(flat, np.concatenate(list(map(branch_shares, forest.trees))))
-        reach, n_columns = np.empty(len(nodes)), np.zeros(len(nodes), np.int32)
-        _survey(nodes, reach, n_columns)
+        reach, (n_columns, n_forks) = np.empty(len(nodes)), np.zeros((2, len(nodes)), np.int32)
+        _survey(nodes, reach, n_columns, n_forks)
         expected = np.bincount(flat.output, flat.amount * reach[flat.leaf], len(base))
         self.base: Floats = (base + expected) / divisor
 
         keys = pair(flat.tree[flat.leaf], flat.output)
         order = keys.argsort(kind="stable")
         terms, first = np.unique(keys[order], return_index=True)
-        # A polynomial of degree n − 1 needs half as many points; the kernel takes them in pairs.
-        n_pairs = (np.maximum.reduceat(n_columns, flat.tree_start[:-1]) + 3) // 4
-        sizes, size_of = np.unique(2 * np.maximum(n_pairs, 1), return_inverse=True)
+        # A polynomial of degree n − 1 needs half as many points.
+        n_points = (np.maximum.reduceat(n_columns, flat.tree_start[:-1]) + 1) // 2
+        sizes, size_of = np.unique(np.maximum(n_points, 1), return_inverse=True)
         point_start = starts_of(sizes)
         self._terms = _Terms(
             nodes=nodes,
+            code_start=starts_of(np.bincount(flat.case, minlength=len(nodes))),
             codes=flat.code,
             root=flat.tree_start[terms >> 32],
             output=terms.astype(np.int32),
@@ -112,7 +115,7 @@ class Shapley:
             amounts=flat.amount[order] / divisor,
             quadrature=np.concatenate(list(map(_gauss_legendre, sizes.tolist()))),
         )
-        self._depth = max(tree.depth for tree in forest.trees) + 1
+        self._depth = int(n_forks.max()) + 1
         self._n_points, self._n_codes = int(sizes.max()), int(flat.n_codes.max(initial=0))
 
     def values(
@@ -121,7 +124,7 @@ class Shapley:
         """[row, feature, output]; without the last where there is one score."""
         features, used, n_outputs = self._forest.features, self._forest.used, len(self.base)
         result = np.zeros((n_rows, len(features), n_outputs))
-        row_bytes = 8 * (2 * self._depth * self._n_points + n_outputs * len(used))
+        row_bytes = 8 * (3 * self._depth * self._n_points + n_outputs * len(used))
         block = max(min(_BLOCK, _WORK_BYTES // row_bytes, -(-n_rows // threads)), 1)
         n_blocks = min(_WORK_PER_CALL // (block * len(self._terms.leaves) + 1), 16)
         step = block * max(min(n_blocks, n_rows // (block * threads)), 1)
@@ -133,7 +136,8 @@ class Shapley:
                 is_matrix = isinstance(cells, np.ndarray)
                 numbers[place] = cells[rows, index] if is_matrix else cells[index][rows]  # type: ignore[index]
                 apply_missing_range(features[index], numbers[place])
-            stack, totals = self._stack(block), np.empty((n_outputs, len(used), block))
+            width = (block + 7) // 8 * 8 | 8  # an odd number of cache lines, lest rows compete
+            stack, totals = self._stack(width), _aligned(n_outputs, len(used), width)
             for start in range(0, numbers.shape[1], block):
                 n = min(block, numbers.shape[1] - start)
                 totals.fill(0.0)
@@ -143,19 +147,16 @@ class Shapley:
         map_threads(fill, range(0, n_rows if used else 0, step), threads)
         return result[:, :, 0] if n_outputs == 1 else result
 
-    def _stack(self, block: int) -> _Stack:
+    def _stack(self, width: int) -> _Stack:
         depth, n_nodes = self._depth, len(self._terms.nodes)
-        width = block + 8  # with a power of two between them, rows would compete for the cache
-        node, next_child, earlier = np.empty((3, depth), np.int32)
-        products, sums = np.empty((2, depth, self._n_points, width))
+        forks, states = np.zeros(depth, _FORK), _aligned(depth, width)
+        forks["side"][0] = forks["z"][0] = states[0] = 1  # every row passes where no test has been
         return _Stack(
-            node,
-            next_child,
-            earlier,
-            share=np.ones(depth),
-            state=np.full((depth, width), 2.0),
-            products=products,
-            sums=sums,
+            forks=forks,
+            halves=np.empty((depth, 2), _HALF),
+            states=states,
+            products=_aligned(depth, self._n_points, width),
+            sums=_aligned(depth, 2, self._n_points, width),
             latest=np.zeros(len(self._forest.used), np.int32),
             amount=np.empty(n_nodes),
             is_live=np.zeros(n_nodes, np.bool_),
@@ -168,13 +169,14 @@ def _nodes(flat: FlatForest, shares: Floats) -> NDArray[np.void]:
     for name in ("column", "parent", "first_child", "fallback", "cut"):
         nodes[name] = getattr(flat, name)
     nodes["stop"], nodes["share"] = flat.first_child + flat.n_children, shares
-    own, above = np.arange(len(nodes)), nodes[flat.parent]
-    is_fallback = above["fallback"] == own
-    is_coded = np.append(flat.n_codes > 0, False)[above["column"]]
-    first, stop = np.where(is_fallback, (above["first_child"], above["stop"]), (own, own + 1))
-    nodes["first_code"] = np.where(is_coded, flat.case.searchsorted(first), -1)
-    nodes["stop_code"] = flat.case.searchsorted(stop)
+    nodes["is_coded"] = np.append(flat.n_codes > 0, False)[flat.column]
     return nodes
+
+
+def _aligned(*shape: int) -> Floats:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(math.prod(shape) + 7)
+    return memory[-memory.ctypes.data // 8 % 8 :][: len(memory) - 7].reshape(shape)
 
 
 @cache
@@ -184,127 +186,171 @@ def _gauss_legendre(n_points: int) -> Floats:
 
 
 @kernel
-def _survey(nodes: Any, reach: Any, n_columns: Any) -> None:
-    """Each node's share of its tree's rows, and the number of columns on the path to it."""
+def _survey(nodes: Any, reach: Any, n_columns: Any, n_forks: Any) -> None:
+    """Each node's share of its tree's rows, and the columns and forks on the path to it."""
     for index in range(len(nodes)):
         split = nodes[index].parent
         reach[index] = 1.0 if split < 0 else reach[split] * nodes[index].share
         if split >= 0 and index > nodes[split].first_child:
-            n_columns[index] = n_columns[index - 1]
+            n_columns[index], n_forks[index] = n_columns[index - 1], n_forks[index - 1]
         elif split >= 0:
             above = nodes[split].parent
             while above >= 0 and nodes[above].column != nodes[split].column:
                 above = nodes[above].parent
             n_columns[index] = n_columns[split] + (above < 0)
+            n_forks[index] = n_forks[split] + math.ceil(math.log2(nodes[split].stop - index))
 
 
 @subroutine
-def _test(terms: Any, stack: Any, child: int, cells: Any, before: Any, state: Any) -> None:
-    node, split = terms.nodes[child], terms.nodes[terms.nodes[child].parent]
-    is_fallback = split.fallback == child
-    if node.first_code < 0:
-        cut, is_second = split.cut, child != split.first_child
+def _test(terms: Any, stack: Any, depth: int, cells: Any) -> None:
+    """Fills the states of the fork at this depth."""
+    fork, state = stack.forks[depth], stack.states[depth]
+    split, middle = terms.nodes[fork.split], (fork.first + fork.stop) // 2
+    before, passing = stack.states[fork.earlier], float(stack.forks[fork.earlier].side)
+    misses_high = split.fallback >= middle
+    if not split.is_coded:
+        cut = split.cut
         for row in range(len(cells)):
-            passes = (cells[row] > cut) == is_second if cells[row] == cells[row] else is_fallback
-            state[row] = (2.0 if passes else 1.0) if before[row] == 2.0 else 0.0
+            is_high = (cells[row] > cut) | ((cells[row] != cells[row]) & misses_high)
+            state[row] = (2.0 if is_high else 1.0) if before[row] == passing else 0.0
         return
-    codes, is_listed = terms.codes[node.first_code : node.stop_code], stack.is_listed
+    first, stop = (fork.first, middle) if misses_high else (middle, fork.stop)
+    codes, is_listed = (
+        terms.codes[terms.code_start[first] : terms.code_start[stop]],
+        stack.is_listed,
+    )
     for code in codes:
         is_listed[code] = True
     last = len(is_listed) - 1.0
     for row in range(len(cells)):
         code = np.uint32(abs(cells[row]) if abs(cells[row]) < last else last)
-        state[row] = (1.0 + (is_listed[code] != is_fallback)) * (before[row] == 2.0)
+        state[row] = (1.0 + (is_listed[code] != misses_high)) * (before[row] == passing)
     for code in codes:
         is_listed[code] = False
 
 
 @inlined
 def _factors(t: float, z_before: float, share: float) -> Any:
-    """For the states 2, 1 and 0: the change in f. For 2 and 1: the change in (o − z) / f."""
+    """How a branch changes f, and (o − z) / f: for rows that take it, that do not, and that failed
+    an earlier test of its column."""
     z = z_before * share
     over_before, f = 1.0 / (t + z_before * (1.0 - t)), t + z * (1.0 - t)
     taken = (1.0 - z_before) * over_before
-    ratios = f * over_before, (f - t) * over_before, share
+    ratios = f * over_before, z * (1.0 - t) * over_before, share
     return ratios, ((1.0 - z) / f - taken, -1.0 / (1.0 - t) - taken, 0.0)
 
 
 @inlined
-def _by_state(state: float, choices: Any) -> Any:
-    return choices[0] if state == 2.0 else choices[1] if state == 1.0 else choices[2]
+def _by_state(state: float, choices: Any, may_fail: bool) -> Any:
+    low, high, failed = choices
+    other = failed if may_fail & (state < 0.5) else low
+    return high if state > 1.5 else other
+
+
+@inlined
+def _weights(t: float, z_before: float, half: Any, is_high: bool) -> Any:
+    """By state: what a half's row of numbers counts for in its fork's sum, and in the credit."""
+    ratios, gains = _factors(t, z_before, half.share)
+    a, b, c = ratios[0] * half.amount, ratios[1] * half.amount, ratios[2] * half.amount
+    if half.has_sums:
+        a = b = c = 1.0
+    if is_high:
+        return (b, a, c), (b * gains[1], a * gains[0], 0.0)
+    return (a, b, c), (a * gains[0], b * gains[1], 0.0)
+
+
+@inlined
+def _join(rows: Any, n: int, low: Any, high: Any, may_fail: bool) -> None:
+    state, lows, highs, total, credit = rows
+    for row in range(n):
+        at, x, y = state[row], lows[row], highs[row]
+        total[row] = x * _by_state(at, low[0], may_fail) + y * _by_state(at, high[0], may_fail)
+        credit[row] += x * _by_state(at, low[1], may_fail) + y * _by_state(at, high[1], may_fail)
+
+
+@subroutine
+def _open(
+    terms: Any, stack: Any, depth: int, first: int, stop: int, numbers: Any, rows: Any
+) -> None:
+    """Starts a fork between the halves of these siblings."""
+    fork = stack.forks[depth]
+    fork.split, fork.first, fork.stop, fork.side = terms.nodes[first].parent, first, stop, 0
+    column = terms.nodes[fork.split].column
+    fork.earlier, stack.latest[column] = stack.latest[column], depth
+    middle, total = (first + stop) // 2, 0.0
+    for side in range(2):
+        half = stack.halves[depth, side]
+        half.share, half.amount, half.has_sums = 0.0, 0.0, False
+        for node in range(middle if side else first, stop if side else middle):
+            half.share += terms.nodes[node].share
+            half.has_sums |= stack.is_live[node]
+        total += half.share
+    for half in stack.halves[depth]:
+        half.share = half.share / total if total else 0.5
+    _test(terms, stack, depth, numbers[column, rows[0] : rows[1]])
 
 
 @kernel
-def _credit_terms(terms: Any, stack: Any, numbers: Any, first: int, n: int, totals: Any) -> None:
+def _credit_terms(terms: Any, stack: Any, numbers: Any, start: int, n: int, totals: Any) -> None:
     """Adds to `totals` [output, column, row], for `n` rows of `numbers` [column, row]."""
-    nodes, products, sums, is_live = terms.nodes, stack.products, stack.sums, stack.is_live
+    nodes, forks, products, sums = terms.nodes, stack.forks, stack.products, stack.sums
     for term in range(len(terms.root)):
+        root = nodes[terms.root[term]]
+        if root.column == LEAF:
+            continue
         for entry in range(terms.start[term], terms.start[term + 1]):
             node = terms.leaves[entry]
             stack.amount[node] = terms.amounts[entry]
-            while nodes[node].parent >= 0 and not is_live[node]:
-                is_live[node], node = True, nodes[node].parent
+            while nodes[node].parent >= 0 and not stack.is_live[node]:
+                stack.is_live[node], node = True, nodes[node].parent
         points = terms.quadrature[terms.points[term, 0] : terms.points[term, 1]]
         for point in range(len(points)):
             for row in range(n):
-                products[0, point, row], sums[0, point, row] = points[point, 1], 0.0
-        depth, stack.node[0] = 0, terms.root[term]
-        stack.next_child[0] = nodes[terms.root[term]].first_child
-        while True:
-            child = stack.next_child[depth]
-            is_done = child == nodes[stack.node[depth]].stop
-            if is_done and depth == 0:
-                break
-            if is_done:
-                child, depth = stack.node[depth], depth - 1
-            else:
-                stack.next_child[depth] += 1
-                if not is_live[child]:
+                products[1, point, row] = points[point, 1]
+        depth = 1
+        _open(terms, stack, depth, root.first_child, root.stop, numbers, (start, start + n))
+        while depth:
+            fork, state = forks[depth], stack.states[depth]
+            z_before = forks[fork.earlier].z
+            if fork.side < 2:  # go down its next half
+                half, middle = stack.halves[depth, fork.side], (fork.first + fork.stop) // 2
+                first, stop = (middle, fork.stop) if fork.side else (fork.first, middle)
+                fork.side, fork.z = fork.side + 1, z_before * half.share
+                if not half.has_sums:
                     continue
-                is_live[child] = False
-            column, below, share = nodes[stack.node[depth]].column, depth + 1, nodes[child].share
-            state, credit = stack.state[below], totals[terms.output[term], column]
-            if not is_done:
-                stack.earlier[below] = stack.latest[column]
-                cells = numbers[column, first : first + n]
-                _test(terms, stack, child, cells, stack.state[stack.earlier[below]], state)
-            z_before, is_leaf = stack.share[stack.earlier[below]], nodes[child].column == LEAF
+                if stop - first == 1:
+                    stack.is_live[first] = False
+                    if nodes[first].column == LEAF:
+                        half.has_sums, half.amount = False, stack.amount[first]
+                        continue
+                    first, stop = nodes[first].first_child, nodes[first].stop
+                for point in range(len(points)):
+                    a, b, c = _factors(points[point, 0], z_before, half.share)[0]
+                    ratios = (a, b, c) if fork.side == 1 else (b, a, c)
+                    above, own = products[depth, point], products[depth + 1, point]
+                    for row in range(n):
+                        own[row] = above[row] * _by_state(state[row], ratios, True)
+                depth += 1
+                _open(terms, stack, depth, first, stop, numbers, (start, start + n))
+                continue
 
-            # Two points to a pass halve the loads of the states and the credits.
-            for a in range(0, len(points), 2):
-                b = a + 1
-                ratio_a, gain_a = _factors(points[a, 0], z_before, share)
-                ratio_b, gain_b = _factors(points[b, 0], z_before, share)
-                above_a, above_b = products[depth, a], products[depth, b]
-                sum_a, sum_b = sums[depth, a], sums[depth, b]
-                if is_leaf:
-                    amount = stack.amount[child]
-                    ratio_a = ratio_a[0] * amount, ratio_a[1] * amount, share * amount
-                    ratio_b = ratio_b[0] * amount, ratio_b[1] * amount, share * amount
-                    for row in range(n):
-                        at = state[row]
-                        x = above_a[row] * _by_state(at, ratio_a)
-                        y = above_b[row] * _by_state(at, ratio_b)
-                        sum_a[row] += x
-                        sum_b[row] += y
-                        credit[row] += x * _by_state(at, gain_a) + y * _by_state(at, gain_b)
-                elif is_done:
-                    own_a, own_b = sums[below, a], sums[below, b]
-                    for row in range(n):
-                        at, x, y = state[row], own_a[row], own_b[row]
-                        sum_a[row] += x
-                        sum_b[row] += y
-                        credit[row] += x * _by_state(at, gain_a) + y * _by_state(at, gain_b)
-                else:
-                    own_a, own_b = products[below, a], products[below, b]
-                    for row in range(n):
-                        own_a[row] = above_a[row] * _by_state(state[row], ratio_a)
-                        own_b[row] = above_b[row] * _by_state(state[row], ratio_b)
-                    own_a, own_b = sums[below, a], sums[below, b]
-                    for row in range(n):
-                        own_a[row] = own_b[row] = 0.0
-            if is_done:
-                stack.latest[column] = stack.earlier[below]
-            elif not is_leaf:
-                stack.node[below], stack.next_child[below] = child, nodes[child].first_child
-                stack.latest[column], stack.share[below], depth = below, z_before * share, below
+            column, low, high = (
+                nodes[fork.split].column,
+                stack.halves[depth, 0],
+                stack.halves[depth, 1],
+            )
+            for point in range(len(points)):
+                rows = (
+                    state,
+                    sums[depth, 0, point] if low.has_sums else products[depth, point],
+                    sums[depth, 1, point] if high.has_sums else products[depth, point],
+                    sums[depth - 1, forks[depth - 1].side - 1, point],
+                    totals[terms.output[term], column],
+                )
+                of_low = _weights(points[point, 0], z_before, low, False)
+                of_high = _weights(points[point, 0], z_before, high, True)
+                if fork.earlier:
+                    _join(rows, n, of_low, of_high, True)
+                else:  # as at most forks; the loop then has half the choices to make
+                    _join(rows, n, of_low, of_high, False)
+            stack.latest[column], depth = fork.earlier, depth - 1

@@ -14,6 +14,10 @@ class UnseenWarning(UserWarning):
     """Scoring met categories that were not in the training rows."""
 
 
+class ReadingWarning(UserWarning):
+    """Scoring skipped rows of a file, or settled how to read it."""
+
+
 def unseen_report(found: Mapping[str, str]) -> str:
     """What an `UnseenWarning` says, from what was found in each column."""
     lines = [f'  "{name}": {each}' for name, each in found.items()]

@@ -11,7 +11,7 @@ from treecomp.core.flat_forest import FlatForest
 from treecomp.scoring.forest.deep_trees import plan_deep_trees
 from treecomp.scoring.forest.links import Links, apply_links, pick_classes
 from treecomp.scoring.forest.ranks import make_ranker
-from treecomp.scoring.forest.single_rows import add_leaves, plan_rows
+from treecomp.scoring.forest.single_rows import row_walk
 from treecomp.scoring.forest.sums import plan_sums
 from treecomp.scoring.forest.sweep import plan_sweep, tops
 from treecomp.support.errors import TreecompError
@@ -134,15 +134,15 @@ class ForestScorer:
         return sums
 
     def _sums_by_row(self, matrix: NDArray[Any]) -> Floats:
-        n_cells = len(self._used)
-        rows = np.empty((len(matrix), n_cells + len(self._base)))
-        rows[:, :n_cells], rows[:, n_cells:] = matrix.take(self._used, axis=1), self._combine.base
-        add_leaves(self._row_walk, rows.ravel(), n_cells, rows.shape[1])
+        n_rows, n_cells = matrix.shape
+        rows = np.empty((n_rows, n_cells + len(self._base)))
+        rows[:, :n_cells], rows[:, n_cells:] = matrix, self._base.T
+        self._row_walk(rows.ravel())
         return rows[:, n_cells:].T.copy()
 
     @cached_property
-    def _row_walk(self) -> tuple[Any, ...]:
-        return tuple(plan_rows(self._nodes, len(self._base)))
+    def _row_walk(self) -> Callable[..., None]:
+        return row_walk(self._nodes, len(self._base), self._used, len(self._forest.features))
 
 
 def _copy(scores: Floats, result: Floats) -> None:

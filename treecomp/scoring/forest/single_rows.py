@@ -1,41 +1,32 @@
 """Walks a row at a time, where there are too few rows to repay ranking their cells."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy import uint64
-from numpy.typing import NDArray
 
 from treecomp.core.flat_forest import FlatForest
 from treecomp.scoring.forest.two_way import two_way
 from treecomp.support.jit import inlined, kernel
-from treecomp.tree import Floats
 
-# `way` is twice the column, plus 1 if a missing number goes to the second child.
+# `way` is twice the cell's place, plus 1 if a missing number goes to the second child.
 _NODE = np.dtype([("cut", np.float64), ("way", np.uint32), ("child", np.uint32)])
 
 
-class RowWalk(NamedTuple):
-    nodes: NDArray[np.void]
-    roots: NDArray[np.uint32]
-    first_amount: NDArray[np.uint32]
-    amounts: Floats
-    outputs: NDArray[np.uint32]
+def row_walk(forest: FlatForest, n_outputs: int, places: Any, n_cells: int) -> Callable[..., None]:
+    """A function that adds the leaves to the scores in a flat buffer of rows.
 
-
-def plan_rows(forest: FlatForest, n_outputs: int) -> RowWalk:
+    A row has `n_cells` cells, the used columns at these `places`, and then its scores.
+    """
     splits = two_way(forest, n_outputs)
     nodes = np.empty(len(splits.cut), _NODE)
     nodes["cut"], nodes["child"] = splits.cut, splits.child
-    nodes["way"] = 2 * np.maximum(splits.column, 0) + ~splits.misses_low
-    roots, first_amount = forest.tree_start[:-1], splits.first_amount
-    return RowWalk(
-        nodes,
-        roots.astype(np.uint32),
-        first_amount.astype(np.uint32),
-        splits.amounts,
-        splits.outputs,
-    )
+    nodes["way"] = 2 * np.append(places, 0)[splits.column] + ~splits.misses_low
+    roots, first_amount = forest.tree_start[:-1], splits.first_amount.astype(np.uint32)
+    plan = nodes, roots.astype(np.uint32), first_amount, splits.amounts, splits.outputs
+    return partial(_add_leaves, *plan, n_cells, n_cells + n_outputs)
 
 
 @inlined
@@ -46,9 +37,16 @@ def _step(node: Any, rows: Any, start: Any) -> Any:
 
 
 @kernel
-def add_leaves(walk: Any, rows: Any, n_cells: int, width: int) -> None:
-    """`rows` is flat. Each has its cells and then its scores, to which the leaves are added."""
-    nodes, roots, first_amount, amounts, outputs = walk
+def _add_leaves(
+    nodes: Any,
+    roots: Any,
+    first_amount: Any,
+    amounts: Any,
+    outputs: Any,
+    n_cells: int,
+    width: int,
+    rows: Any,
+) -> None:
     last = len(roots) - 1
     for row in range(0, len(rows), width):
         start = uint64(row)
