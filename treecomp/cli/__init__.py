@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.text import defanged
 
 # In the order that --help lists them. Each has a module in commands/, which imports its subsystem
 # inside the command, so that no command pays for another's libraries.
@@ -18,6 +19,7 @@ _COMMANDS = (
     *("train", "compile", "predict", "verify", "convert"),
     *("show", "rules", "explain", "diff", "evaluate", "gains", "plot"),
 )
+_ENDINGS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 class _Refusal(click.ClickException):
@@ -43,10 +45,14 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         # Unwinding, rather than dying on the spot, removes a half-written draft.
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        before = {
+            number: signal.signal(number, lambda number, _: sys.exit(128 + number))
+            for number in _ENDINGS
+            if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+        }
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(str(message), err=True)
+                warnings.showwarning = _show_warning
                 result = super().invoke(ctx)
                 sys.stdout.flush()
                 return result
@@ -54,16 +60,21 @@ class _Commands(click.Group):
             _discard_output()
             ctx.exit(0)
         except TreecompError as error:
-            raise _Refusal(str(error)) from error
+            raise _Refusal(defanged(str(error))) from error
         except OSError as error:
             _discard_output()
-            raise _Refusal(str(error)) from error
+            raise _Refusal(defanged(str(error))) from error
         except MemoryError as error:
             raise _Refusal("this job needs more memory than the machine has") from error
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    click.echo(defanged(str(message)), err=True)
 
 
 def _discard_output() -> None:

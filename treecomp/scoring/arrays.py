@@ -23,6 +23,7 @@ class ArrayCoder:
         self._reads_most = 4 * len(forest.used) >= self._width
         coded = {i: forest.features[i] for i in forest.used if forest.features[i].is_categorical}
         self._has_codes = bool(coded)
+        self._has_dates = any(forest.features[index].dates for index in forest.used)
         self._columns = np.array(list(coded), np.int64)
         self._is_uncoded = ~np.isin(np.arange(self._width), self._columns)
         self._are_flags = all(feature.categories == (0, 1) for feature in coded.values())
@@ -35,14 +36,14 @@ class ArrayCoder:
         for feature in coded.values() if self._applies else ():
             table = np.full(int(max(feature.categories, default=0)) + 2, -1, np.int32)
             table[np.array(feature.categories, np.intp)] = np.arange(len(feature.categories))
-            table[-1] = feature.missing_code
+            table[-1] = feature.blank_code
             tables.append(table)
         self._starts = np.cumsum([0, *map(len, tables)], dtype=np.int64)
         self._codes = np.concatenate([np.empty(0, np.int32), *tables])
 
     def ready(self, rows: Any) -> Array | None:
         """The rows as floats with categories as codes, or None if they must be read by column."""
-        if type(rows) is not np.ndarray or rows.shape[1:] != (self._width,):
+        if type(rows) is not np.ndarray or rows.shape[1:] != (self._width,) or self._has_dates:
             return None
         if not self._has_codes and rows.dtype in _FLOATS:
             return rows

@@ -1,5 +1,6 @@
 """Scores one record, as a service does. It needs numba, but no table library."""
 
+import struct
 import warnings
 from array import array
 from collections.abc import Callable, Sequence
@@ -54,6 +55,7 @@ class RecordScorer:
             nodes = replace(nodes, leaf=leaves, output=0 * leaves, amount=leaves.astype(float))
             self._answers = (tree.label if forest.classes else leaf_values(tree)).tolist()
             self._leaf_probabilities = lru_cache(4096)(forest.leaf_probabilities)
+        self._packed = struct.Struct(f"{self._n_cells + len(self._base)}d").pack
         self._walk = row_walk(nodes, len(self._base), np.argsort(numeric + coded), self._n_cells)
 
     def predict(self, record: Record, unknown: Unknown) -> Category:
@@ -67,8 +69,8 @@ class RecordScorer:
         forest, scores = self._forest, self._scores(record, unknown)
         classes = forest.require_classes()
         if forest.combine:
-            return dict(zip(classes, forest.probabilities(scores), strict=False))
-        return dict(zip(classes, self._leaf_probabilities(int(scores[0])), strict=False))
+            return dict(zip(classes, forest.probabilities(scores)))  # noqa: B905
+        return dict(zip(classes, self._leaf_probabilities(int(scores[0]))))  # noqa: B905
 
     def _scores(self, record: Any, unknown: Unknown) -> list[float]:
         if unknown != "fallback":
@@ -92,8 +94,8 @@ class RecordScorer:
         except (KeyError, TypeError):
             codes = self._read_codes(categories)
         try:
-            row = array("d", (*numbers, *codes, *self._base))
-        except OverflowError:  # a whole number beyond the floats, which the reference refuses
+            row = array("d", self._packed(*numbers, *codes, *self._base))
+        except struct.error:  # a whole number beyond the floats, which the reference refuses
             self._forest.read(self._forest.named(record))
             raise
         self._walk(row)

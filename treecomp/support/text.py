@@ -1,8 +1,17 @@
 """Phrases that messages of every part share."""
 
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def defanged(text: str) -> str:
+    """Escapes the control characters that a terminal would obey, bar line ends and tabs."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def quoted(cell: object) -> str:

@@ -9,6 +9,7 @@ from numpy import uint64
 
 from treecomp.core.flat_forest import FlatForest
 from treecomp.scoring.forest.two_way import two_way
+from treecomp.scoring.lone.descent import GROUP, room_for_group
 from treecomp.support.jit import inlined, kernel
 
 # `way` is twice the cell's place, plus 1 if a missing number goes to the second child.
@@ -47,20 +48,20 @@ def _add_leaves(
     width: int,
     rows: Any,
 ) -> None:
-    last = len(roots) - 1
+    group, last = room_for_group(), len(roots) - 1
     for row in range(0, len(rows), width):
         start = uint64(row)
-        for tree in range(0, last + 1, 4):  # four walks overlap their loads
-            a, b = uint64(roots[tree]), uint64(roots[min(tree + 1, last)])
-            c, d = uint64(roots[min(tree + 2, last)]), uint64(roots[min(tree + 3, last)])
-            while True:
-                before = a, b, c, d
-                a, b = _step(nodes[a], rows, start), _step(nodes[b], rows, start)
-                c, d = _step(nodes[c], rows, start), _step(nodes[d], rows, start)
-                if (a == before[0]) & (b == before[1]) & (c == before[2]) & (d == before[3]):
-                    break
-            for place in range(min(4, last + 1 - tree)):
-                entry, more = uint64(first_amount[before[place]]), True
+        for tree in range(0, last + 1, GROUP):  # a group's walks overlap their loads
+            for i in range(GROUP):
+                group[i] = roots[uint64(min(tree + i, last))]
+            moved = uint64(1)
+            while moved:
+                moved = uint64(0)
+                for i in range(GROUP):
+                    at = _step(nodes[group[i]], rows, start)
+                    moved, group[i] = moved | (at ^ group[i]), at
+            for i in range(GROUP):
+                entry, more = uint64(first_amount[group[i]]), tree + i <= last
                 while more:
                     output = uint64(outputs[entry])
                     rows[start + uint64(n_cells) + (output >> uint64(1))] += amounts[entry]

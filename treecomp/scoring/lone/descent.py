@@ -51,7 +51,7 @@ def _group_code(context: Any) -> Any:
     return types.CPointer(types.uint64)(), generate
 
 
-_prefetch, _room_for_group = intrinsic(_prefetch_code), intrinsic(_group_code)
+_prefetch, room_for_group = intrinsic(_prefetch_code), intrinsic(_group_code)
 
 
 @inlined
@@ -101,7 +101,7 @@ def walk(
     at the root and below it.
     """
     row_stride, nodes, entries, depth, first_steps, lines = plan
-    group = _room_for_group()
+    group = room_for_group()
     block = len(lines) * GROUP
     block_bytes = block * row_stride * all_cells.itemsize
     kept_states, kept_rows = all_states[1], all_rows[1]
