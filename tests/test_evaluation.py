@@ -5,10 +5,18 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.support import EXAMPLES, need_module, public, random_model, random_records, run
+from tests.support import (
+    EXAMPLES,
+    need_module,
+    public,
+    random_model,
+    random_records,
+    reference,
+    run,
+)
+from treecomp.evaluation.refitting import draw_folds
 from treecomp.neighbors import Neighbors
 from treecomp.tables.infer.examples import read_dataset
-from treecomp.training.folds import draw_folds
 
 PENGUINS = EXAMPLES / "penguins.csv"
 
@@ -89,7 +97,7 @@ def test_a_large_mean_does_not_drown_importances():
 def test_cross_validation_equals_training_on_each_fold_by_hand():
     frame, options = pd.read_csv(PENGUINS), {"algorithm": "id3", "max_depth": 2}
     found = treecomp.cross_validate(frame, "species", folds=4, seed=3, baselines=True, **options)
-    folds = draw_folds(read_dataset(frame, "species"), 4, 3)
+    folds = [fold.held for fold in draw_folds(read_dataset(frame, "species"), 4, 3)]
     assert sorted(np.concatenate(folds)) == list(range(len(frame)))
     right, near = 0, 0
     for rows in folds:
@@ -139,7 +147,7 @@ def test_many_classes_print_as_their_commonest_mistakes():
 
 def test_a_forest_is_evaluated_whole():
     model, records = random_model(2, n_trees=5), random_records(2, 60)
-    labels = [model.predict_one(record) for record in records]
+    labels = [reference(model, record)[0] for record in records]
     labels[0] = next(label for label in model.classes if label != labels[0])
     found, n_unseen = model.evaluate(records, labels), sum(r["doors"] == "unseen" for r in records)
     assert found.accuracy == 59 / 60

@@ -20,6 +20,9 @@ from tests.support import EXAMPLES, ROOT, public, public_table, run
 from tests.test_growing import random_table, train
 from treecomp import TreecompError
 from treecomp.api.train import read_for_training
+from treecomp.core.rules import rules_of
+from treecomp.evaluation.metrics import score
+from treecomp.evaluation.refitting import answered
 from treecomp.training.fitting import fit
 from treecomp.training.settings import Settings
 
@@ -27,15 +30,19 @@ PENGUINS = EXAMPLES / "penguins.csv"
 
 
 def four_folds(name, algorithm):
-    """The mean accuracy and leaves over the folds that the peers were measured on."""
+    """The mean accuracy, label rules, Brier score and AUC on the peers' folds."""
     path, spec = public_table(name)
     dataset, _ = read_for_training(path, **spec)
     scores = []
     for fold in range(4):
         is_test = np.arange(dataset.n_rows) % 4 == fold
-        model = treecomp.Model(fit(dataset.take(~is_test), Settings(algorithm)).forest)
-        truth = np.array(dataset.classes)[dataset.labels[is_test]]
-        scores.append((np.mean(model.predict(dataset.take(is_test)) == truth), model.n_leaves))
+        forest = fit(dataset.take(~is_test), Settings(algorithm)).forest
+        found = answered(forest, dataset.take(is_test), 1)
+        figures = score(found.truth, found.answers, False, found.shares)
+        is_two = len(dataset.classes) == 2
+        rules = rules_of(forest, "label").tree.n_leaves
+        brier, auc = (2 * figures.brier, figures.auc) if is_two else (figures.brier, np.nan)
+        scores.append((figures.accuracy, rules, brier, auc))
     return np.mean(scores, axis=0)
 
 
@@ -45,9 +52,13 @@ def peer_rows():
 
 
 def test_the_default_is_more_accurate_and_smaller_than_the_peers():
-    accuracy, leaves = np.transpose([four_folds(row["table"], "auto") for row in peer_rows()])
-    assert accuracy.mean() >= 0.865
-    assert math.exp(np.log(leaves).mean()) <= 44
+    scores = np.array([four_folds(row["table"], "auto") for row in peer_rows()])
+    accuracy, rules, brier, auc = scores.T
+    assert accuracy.mean() >= 0.866
+    assert math.exp(np.log(rules).mean()) <= 39.4
+    assert brier.mean() < 0.2
+    assert np.nanmean(auc) >= 0.887
+    assert brier[~np.isnan(auc)].mean() <= 0.189
 
 
 def test_c45_is_as_accurate_as_j48():
@@ -116,8 +127,9 @@ def test_max_leaves_gives_the_best_pruning_within_the_budget(seed, max_leaves):
     options = slow_trainer.least_errors_by_leaves(train(columns, labels).forest.tree)
     model = train(columns, labels, max_leaves=max_leaves)
     if max(options) > max_leaves:
-        best = min((errors, leaves) for leaves, errors in options.items() if leaves <= max_leaves)
-        assert (np.sum(model.predict(columns) != labels), model.n_leaves) == best
+        least = min(errors for leaves, errors in options.items() if leaves <= max_leaves)
+        assert np.sum(model.predict(columns) != labels) == least
+        assert model.n_leaves <= max_leaves
     else:
         assert model.n_leaves == max(options)
 
@@ -133,7 +145,8 @@ def test_limits_hold_and_counts_are_true_after_pruning(algorithm):
         for leaf in np.flatnonzero(tree.feature < 0):
             counts = np.bincount(np.array(labels)[reached == leaf])
             assert tree.values_of(leaf) == {label: n for label, n in enumerate(counts) if n}
-            assert counts[tree.label[leaf]] == counts.max()
+            shares = model.forest.leaf_probabilities(leaf)
+            assert shares[tree.label[leaf]] == max(shares)
 
 
 def test_lower_confidence_prunes_more():

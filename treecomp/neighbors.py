@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from treecomp.evaluation.nearest import Nearest
 from treecomp.features import Category, Feature
-from treecomp.model import Record
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import check_names, whole_number
 from treecomp.support.threads import thread_count
@@ -18,6 +17,7 @@ from treecomp.tables.dataset import Dataset
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.read_options import ReadOptions
 from treecomp.training.leaves import forest_of
+from treecomp.tree import Record
 
 
 class Neighbors:
@@ -32,7 +32,7 @@ class Neighbors:
         self, data: Any, target: Any = None, *, k: int = 3, scale: bool = False, **options: Any
     ) -> None:
         check_names(options, ColumnOptions, ReadOptions)
-        for name in options.keys() & {"task", "weights"}:
+        for name in options.keys() & {"task", "weights", "group", "order_by"}:
             raise TreecompError(f"the neighbours take a plain vote, so there is no {name}")
         dataset = _flags_as_numbers(read_dataset(data, target, screen=False, **options))
         self.classes = list(dataset.classes or ())

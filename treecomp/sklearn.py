@@ -117,7 +117,7 @@ class TreeClassifier(ClassifierMixin, _Tree):  # type: ignore[misc]
         return widened
 
 
-@_with_parameters(without=("confidence", "class_weights"))
+@_with_parameters(without=("confidence", "class_weights", "threshold"))
 class TreeRegressor(RegressorMixin, _Tree):  # type: ignore[misc]
     """A regression tree. The parameters are `treecomp.train`'s, and `model_` is its model."""
 

@@ -1,27 +1,37 @@
 """How well a model does on labelled rows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treecomp.evaluation.baselines import score_baselines
 from treecomp.evaluation.evaluate_options import EvaluateOptions
 from treecomp.evaluation.metrics import ClassScore, Score, class_scores, score
+from treecomp.evaluation.probabilities import CalibrationBin, ThresholdScore, probability_tables
+from treecomp.evaluation.refitting import MOST_PROBABILITIES, Answered, answered, draw_folds
 from treecomp.features import Category
-from treecomp.inspection.importances import importance_lines, importances
-from treecomp.scoring.predictor import Predictor
+from treecomp.inspection.importances import importance_lines
 from treecomp.support.errors import TreecompError
-from treecomp.support.phrases import MOST_NAMED, listing, percent, printable, rounded, table, word
+from treecomp.support.phrases import (
+    MOST_NAMED,
+    exact,
+    listing,
+    percent,
+    printable,
+    rounded,
+    table,
+    word,
+)
 from treecomp.support.results import Result
 from treecomp.support.text import counted, quoted
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.keywords import split_options
-from treecomp.training.folds import draw_folds
+from treecomp.training.folds import Fold, method
+from treecomp.training.settings import Settings
 from treecomp.tree import Forest
 
 _MOST_LISTED = 30  # classes or columns in the text; `to_dict` has them all
@@ -41,22 +51,28 @@ class Mistake:
 class Evaluation(Result, Score):
     target: str
     folds: int | None  # None where a given model was tested
-    leaves: float  # the mean over the folds, if there were any
+    method: str | None  # how the folds were drawn, in words
+    threshold: float | None  # the model's, if it has one
     classes: tuple[ClassScore, ...]
     confusion: list[list[int]] | None  # [actual][predicted], in the order of `classes`
     mistakes: tuple[Mistake, ...]  # the commonest
+    calibration: tuple[CalibrationBin, ...]
+    thresholds: tuple[ThresholdScore, ...]  # for two classes
     importances: dict[str, float]
     baselines: dict[str, Score]
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        how = f", by {self.folds}-fold cross-validation" if self.folds else ""
+        how = f", by {self.method}" if self.method else ""
         head = [f"{printable(self.target)}: {counted(self.rows, 'row')}{how}", *self.notes]
         parts = [
             head,
             self._score_lines(),
+            self._probability_lines(),
             self._class_lines(),
             self._confusion_lines(),
+            self._calibration_lines(),
+            self._threshold_lines(),
             importance_lines(self.importances, _MOST_LISTED),
         ]
         return "\n\n".join("\n".join(part) for part in parts if part)
@@ -67,14 +83,53 @@ class Evaluation(Result, Score):
                 return [percent(each.accuracy), " to ".join(map(percent, each.interval))]
             return [rounded(each.rmse or 0.0), "-" if each.r2 is None else f"{each.r2:.4f}"]
 
-        size = f"{round(self.leaves):,} {'leaf' if round(self.leaves) == 1 else 'leaves'}"
-        scores = {f"model, {'about ' * bool(self.folds)}{size}": self, **self.baselines}
         header = ["", *(("accuracy", "95% interval") if self.interval else ("RMSE", "R²"))]
+        return table([header, *([name, *cells(each)] for name, each in self._named_scores())])
+
+    def _named_scores(self) -> Iterator[tuple[str, Score]]:
+        for name, each in {"model": self, **self.baselines}.items():
+            if each.leaves:
+                about = "about " * bool(self.folds or each is not self)
+                name += f", {about}{counted(round(each.leaves), 'leaf', 'leaves')}"
+            is_sampled = each.rows < self.rows
+            yield name + f" (on {each.rows:,} of the rows)" * is_sampled, each
+
+    def _probability_lines(self) -> list[str]:
+        rows = []
+        for name, each in self._named_scores():
+            figures = each.auc, each.average_precision, each.log_loss, each.brier
+            if each.brier is not None:
+                rows.append([name, *("-" if one is None else f"{one:.4f}" for one in figures)])
+        header = ["", "AUC", "average precision", "log loss", "Brier score"]
+        return table([header, *rows]) if rows else []
+
+    def _calibration_lines(self) -> list[str]:
+        if not self.calibration:
+            return []
+        event = word(self.classes[1].label) if self.thresholds else "the likeliest class"
         rows = [
-            [name + f" (on {each.rows:,} of the rows)" * (each.rows < self.rows), *cells(each)]
-            for name, each in scores.items()
+            (_fine_percent(each.predicted), _fine_percent(each.actual), f"{each.rows:,}")
+            for each in self.calibration
         ]
-        return table([header, *rows])
+        return table([(f"probability of {event}", "came true", "rows"), *rows], left=0)
+
+    def _threshold_lines(self) -> list[str]:
+        """The precision and recall shown are the rarer class's, since that is the one sought."""
+        if not self.thresholds:
+            return []
+        first, second = self.classes[:2]
+        is_second = second.rows <= first.rows
+        rows = [("threshold", "flagged", "precision", "recall", "")]
+        for each in self.thresholds:
+            shares = (each.flagged, each.precision, each.recall)
+            if not is_second:
+                shares = (1 - each.flagged, each.first_precision, each.first_recall)
+            is_own = each.threshold == (0.5 if self.threshold is None else self.threshold)
+            flagged, precision, recall = map(percent, shares)
+            rows.append((exact(each.threshold), flagged, precision, recall, "← now" * is_own))
+        flags, rule = (second, "above") if is_second else (first, "at most")
+        title = f"Flagging {word(flags.label)} where the probability of {word(second.label)} is"
+        return [f"{title} {rule} --threshold:", *table(rows, left=0)]
 
     def _class_lines(self) -> list[str]:
         if not self.classes:
@@ -106,50 +161,51 @@ class Evaluation(Result, Score):
         return table([["actual ↓ predicted →", *header], *matrix])
 
 
+def _fine_percent(share: float) -> str:
+    """A rare class needs more than one decimal."""
+    return f"{share:.2%}" if 0.0001 <= min(share, 1 - share) < 0.01 else percent(share)
+
+
 def evaluate(
     forest: Forest, data: Any, target: Any = None, **options: Unpack[EvaluateOptions]
 ) -> Evaluation:
     own, reading = split_options(options, EvaluateOptions, data)
-    threads, seed = thread_count(own.get("threads")), own.get("seed", 0)
-    if own.get("folds") is not None and not own.get("baselines"):
-        raise TreecompError(
-            "a given model is tested on all the rows, so folds is only for the baselines; "
-            "to cross-validate, leave out MODEL, or call treecomp.cross_validate"
-        )
-    # The neighbours may use columns that the tree has no need of.
+    threads, has_baselines = thread_count(own.get("threads")), own.get("baselines")
+    for name in ("folds", "group", "order_by"):
+        if name in own and not has_baselines:
+            raise TreecompError(
+                f"a given model is tested on all the rows, so {name} is only for the baselines; "
+                "to cross-validate, leave out MODEL, or call treecomp.cross_validate"
+            )
+    # The baselines may use columns that the model has no need of.
     inputs = [index for index, each in enumerate(forest.features) if each.kind != "ignored"]
-    features = inputs if own.get("baselines") else None
-    dataset = read_labelled(forest, data, target, features, **reading)
+    folding = {name: own[name] for name in ("group", "order_by") if name in own}
+    dataset = read_labelled(
+        forest, data, target, inputs if has_baselines else None, **folding, **reading
+    )
     others, notes = {}, []
-    if own.get("baselines"):
-        folds = draw_folds(dataset, own.get("folds"), seed)
-        others = score_baselines(dataset, folds, seed, threads)
+    if has_baselines:
+        folds = draw_folds(dataset, own.get("folds"), own.get("seed", 0))
+        settings = Settings(
+            "boosted" if forest.origin == "boosted" else "auto",
+            threshold=forest.threshold if dataset.classes == forest.classes else None,
+            threads=threads,
+            seed=own.get("seed", 0),
+        )
+        others = score_baselines(dataset, folds, settings)
         notes.append(
-            f"The baselines learn from these rows, by {len(folds)}-fold cross-validation. "
+            f"The baselines learn from these rows, by {method(dataset, folds)}. "
             "If the model was trained on them, its own figure is too good."
         )
-    return assess(
-        dataset,
-        Predictor(forest).answers(dataset.columns, dataset.n_rows, threads),
-        leaves=sum(tree.n_leaves for tree in forest.trees),
-        shares=importances(forest),
-        others=others,
-        notes=[*notes, *_strangers(forest, dataset)],
-    )
+    notes.extend(_strangers(forest, dataset))
+    return assess(dataset, answered(forest, dataset, threads), forest.threshold, others, notes)
 
 
 def assess(
-    dataset: Dataset,
-    answers: NDArray[Any],
-    *,
-    leaves: float,
-    shares: dict[str, float],
-    others: dict[str, Score],
-    notes: list[str],
-    folds: int | None = None,
-) -> Evaluation:
-    """`answers` are coded as the dataset's labels are."""
-    classes, truth = dataset.classes or (), dataset.labels
+    dataset: Dataset, found: Answered, threshold: float | None, others: dict[str, Score],
+    notes: Sequence[str] = (), folds: list[Fold] | None = None,
+) -> Evaluation:  # fmt: skip
+    classes, truth, answers = dataset.classes or (), found.truth, found.answers
     confusion, mistakes = None, []
     if classes:
         pairs = truth.astype(np.int64) * len(classes) + answers
@@ -160,15 +216,24 @@ def assess(
         for place in np.argsort(-sizes, kind="stable")[:_MOST_MISTAKES]:
             actual, predicted = divmod(int(wrong[place]), len(classes))
             mistakes.append(Mistake(classes[actual], classes[predicted], int(sizes[place])))
+    if found.shares is not None:
+        calibration, thresholds = probability_tables(truth, found.shares, threshold)
+    else:
+        calibration, thresholds = (), ()
+        limit = f"Past {MOST_PROBABILITIES:,} rows × classes, probabilities are not measured."
+        notes = [*notes, limit] if classes else notes
     return Evaluation(
-        **vars(score(truth, answers, is_regression=not classes)),
+        **vars(replace(score(truth, answers, not classes, found.shares), leaves=found.leaves)),
         target=dataset.target,
-        folds=folds,
-        leaves=leaves,
+        folds=len(folds) if folds else None,
+        method=method(dataset, folds) if folds else None,
+        threshold=threshold,
+        calibration=calibration,
+        thresholds=thresholds,
         classes=class_scores(classes, truth, answers) if classes else (),
         confusion=confusion,
         mistakes=tuple(mistakes),
-        importances=shares,
+        importances=found.importances,
         baselines=others,
         notes=(*dataset.notes, *notes),
     )

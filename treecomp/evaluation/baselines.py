@@ -1,39 +1,66 @@
-"""What a tree is set beside: nearest neighbours, which no one can read, and a constant answer."""
+"""What a model is set beside: boosted trees or one tree, nearest neighbours, and a constant."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from treecomp.evaluation.metrics import Score, score
 from treecomp.evaluation.nearest import Nearest
+from treecomp.evaluation.refitting import refit
+from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
-from treecomp.training.folds import Rows, training_sets
+from treecomp.training.algorithms import ALGORITHMS
+from treecomp.training.folds import Fold
+from treecomp.training.settings import Settings
 
 _K = 5
 # The search grows as the square of the rows. Past this many cells to compare, the neighbours still
 # learn from all the rows, but are tested on a sample.
 _MOST_WORK = 10**10
 _SMALLEST_SAMPLE = 1000
+_MOST_BOOSTED_CLASSES = 100  # each of its leaves holds them all
 
 
-def score_baselines(
-    dataset: Dataset, folds: list[Rows], seed: int, threads: int
-) -> dict[str, Score]:
-    is_regression = dataset.classes is None
+def score_baselines(dataset: Dataset, folds: list[Fold], settings: Settings) -> dict[str, Score]:
+    """`settings` are the model's. Its rival keeps only those that say what a good answer is."""
+    is_regression, scores = dataset.classes is None, {}
+    name, rival = (
+        ("one tree", "auto") if settings.algorithm == "boosted" else ("boosted", "boosted")
+    )
+    if rival in ALGORITHMS and (
+        rival == "auto" or len(dataset.classes or ()) <= _MOST_BOOSTED_CLASSES
+    ):
+        shared = ("class_weights", "threshold", "threads", "seed")
+        kept = Settings(rival, **{each: getattr(settings, each) for each in shared})
+        found = refit(_as_trained(dataset), folds, kept)
+        figures = score(found.truth, found.answers, is_regression, found.shares)
+        scores[name] = replace(figures, leaves=found.leaves)
+
     affordable = max(_MOST_WORK // (dataset.n_rows * len(dataset.columns) + 1), _SMALLEST_SAMPLE)
-    per_fold = math.ceil(affordable / len(folds))
-    k = min(_K, dataset.n_rows - len(folds[0]))
-    rng = np.random.default_rng(seed)
-    constant, sampled, near = np.empty_like(dataset.labels), [], []
-    for held_out, training in zip(folds, training_sets(dataset, folds), strict=True):
-        labels = training.labels
-        constant[held_out] = labels.mean() if is_regression else np.bincount(labels).argmax()
-        sampled.append(rng.permutation(held_out)[:per_fold])
+    k = min(_K, *(int(np.count_nonzero(fold.kept)) for fold in folds))
+    random, threads = np.random.default_rng(settings.seed), thread_count(settings.threads)
+    constant, sampled, near = [], [], []
+    for fold in folds:
+        training = dataset.take(fold.kept)
+        answer = training.labels.mean() if is_regression else np.bincount(training.labels).argmax()
+        constant.append(np.full(len(fold.held), answer))
+        sampled.append(random.permutation(fold.held)[: math.ceil(affordable / len(folds))])
         nearest = Nearest(training, k, scale=True)
         near.append(nearest.predict(dataset.take(sampled[-1]).columns, threads))
-    name = "mean" if is_regression else "majority class"
-    truth = dataset.labels[np.concatenate(sampled)]
-    return {
-        "nearest neighbours": score(truth, np.concatenate(near), is_regression),
-        name: score(dataset.labels, constant, is_regression),
-    }
+    for name, rows, answers in (
+        ("nearest neighbours", sampled, near),
+        ("mean" if is_regression else "majority class", [fold.held for fold in folds], constant),
+    ):
+        truth = dataset.labels[np.concatenate(rows)]
+        scores[name] = score(truth, np.concatenate(answers), is_regression)
+    return scores
+
+
+def _as_trained(dataset: Dataset) -> Dataset:
+    """Rows that were read for a given model may hold unseen categories. They count as missing."""
+    columns = dict(dataset.columns)
+    for index, cells in columns.items():
+        if (feature := dataset.features[index]).is_categorical:
+            columns[index] = np.minimum(cells, feature.missing_code)
+    return replace(dataset, columns=columns)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.evaluation.probabilities import probability_figures
 from treecomp.features import Category
 
 _Z = 1.959963984540054  # 95% of a normal distribution lies this many deviations from its mean
@@ -14,13 +15,18 @@ _Z = 1.959963984540054  # 95% of a normal distribution lies this many deviations
 
 @dataclass(frozen=True)
 class Score:
-    """The first two are for classes and the last two for numbers; the others are then None."""
+    """A figure that does not apply is None."""
 
     rows: int
     accuracy: float | None = None
     interval: tuple[float, float] | None = None  # Wilson's, at 95%
     rmse: float | None = None
     r2: float | None = None  # also None where the true answers are all the same
+    auc: float | None = None  # also None where the rows have one class
+    average_precision: float | None = None
+    log_loss: float | None = None
+    brier: float | None = None
+    leaves: float | None = None  # the mean over the folds, if there were any
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,12 @@ class ClassScore:
     recall: float | None  # None for a class with no rows
 
 
-def score(truth: NDArray[Any], answers: NDArray[Any], is_regression: bool) -> Score:
+def score(
+    truth: NDArray[Any],
+    answers: NDArray[Any],
+    is_regression: bool,
+    shares: NDArray[Any] | None = None,
+) -> Score:
     n = len(truth)
     if is_regression:
         error, spread = float(np.mean((truth - answers) ** 2)), float(np.var(truth))
@@ -41,7 +52,8 @@ def score(truth: NDArray[Any], answers: NDArray[Any], is_regression: bool) -> Sc
     centre = accuracy + _Z**2 / (2 * n)
     reach = _Z * math.sqrt(accuracy * (1 - accuracy) / n + (_Z / (2 * n)) ** 2)
     low, high = ((centre + side * reach) / (1 + _Z**2 / n) for side in (-1, 1))
-    return Score(n, accuracy, (low if accuracy else 0.0, high if accuracy < 1 else 1.0))
+    figures = {} if shares is None else probability_figures(truth, shares)
+    return Score(n, accuracy, (low if accuracy else 0.0, high if accuracy < 1 else 1.0), **figures)
 
 
 def class_scores(

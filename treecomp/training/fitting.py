@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from threading import Lock
-from typing import cast
 
 import numpy as np
 
+from treecomp.core.threshold import with_threshold
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.text import counted
 from treecomp.tables.dataset import Dataset
 from treecomp.training.algorithms import ALGORITHMS
+from treecomp.training.figures import HeldOut, validation_figures
 from treecomp.training.grow import Advance
 from treecomp.training.kernels.records import ANY_DEPTH, Growth
 from treecomp.training.settings import ClassWeights, Settings
@@ -24,15 +26,30 @@ Progress = Callable[[float], None]  # told the share of the work that is done
 class Fitted:
     forest: Forest
     notes: tuple[str, ...] = ()  # what was chosen, and why
+    held_out: HeldOut | None = None
 
 
 def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) -> Fitted:
-    if settings.class_weights is not None:
-        dataset = _with_class_weights(dataset, settings.class_weights)
+    if settings.threshold is not None and len(dataset.classes or ()) != 2:
+        has = counted(len(dataset.classes), "class", "classes") if dataset.classes else "numbers"
+        raise TreecompError(f"a threshold needs two classes, and the target has {has}")
+    dataset = with_class_weights(dataset, settings.class_weights)
     if dataset.weights is not None and not dataset.weights.max() < 1e290:
         raise TreecompError("the weights are too large to add up; scale them down")
     module = import_module(f"treecomp.training.algorithms.{ALGORITHMS[settings.algorithm][0]}")
-    return cast(Fitted, module.learn(dataset, settings, progress))
+    return finished(dataset, module.learn(dataset, settings, progress), settings.threshold)
+
+
+def finished(dataset: Dataset, fitted: Fitted, threshold: float | None) -> Fitted:
+    """With the threshold applied, and the validation figures that follow from it."""
+    forest, held_out = fitted.forest, fitted.held_out
+    if threshold is not None:
+        forest = with_threshold(forest, threshold)
+        if held_out and held_out.second is not None:
+            held_out = replace(held_out, answers=(held_out.second > threshold).astype(np.int32))
+    if held_out:
+        forest = replace(forest, validation=validation_figures(dataset, held_out))
+    return Fitted(forest, fitted.notes, held_out)
 
 
 def limits_of(settings: Settings) -> Growth:
@@ -55,7 +72,9 @@ def advancing(progress: Progress | None, total: int) -> Advance:
     return advance
 
 
-def _with_class_weights(dataset: Dataset, class_weights: ClassWeights) -> Dataset:
+def with_class_weights(dataset: Dataset, class_weights: ClassWeights | None) -> Dataset:
+    if class_weights is None:
+        return dataset
     if dataset.classes is None:
         raise TreecompError("class_weights needs classes, and this is a regression")
     n_classes = len(dataset.classes)

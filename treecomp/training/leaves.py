@@ -12,8 +12,18 @@ from treecomp.training.kernels.records import Array, Draft
 from treecomp.training.prepare import Prepared
 from treecomp.tree import LEAF, NO_LABEL, Combine, Forest, Tree
 
+_FEWEST_DECIMALS = 4
+_MOST_SPREAD = 0.005  # of a leaf's probability, given out so that no class is called impossible
 
-def lone_tree(prepared: Prepared, draft: Draft, origin: str) -> Forest:
+
+def lone_tree(
+    prepared: Prepared,
+    draft: Draft,
+    origin: str,
+    reach: Array | None = None,
+    shift: Array | None = None,
+) -> Forest:
+    """`reach` shrinks probabilities and `shift` moves means, as `sizing.Sized` has them."""
     dataset, n_nodes = prepared.dataset, len(draft.column)
     nothing = np.zeros(n_nodes, np.int32)
     tree, order = arrange(
@@ -33,6 +43,14 @@ def lone_tree(prepared: Prepared, draft: Draft, origin: str) -> Forest:
     leaves = (tree.feature == LEAF).nonzero()[0]
     leaves = leaves[draft.start[order[leaves]].argsort()]  # in the order of their rows
     tree = _with_leaves(dataset, tree, draft.rows & prepared.row_mask, leaves)
+    if reach is not None:
+        shrunk = _shrunk(tree, reach[order], len(dataset.classes or ()))
+        tree = replace(
+            tree, probabilities=_shortened(shrunk, tree.label[tree.feature == LEAF], tree)
+        )
+    if shift is not None and (moves := shift[order[tree.value_owner]]).any():
+        halves = tree.values / 2 + np.ldexp(moves, -prepared.target_shift - 1)  # cannot overflow
+        tree = replace(tree, values=halves * 2)
     return forest_of(dataset, (tree,), origin)
 
 
@@ -80,6 +98,39 @@ def _with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tr
         outputs=outputs.astype(np.int32),
         values=values.astype(np.float64),
     )
+
+
+def _shrunk(tree: Tree, reach: Array, n_classes: int) -> Array:
+    """[leaf, class]: the root's shares, and the part of each step down that is within reach."""
+    counts = np.zeros((tree.n_nodes, n_classes))
+    counts[tree.value_owner, tree.outputs] = tree.values
+    shares = fold_up(tree, counts) / tree.rows[:, None]
+    parent = tree.parent
+    shares[1:] = (shares[1:] - shares[parent[1:]]) * reach[parent[1:], None]
+    for level in tree.levels[1:]:
+        shares[level] += shares[parent[level]]
+    return np.asarray(shares[tree.feature == LEAF])
+
+
+def _shortened(probabilities: Array, labels: Array, tree: Tree) -> Array:
+    """Short decimals that add up to 1, in which each leaf's label is the likeliest class.
+
+    A label that was not worth a rule of its own is thus held just short of winning.
+    """
+    totals = np.bincount(tree.outputs, tree.values)
+    rarest = totals[totals > 0].min() / totals.sum()  # its share gets three digits
+    scale = 10 ** min(max(_FEWEST_DECIMALS, 2 - math.floor(math.log10(max(rarest, 1e-99)))), 9)
+    least = int(probabilities.shape[1] <= _MOST_SPREAD * scale)
+    units = np.maximum(np.rint(probabilities * scale).astype(np.int64), least)
+    leaves = np.arange(len(units))
+    units[leaves, labels] = 0
+    own = scale - units.sum(axis=1)
+    while (excess := units[leaves, rivals := units.argmax(axis=1)] - own).max() >= 0:
+        moved = np.where(excess >= 0, excess // 2 + 1, 0)
+        units[leaves, rivals] -= moved
+        own += moved
+    units[leaves, labels] = own
+    return np.asarray(units / scale)
 
 
 def _sums(groups: Array, terms: Array, n_groups: int) -> Array:

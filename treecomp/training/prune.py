@@ -1,67 +1,94 @@
-"""The ways to cut a draft tree back, and to measure it on held-out rows."""
+"""The ways to cut a draft tree back, and to send rows down it."""
 
 import numpy as np
 
 from treecomp.support.threads import map_threads
-from treecomp.training.kernels import routing, trimming
+from treecomp.training.kernels import routing, tallying, trimming
 from treecomp.training.kernels.records import Array, Draft
 from treecomp.training.prepare import Prepared
 
-_VALUES_PER_CALL = 1 << 19  # keeps the table of nodes × prices small
 
-
-def _trimmed(draft: Draft, is_leaf: Array) -> Draft:
+def trimmed(draft: Draft, is_leaf: Array) -> Draft:
     return draft._replace(column=np.where(is_leaf, np.int32(-1), draft.column))
 
 
-def at_price(draft: Draft, size: Array, price: float) -> Draft:
-    """Keeps only the splits that save more loss than the price of the leaf size that they add."""
-    is_leaf = np.empty(len(size), np.bool_)
-    best = np.empty((len(size), 3, 1))
-    trimming.trim_by_price(draft, size, size, np.array([price], np.float64), best, is_leaf)
-    return _trimmed(draft, is_leaf)
+def lasting(draft: Draft, loss: Array, size: Array, prices: Array) -> Array:
+    """At how many of the rising prices each node is still a split."""
+    counts = np.empty(len(loss), np.int64)
+    trimming.count_lasting(draft, loss, size, prices, np.empty((len(loss), trimming.LANES)), counts)
+    return counts
 
 
-def price_path(draft: Draft, size: Array, held: Array, prices: Array) -> Array:
-    """[0]: the `held` loss of the tree at each price; [1]: its leaves."""
-    step = max(1, _VALUES_PER_CALL // len(size))
-    is_leaf, path = np.empty(len(size), np.bool_), []
-    for first in range(0, len(prices), step):
-        some = prices[first : first + step]
-        best = np.empty((len(size), 3, len(some)))
-        trimming.trim_by_price(draft, size, held, some, best, is_leaf)
-        path.append(best[0, 1:].copy())
-    return np.hstack(path)
+def leaves_at(draft: Draft, loss: Array, price: float) -> Array:
+    """Whether a node is no split, once splits must save `price` for each leaf that they add."""
+    is_leaf: Array = lasting(draft, loss, np.ones(len(loss)), np.full(trimming.LANES, price)) == 0
+    return is_leaf
 
 
-def within_budget(draft: Draft, max_leaves: int | None) -> Draft:
+def owners(draft: Draft, is_leaf: Array) -> Array:
+    """For each node, the highest on its path that `is_leaf` marks, or else itself."""
+    found = np.arange(len(is_leaf))
+    trimming.find_owners(draft, is_leaf, found)
+    return found
+
+
+def within_budget(draft: Draft, loss: Array, max_leaves: int) -> Draft:
     """The subtree of least loss among those with at most `max_leaves` leaves."""
-    if max_leaves is None:
-        return draft
-    draft = _trimmed(draft, draft.n_children > max_leaves)
-    own, onward = np.ones((2, len(draft.loss)), np.int64)
+    draft = trimmed(draft, draft.n_children > max_leaves)
+    own, onward = np.ones((2, len(loss)), np.int64)
     trimming.count_leaves(draft, own, onward)
     if own[0] <= max_leaves:
         return draft
     starts = np.cumsum(np.minimum(np.concatenate(([0], own, onward)), max_leaves))
     own_start, onward_start = starts[: len(own) + 1], starts[len(own) :]
-    allowance, is_leaf = np.zeros(len(draft.loss), np.int64), np.empty(len(draft.loss), np.bool_)
+    allowance, is_leaf = np.zeros(len(loss), np.int64), np.empty(len(loss), np.bool_)
     least = np.empty(onward_start[-1])
-    trimming.trim_to_budget(draft, own_start, onward_start, least, allowance, is_leaf)
-    return _trimmed(draft, is_leaf)
+    trimming.trim_to_budget(draft, loss, own_start, onward_start, least, allowance, is_leaf)
+    return trimmed(draft, is_leaf)
 
 
-def held_out_losses(prepared: Prepared, draft: Draft, rows: Array) -> Array:
-    """What each node would lose on these rows as a leaf, in the units of `Draft.loss`."""
+def errors_then_bits(errors: Array, bits: Array) -> Array:
+    """A loss in which all the bits together count for less than one row's error."""
+    loss: Array = errors + bits / (2 * bits[0] + 2)
+    return loss
+
+
+def tally(
+    prepared: Prepared, draft: Draft, unit: float, held: routing.Routed | None = None
+) -> tallying.Tally:
+    """Counts by node and class, in rows that weigh `unit`."""
     table, n_nodes = prepared.table, len(draft.column)
-    truth = (prepared.dataset.labels if table.n_classes else table.target)[rows].astype(np.float64)
-    router = new_router(prepared, cells_read(prepared, draft, rows, 1), len(rows).bit_length())
-    start, stop = np.zeros((2, n_nodes), np.int32)
-    places, losses = np.arange(len(rows)), np.empty(n_nodes)
-    routing.held_out_losses(
-        draft, router, places, truth, table.weight[rows], not table.n_classes, start, stop, losses
+    held = held or routed(prepared, draft, np.zeros(0, np.intp))
+    rows = draft.stop - draft.start + held.stop - held.start
+    size = int(np.minimum(rows, table.n_classes).sum())
+    found = tallying.Tally(
+        np.empty(n_nodes + 1, np.int64),
+        np.empty(n_nodes),
+        np.empty(size, np.int32),
+        np.empty(size, np.int64),
+        *np.empty((2, size)),
     )
-    return losses
+    place = np.full(table.n_classes, -1)
+    tallying.fill_tally(draft, table.row_bits, table.weight, unit, held, place, found)
+    return found
+
+
+def routed(prepared: Prepared, draft: Draft, rows: Array) -> routing.Routed:
+    table = prepared.table
+    truth = (prepared.dataset.labels if table.n_classes else table.target)[rows].astype(np.float64)
+    start, stop = np.zeros((2, len(draft.column)), np.int32)
+    held = routing.Routed(np.arange(len(rows)), start, stop, truth, table.weight[rows])
+    if len(rows):
+        router = new_router(prepared, cells_read(prepared, draft, rows, 1), len(rows).bit_length())
+        routing.route_all(draft, router, held.places, start, stop)
+    return held
+
+
+def leaf_of_each(draft: Draft, held: routing.Routed) -> Array:
+    """The leaf that each row reaches, where the draft has been trimmed since they were routed."""
+    leaves = np.empty(len(held.places), np.int64)
+    routing.find_leaves(draft, held, leaves)
+    return leaves
 
 
 def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) -> Array:

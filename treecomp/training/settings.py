@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Annotated, Any, Literal
 
 from treecomp.support.errors import TreecompError
-from treecomp.support.options import Option
+from treecomp.support.options import THRESHOLD, Option
 from treecomp.training.algorithms import ALGORITHMS
 
 ClassWeights = Mapping[Any, float] | Literal["balanced"]
@@ -68,6 +68,7 @@ class Settings:
             check=_checked_class_weights,
         ),
     ] = None
+    threshold: Annotated[float | None, THRESHOLD] = None
     threads: Threads = None
     seed: Seed = 0
 

@@ -15,7 +15,7 @@ from treecomp.training.settings import Settings
 @click.command("gains")
 @click.argument("data")
 @label_option
-@flags_of(ColumnOptions, ReadOptions, without=("task",))
+@flags_of(ColumnOptions, ReadOptions, without=("task", "group", "order_by"))
 @flags_of(Settings, without=tuple(Settings.__annotations__.keys() - {"threads"}))
 @click.option("--json", "as_json", is_flag=True, help="Print {column: bits} as JSON.")
 def gains_command(data: str, target: str | None, as_json: bool, **options: Any) -> None:

@@ -1,11 +1,14 @@
-"""The default algorithm: picks how to grow, and how far to prune, by cross-validation.
+"""The default algorithm: picks how to grow, prune and shrink by cross-validation.
 
-One tree is grown for each fold and way of growing. Every strength of pruning is then scored on
-that tree in one pass, so the search costs only a few fits.
+One tree is grown for each fold and way of growing. Every strength of pruning and shrinking is then
+scored on that tree in one pass, so the search costs only a few fits.
 """
 
 import math
-from itertools import product
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
 
 import numpy as np
 
@@ -13,30 +16,37 @@ from treecomp.support.threads import map_threads
 from treecomp.tables.dataset import Dataset
 from treecomp.training import prune
 from treecomp.training.algorithms import id3
+from treecomp.training.figures import HeldOut
 from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
-from treecomp.training.folds import deal
-from treecomp.training.grow import Advance, grow
-from treecomp.training.kernels.records import Array, Draft, Growth
+from treecomp.training.folds import Fold, deal, method
+from treecomp.training.grow import grow
+from treecomp.training.kernels.records import Array, Growth
 from treecomp.training.leaves import lone_tree
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
+from treecomp.training.sizing import Choice, ClassSizer, NumberSizer
 
 _MIN_ROWS = 50
 _TOO_FEW = f"Under {_MIN_ROWS} rows there is nothing to validate on, so this is the plain ID3 tree."
 _N_FOLDS = 5
-_ROWS_TO_REPEAT = 2_000  # below this one round of folds is too noisy, so there are three
-_ROWS_TO_HOLD_OUT = 20_000  # enough to choose by: a large table needs only some of its folds
+_ROWS_TO_REPEAT = 2_000, 500  # one round of folds is too noisy below these, so each adds another
+# Enough rows to choose by: a large table needs only some of its folds.
+_LEAST_TO_HOLD_OUT, _MOST_TO_HOLD_OUT, _OTHERS_TO_HOLD_OUT = 8_000, 20_000, 3_000
 _ROWS_FOR_LONE_LEAVES = 100_000  # beyond this a leaf for each row costs too much memory
 _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bound the memory
+_RATIO_HANDICAP = 2.0  # in nats: gain ratio cuts off small ends, which ranks worse at the same loss
 
-_N_PRICES = 40
-_CLASS_PRICES = np.geomspace(0.52, 80, _N_PRICES) - 0.5  # in standard errors of a leaf's errors
-_NUMBER_PRICES = np.append(0, np.geomspace(1e-3, 3e4, _N_PRICES - 1))  # in variances of the target
-# Neighbouring prices give like trees, so averaging over them takes out much of the noise.
-_SMOOTHING = np.exp(-0.5 * (np.subtract.outer(range(_N_PRICES), range(_N_PRICES)) / 1.2) ** 2)
-_SMOOTHING /= _SMOOTHING.sum(axis=0)
-# A tree e times as large must be better by this many standard errors.
-_SIZE_PREFERENCE = 0.2
+Sizer = ClassSizer | NumberSizer
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A way of growing at its best."""
+
+    loss: float
+    name: str
+    choice: Choice
+    held_out: Callable[[], HeldOut]
 
 
 def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
@@ -44,90 +54,93 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
         return Fitted(id3.learn(dataset, settings, progress).forest, (_TOO_FEW,))
     threads = threads_for(dataset, settings.threads, n_fits=4)
     prepared = prepare(dataset, threads, whole_weights_repeat=False)
-    ways, n_rows = _ways(dataset, settings), dataset.n_rows
-    folds, random = [], np.random.default_rng(settings.seed)
-    n_needed = min(_N_FOLDS, math.ceil(_ROWS_TO_HOLD_OUT * _N_FOLDS / n_rows))
-    for _ in range(3 if n_rows < _ROWS_TO_REPEAT else 1):
-        folds += deal(dataset, _N_FOLDS, random, n_needed)
-    advance = advancing(progress, n_rows + len(ways) * sum(n_rows - len(fold) for fold in folds))
-    growth, price, note = _choose(prepared, ways, folds, settings.max_leaves, threads, advance)
-    draft = _pruned(prepared, grow(prepared, growth, threads, advance), price, settings.max_leaves)
-    return Fitted(lone_tree(prepared, draft, "auto"), (note,))
+    ways, rounds = _ways(dataset, settings), _rounds(dataset, settings.seed)
+    folds = [fold for each in rounds for fold in each]
+    n_kept = sum(int(np.count_nonzero(fold.kept)) for fold in folds)
+    advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
+    sizer_of = ClassSizer if dataset.classes else NumberSizer
+    # Uneven weights tell less than as many even ones, so a row here is one of Kish's.
+    weight = prepared.table.weight
+    unit = float(np.square(weight, dtype=np.float64).sum() / weight.sum())
+    n_held = sum(float(weight[fold.held].sum()) for fold in rounds[0]) / unit
+    is_small = dataset.n_rows * len(prepared.features) <= _CELLS_SIDE_BY_SIDE
+
+    def validate(job: tuple[Growth, Fold]) -> tuple[Sizer, Array]:
+        growth, fold = job
+        draft = grow(prepared.keeping(fold.kept), growth, 1 if is_small else threads, advance)
+        sizer = sizer_of(prepared, draft, fold.held, unit)
+        return sizer, sizer.scores()
+
+    jobs = list(product(ways.values(), folds))
+    results: Iterator[tuple[Sizer, Array]]
+    results = iter(map_threads(validate, jobs, threads)) if is_small else map(validate, jobs)
+
+    def trial(name: str) -> _Trial:
+        sizers, scores = zip(*islice(results, len(folds)), strict=True)
+        loss, choice = sizers[0].choose(list(scores), len(rounds), n_held)
+        handicap = _RATIO_HANDICAP * ways[name].by_ratio
+        test = partial(_held_out, prepared, sizers, rounds[0], choice, settings.max_leaves)
+        if is_small and not settings.max_leaves:  # only the winner's answers are needed
+            return _Trial(loss + handicap, name, choice, lambda: test()[1])
+        spent, held_out = test()  # a budget changes the loss, and large trees must be let go
+        loss = spent if settings.max_leaves else loss
+        return _Trial(loss + handicap, name, choice, lambda: held_out)
+
+    best = min(map(trial, ways), key=lambda each: each.loss)
+    draft = grow(prepared, ways[best.name], threads, advance)
+    sized = sizer_of(prepared, draft, np.zeros(0, np.intp), unit).cut(
+        best.choice, settings.max_leaves
+    )
+    forest = lone_tree(prepared, sized.draft, "auto", sized.reach, sized.shift)
+    note = f"Chose {best.name}, the size and the shrinkage by {method(dataset, folds)}."
+    return Fitted(forest, (note,), best.held_out())
 
 
 def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:
     """By how the summary names them."""
     base = limits_of(settings)._replace(two_groups=True, cut_charge=1.0, group_charge=1.5)
     if dataset.classes:
-        return {"gain ratio": base._replace(by_ratio=True), "information gain": base}
+        # The first suits crisp rules. The second suits weak signals, which high charges drown.
+        return {
+            "gain ratio": base._replace(by_ratio=True),
+            "information gain": base._replace(cut_charge=0.5, group_charge=1.0),
+        }
     # A mean of very few rows is mostly noise, unless the target has none.
     fewest = max(base.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
     sizes = dict.fromkeys(float(max(fewest, size)) for size in (1, 8, 24))
     return {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
 
 
-def _choose(
-    prepared: Prepared, ways: dict[str, Growth], folds: list[Array], max_leaves: int | None,
-    threads: int, advance: Advance,
-) -> tuple[Growth, int, str]:  # fmt: skip
-    """The best way to grow, the place of the best price, and a sentence that says so."""
-    table, n_rows = prepared.table, prepared.dataset.n_rows
-    side_by_side = threads if n_rows * len(table.columns) <= _CELLS_SIDE_BY_SIDE else 1
-
-    def validate(job: tuple[Growth, Array]) -> Array:
-        growth, fold = job
-        is_kept = np.ones(n_rows, np.bool_)
-        is_kept[fold] = False
-        draft = grow(prepared.keeping(is_kept), growth, threads // side_by_side, advance)
-        held = prune.held_out_losses(prepared, draft, fold)
-        size = _leaf_sizes(prepared, draft)
-        path = prune.price_path(draft, size, held, _prices(prepared))
-        if max_leaves and (is_over := path[1] > max_leaves).any():
-            smaller = prune.within_budget(draft, max_leaves)
-            path[:, is_over] = prune.price_path(smaller, size, held, _prices(prepared)[is_over])
-        return path
-
-    paths = map_threads(validate, list(product(ways.values(), folds)), side_by_side)
-    losses, leaves = np.reshape(paths, (len(ways), -1, 2, _N_PRICES)).sum(1).swapaxes(0, 1)
-    held_out = np.concatenate(folds)
-    errors = losses / table.weight[held_out].sum()
-    smooth = errors @ _SMOOTHING
-    noise = _standard_error(smooth.min(), min(len(held_out), n_rows), table.n_classes > 0)
-    scores = smooth + _SIZE_PREFERENCE * noise * np.log(leaves)
-    way, price = map(int, np.unravel_index(scores.argmin(), scores.shape))
-
-    name, growth = list(ways.items())[way]
-    method = f"{_N_FOLDS}-fold cross-validation"
-    if len(held_out) < n_rows:
-        method = f"validation on {len(held_out):,} held-out rows"
-    figure = f"accuracy {1 - errors[way, price]:.1%}"
-    if not table.n_classes:
-        figure = f"RMSE {math.ldexp(math.sqrt(errors[way, price]), -prepared.target_shift):.5g}"
-    weighted = ", weighted" if table.is_weighted else ""
-    return growth, price, f"Chose {name}, and the size, by {method}: validation {figure}{weighted}."
+def _rounds(dataset: Dataset, seed: int) -> list[list[Fold]]:
+    random = np.random.default_rng(seed)
+    n_rows, enough = dataset.n_rows, _MOST_TO_HOLD_OUT
+    if dataset.classes:  # what tells is the rows outside the largest class
+        others = max(n_rows - int(np.bincount(dataset.labels).max()), 1)
+        enough = min(enough, max(_OTHERS_TO_HOLD_OUT * n_rows // others, _LEAST_TO_HOLD_OUT))
+    n_needed = math.ceil(enough * _N_FOLDS / n_rows)
+    n_rounds = 1 + sum(n_rows < limit for limit in _ROWS_TO_REPEAT) * (dataset.order is None)
+    return [deal(dataset, _N_FOLDS, random, n_needed) for _ in range(n_rounds)]
 
 
-def _pruned(prepared: Prepared, draft: Draft, price: int, max_leaves: int | None) -> Draft:
-    size, amount = _leaf_sizes(prepared, draft), _prices(prepared)[price : price + 1]
-    if max_leaves and prune.price_path(draft, size, size, amount)[1, 0] > max_leaves:
-        draft = prune.within_budget(draft, max_leaves)
-    return prune.at_price(draft, size, amount[0])
-
-
-def _prices(prepared: Prepared) -> Array:
-    return _CLASS_PRICES if prepared.table.n_classes else _NUMBER_PRICES
-
-
-def _leaf_sizes(prepared: Prepared, draft: Draft) -> Array:
-    """What each node pays for being a leaf, at a price of 1."""
-    unit = prepared.table.unit
-    if prepared.table.n_classes == 0:
-        # Small leaves pay more: their means are the least sure.
-        return draft.loss[0] / draft.weight[0] * unit * np.sqrt(unit / draft.weight)  # type: ignore[no-any-return]
-    return np.sqrt(draft.loss * (1 - draft.loss / draft.weight) * unit + unit * unit / 2)
-
-
-def _standard_error(error: float, n_rows: int, is_share: bool) -> float:
-    if is_share:
-        return math.sqrt(max(error * (1 - error), 1 / n_rows) / n_rows)
-    return error * math.sqrt(2 / n_rows)
+def _held_out(
+    prepared: Prepared, sizers: tuple[Sizer, ...], folds: list[Fold], choice: Choice,
+    max_leaves: int | None,
+) -> tuple[float, HeldOut]:  # fmt: skip
+    """What the trees of one round lose and answer on their held-out rows, once they are cut."""
+    loss, answers, seconds = 0.0, [], []
+    for sizer, fold in zip(sizers, folds, strict=False):
+        sized = sizer.cut(choice, max_leaves)
+        leaves = prune.leaf_of_each(sized.draft, sizer.held)
+        if sized.shift is not None:
+            misses = (sized.draft.answer + sized.shift)[leaves] - sizer.held.truth
+            loss += misses * misses @ sizer.held.weight
+            truth = prepared.dataset.labels[fold.held]
+            answers.append((truth / 2 + np.ldexp(misses, -prepared.target_shift - 1)) * 2)
+        elif sized.held_loss is not None:
+            loss += sized.held_loss[np.unique(leaves)].sum()
+            answers.append(sized.draft.answer[leaves].astype(np.int32))
+        if sized.second is not None:
+            seconds.append(sized.second[leaves])
+    rows = np.concatenate([fold.held for fold in folds])
+    second = np.concatenate(seconds) if len(seconds) == len(folds) else None
+    return loss, HeldOut(rows, np.concatenate(answers), second)

@@ -10,12 +10,13 @@ from treecomp.tables.dataset import Dataset
 from treecomp.training import prune
 from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.grow import grow
-from treecomp.training.kernels import raising
+from treecomp.training.kernels import raising, routing
 from treecomp.training.kernels.records import Array, Draft, Growth, RankedTable
 from treecomp.training.leaves import lone_tree
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 
+_BITS_PER_LEAF = 8.0  # a split that only ranks must gain more than chance does
 _ROWS_PER_CALL = 2_000_000  # between chances to notice Ctrl-C
 _ROWS_PER_SUBTREE = 500_000  # under a second, which is as long as Ctrl-C may have to wait
 
@@ -27,8 +28,11 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
     prepared = prepare(dataset, threads)
     growth = _growth(prepared.table, limits_of(settings))
     draft = grow(prepared, growth, threads, advancing(progress, dataset.n_rows))
+    splitting = np.append(-1, draft.column.repeat(draft.n_children))  # the column above each node
     draft = _pruned(prepared, draft, settings.confidence or 0.25, threads)
-    return Fitted(lone_tree(prepared, prune.within_budget(draft, settings.max_leaves), "c4.5"))
+    if settings.max_leaves:
+        draft = _within_budget(prepared, draft, splitting, settings.max_leaves, threads)
+    return Fitted(lone_tree(prepared, draft, "c4.5"))
 
 
 def _growth(table: RankedTable, limits: Growth) -> Growth:
@@ -46,7 +50,7 @@ def _growth(table: RankedTable, limits: Growth) -> Growth:
 def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -> Draft:
     """Splits that correct no training row go first."""
     table, n_nodes = prepared.table, len(draft.column)
-    draft = prune.at_price(draft, np.ones(n_nodes), table.unit * 1e-3 / n_nodes)
+    draft = prune.trimmed(draft, prune.leaves_at(draft, draft.loss, table.unit * 1e-3 / n_nodes))
     cells, z = (
         prune.cells_read(prepared, draft, slice(None), threads),
         NormalDist().inv_cdf(1 - confidence),
@@ -72,3 +76,33 @@ def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -
         map_threads(prune_under, [roots[job::n_jobs] for job in range(n_jobs)], threads)
     prune_under(np.zeros(1, np.int64))
     return draft
+
+
+def _within_budget(
+    prepared: Prepared, pruned: Draft, splitting: Array, max_leaves: int, threads: int
+) -> Draft:
+    """Leaves to spare bring back the pruned splits that rank and change no label."""
+    table, n_nodes = prepared.table, len(pruned.column)
+    below = splitting[np.minimum(pruned.first_child, n_nodes - 1)]
+    draft = pruned._replace(column=np.where(pruned.n_children > 0, below, -1).astype(np.int32))
+    # Raising has moved rows, so all are sent down again. Nodes that it cut off get none.
+    start, stop = np.zeros((2, n_nodes), np.int32)
+    cells = prune.cells_read(prepared, draft, slice(None), threads)
+    routing.route_all(
+        draft, prune.new_router(prepared, cells, table.row_bits), draft.rows, start, stop
+    )
+    draft = prune.trimmed(draft._replace(start=start, stop=stop), start == stop)
+    draft = draft._replace(n_children=draft.n_children * (draft.column >= 0))
+
+    tally = prune.tally(prepared, draft, table.unit)
+    nodes = np.arange(n_nodes)[::-1].repeat(np.diff(tally.bounds[::-1]))
+    counts, labels = (
+        tally.trained[: len(nodes)],
+        draft.answer[prune.owners(draft, pruned.column < 0)],
+    )
+    right = np.bincount(nodes, counts * (tally.label[: len(nodes)] == labels[nodes]), n_nodes)
+    errors = np.bincount(nodes, counts, n_nodes) - right
+    errors[nodes[counts > right[nodes] * (1 + 1e-9)]] = np.inf  # another class would win
+    loss = prune.errors_then_bits(errors, tally.bits + _BITS_PER_LEAF)
+    draft = prune.trimmed(draft._replace(answer=labels), prune.leaves_at(draft, loss, 0.0))
+    return prune.within_budget(draft, loss, max_leaves)

@@ -13,4 +13,9 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
     threads = threads_for(dataset, settings.threads)
     prepared = prepare(dataset, threads)
     draft = grow(prepared, limits_of(settings), threads, advancing(progress, dataset.n_rows))
-    return Fitted(lone_tree(prepared, prune.within_budget(draft, settings.max_leaves), "id3"))
+    if settings.max_leaves:
+        loss, unit = draft.loss, prepared.table.unit
+        if dataset.classes:  # leaves that correct no error go to the splits that rank
+            loss = prune.errors_then_bits(loss / unit, prune.tally(prepared, draft, unit).bits)
+        draft = prune.within_budget(draft, loss, settings.max_leaves)
+    return Fitted(lone_tree(prepared, draft, "id3"))

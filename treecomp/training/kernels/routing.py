@@ -18,6 +18,16 @@ class DraftRouter(NamedTuple):
     spare: Array
 
 
+class Routed(NamedTuple):
+    """Held-out rows, each known by its place among them, that have gone down a draft."""
+
+    places: Array
+    start: Array  # by node: its range of `places`
+    stop: Array
+    truth: Array  # by place: the class, or the scaled target
+    weight: Array
+
+
 @inlined
 def route(
     draft: Draft, router: DraftRouter, node: int, words: Array, start: Array, stop: Array
@@ -53,17 +63,18 @@ def route(
 
 
 @large_kernel
-def held_out_losses(
-    draft: Draft, router: DraftRouter, rows: Array, truth: Array, weight: Array, is_squared: bool,
-    start: Array, stop: Array, losses: Array,
-) -> None:  # fmt: skip
-    """What each node would lose on these rows as a leaf. `start` and `stop` begin as zeros."""
-    stop[0] = len(rows)
-    for node in range(len(losses)):
-        loss = 0.0
-        for row in rows[start[node] : stop[node]]:
-            miss = truth[at(row)] - draft.answer[node]
-            loss += weight[at(row)] * (miss * miss if is_squared else miss != 0)
-        losses[node] = loss
+def route_all(draft: Draft, router: DraftRouter, words: Array, start: Array, stop: Array) -> None:
+    """Sends the words from the root to the leaves. `start` and `stop` begin as zeros."""
+    stop[0] = len(words)
+    for node in range(len(start)):
         if draft.column[node] >= 0 and start[node] < stop[node]:
-            route(draft, router, node, rows, start, stop)
+            route(draft, router, node, words, start, stop)
+
+
+@large_kernel
+def find_leaves(draft: Draft, held: Routed, leaves: Array) -> None:
+    """Where leaves lie under leaves, the highest is written last."""
+    for node in range(len(draft.column) - 1, -1, -1):
+        if draft.column[node] < 0:
+            for place in held.places[held.start[node] : held.stop[node]]:
+                leaves[place] = node

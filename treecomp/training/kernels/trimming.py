@@ -5,34 +5,63 @@ import math
 from treecomp.support.jit import large_kernel
 from treecomp.training.kernels.records import Array, Draft, at
 
+LANES = 8  # prices are taken this many at a time, so that they run as vectors
+
 
 @large_kernel
-def trim_by_price(
-    draft: Draft, size: Array, held: Array, prices: Array, best: Array, is_leaf: Array
+def count_lasting(
+    draft: Draft, loss: Array, size: Array, prices: Array, totals: Array, lasting: Array
 ) -> None:
-    """For each price, the subtree of least loss plus price × size, over its leaves.
+    """At each price, the best subtree has the least loss plus price × size, over its leaves.
 
-    best[node, :, price] gets that sum, the subtree's `held` loss and its leaves. `is_leaf` gets
-    the decisions for the last price. The prices go innermost, so that they run as vectors.
+    Those subtrees are nested, as no child's size is below its parent's. So they are all told by
+    `lasting`: at how many of the rising prices a node is a split. `totals` is [node, lane].
     """
-    for node in range(len(is_leaf) - 1, -1, -1):
-        total, loss, leaves = best[node, 0], best[node, 1], best[node, 2]
-        splits = draft.column[node] >= 0
-        for level in range(len(prices)):
-            total[level], loss[level], leaves[level] = 0.0 if splits else math.inf, 0.0, 0.0
-        for child in range(draft.n_children[node] * splits):
-            below = best[draft.first_child[node] + child]
-            for level in range(len(prices)):
-                total[level] += below[0, level]
-                loss[level] += below[1, level]
-                leaves[level] += below[2, level]
-        own_loss, own_size, own_held = draft.loss[node], size[node], held[node]
-        for level in range(len(prices)):
-            stops = own_loss + own_size * prices[level] <= total[level]
-            total[level] = own_loss + own_size * prices[level] if stops else total[level]
-            loss[level] = own_held if stops else loss[level]
-            leaves[level] = 1.0 if stops else leaves[level]
-        is_leaf[node] = leaves[len(prices) - 1] == 1
+    for node in range(len(lasting)):
+        lasting[node] = 0
+    for first in range(0, len(prices), LANES):
+        some = prices[first : first + LANES]
+        for node in range(len(lasting) - 1, -1, -1):
+            total, own_loss, own_size = totals[node], loss[node], size[node]
+            splits, n_lasting = draft.column[node] >= 0, 0
+            for lane in range(LANES):
+                total[lane] = 0.0 if splits else math.inf
+            for child in range(draft.n_children[node] * splits):
+                below = totals[at(draft.first_child[node] + child)]
+                for lane in range(LANES):
+                    total[lane] += below[lane]
+            for lane in range(LANES):
+                as_leaf = own_loss + own_size * some[lane]
+                n_lasting += total[lane] < as_leaf
+                total[lane] = min(total[lane], as_leaf)
+            lasting[node] += n_lasting
+    for node in range(len(lasting)):
+        for child in range(draft.n_children[node]):
+            below = at(draft.first_child[node] + child)
+            lasting[below] = min(lasting[below], lasting[node])
+
+
+@large_kernel
+def add_paths(draft: Draft, lasting: Array, held: Array, paths: Array) -> None:
+    """Adds to `paths` [0] the `held` loss of each price's subtree, and to [1] its leaves."""
+    for price in range(lasting[0], paths.shape[1]):
+        paths[0, price] += held[0]
+        paths[1, price] += 1
+    for node in range(len(lasting)):
+        for child in range(draft.n_children[node] * (lasting[node] > 0)):
+            below = at(draft.first_child[node] + child)
+            for price in range(at(lasting[below]), at(lasting[node])):
+                paths[0, price] += held[below]
+                paths[1, price] += 1
+
+
+@large_kernel
+def find_owners(draft: Draft, is_leaf: Array, owners: Array) -> None:
+    """`owners` begins as each node's own number, and those under a marked node get that one's."""
+    for node in range(len(owners)):
+        if draft.column[node] >= 0 and is_leaf[owners[node]]:
+            for child in range(draft.n_children[node]):
+                owners[draft.first_child[node] + child] = owners[node]
 
 
 @large_kernel
@@ -50,7 +79,7 @@ def count_leaves(draft: Draft, own: Array, onward: Array) -> None:
 
 @large_kernel
 def trim_to_budget(
-    draft: Draft, own_start: Array, onward_start: Array, least: Array,
+    draft: Draft, loss: Array, own_start: Array, onward_start: Array, least: Array,
     allowance: Array, is_leaf: Array,
 ) -> None:  # fmt: skip
     """The subtree of least loss, and then of fewest leaves, as a knapsack problem.
@@ -75,7 +104,7 @@ def trim_to_budget(
                             both[at(k + j + 1)] = min(both[at(k + j + 1)], mine[k] + rest[j])
             for k in range(len(own)):
                 own[k] = least[onward_start[first] + k]
-        own[0] = draft.loss[node]
+        own[0] = loss[node]
 
     allowance[0] = 1
     for k in range(own_start[1] - own_start[0]):
