@@ -66,3 +66,4 @@ def test_commands_that_need_no_kernel_load_no_heavy_library(arguments, tmp_path)
     loaded = {line.split("|")[-1].strip() for line in report.splitlines()}
     assert "click" in loaded
     assert not loaded & {"numba", "pyarrow", "pandas"}
+    assert arguments != "--help" or "numpy" not in loaded

@@ -13,12 +13,21 @@ import click
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import defanged
 
-# In the order that --help lists them. Each has a module in commands/, which imports its subsystem
-# inside the command, so that no command pays for another's libraries.
-_COMMANDS = (
-    *("train", "compile", "predict", "verify", "convert"),
-    *("show", "rules", "explain", "diff", "evaluate", "gains", "plot"),
-)
+# As --help lists them. Each has a module in commands/, which is imported only when it is run.
+_COMMANDS = {
+    "train": "Learn a tree, or a small sum of trees, from a table.",
+    "compile": "Turn a model file into code.",
+    "predict": "Score a table of any size.",
+    "verify": "Run a generated file, and compare its answers with the model's.",
+    "convert": "Import an XGBoost or LightGBM model.",
+    "show": "Print a model with its counts, or draw it.",
+    "rules": "List the rules, numbered as in the generated code.",
+    "explain": "Say why a record gets its answer, and what would change it.",
+    "diff": "Find the inputs on which two models answer differently.",
+    "evaluate": "Measure a model, or a way of training.",
+    "gains": "List each column's information gain, in bits.",
+    "plot": "Scatter two numeric columns over the decision regions.",
+}
 _ENDINGS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
@@ -29,6 +38,10 @@ class _Refusal(click.ClickException):
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
