@@ -7,6 +7,7 @@ import math
 import pickle
 import random
 import warnings
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -463,3 +464,9 @@ def test_groups_and_order_come_from_columns_that_are_then_left_out():
         read_dataset(table, "y", group=[1, NAN, 2, 3], ignore="when")
     with pytest.raises(TreecompError, match="is the target"):
         read_dataset(table, "y", order_by="y")
+
+
+def test_a_code_with_a_fraction_is_cut_towards_zero_only_where_the_model_says_so():
+    feature, cells = Feature("", "categorical", (0, 1)), [1.5, " 1.9", -0.5, 2.0, math.inf, "x"]
+    assert set(map(feature.code, cells)) == {feature.unseen_code}
+    assert list(map(replace(feature, truncates=True).code, cells)) == [1, 1, 0, 3, 3, 3]

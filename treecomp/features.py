@@ -67,6 +67,7 @@ class Feature:
     missing_as: int | None = None
     notation: Notation = PLAIN  # of numbers in text, where `reads_numbers`
     dates: DateForm | None = None  # makes a numeric column one of dates or times
+    truncates: bool = False  # whether 1.5 is the numbered category 1, as in LightGBM
 
     @property
     def is_categorical(self) -> bool:
@@ -144,7 +145,7 @@ class Feature:
             if is_missing(value):
                 return self.blank_code
             if isinstance(value, Number | np.bool_):
-                return self.number_codes.get(value, self.unseen_code)  # type: ignore[arg-type]
+                return self._numbered(value, self.number_codes)
             value = iso_text(value)
         if value in self.listed:
             return self.listed[value]
@@ -157,9 +158,14 @@ class Feature:
             number = self.notation.read(text)
             if number != number:
                 return self.blank_code
-            return self.float_codes.get(number, self.unseen_code)  # type: ignore[arg-type]
+            return self._numbered(number, self.float_codes)
         key = lowered(text)
         return self.folded.get(key, self.blank_code if key in MISSING_WORDS else self.unseen_code)
+
+    def _numbered(self, number: Any, codes: dict[Any, int]) -> int:
+        if self.truncates and number is not None and abs(number) < EXACT_WHOLE:
+            number = int(number)
+        return codes.get(number, self.unseen_code)
 
     def number(self, value: Any) -> float:
         """Reads a raw value of a numeric column. NaN means missing."""

@@ -39,6 +39,7 @@ def reading_fields(feature: Feature) -> dict[str, Any]:
         "missing_as": feature.missing_as,
         "notation": None if feature.notation == PLAIN else asdict(feature.notation),
         "dates": feature.dates and asdict(feature.dates),
+        "truncates": feature.truncates or None,
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -55,6 +56,7 @@ def read_feature(fields: dict[str, Any]) -> Feature:
         fields.get("missing_as"),
         Notation(**_form_fields(fields, "notation")) if "notation" in fields else PLAIN,
         DateForm(**_form_fields(fields, "dates")) if "dates" in fields else None,
+        fields.get("truncates", False),
     )
 
 
@@ -98,7 +100,8 @@ def _has_sound_spellings(feature: Feature) -> bool:
         return type(code) is int and 0 <= code < stop and feature.is_categorical
 
     return (
-        type(feature.exact) is bool
+        type(feature.exact) is type(feature.truncates) is bool
+        and (feature.is_numbered or not feature.truncates)
         and not (feature.exact and (feature.is_numbered or not feature.is_categorical))
         and (feature.missing_as is None or is_code(feature.missing_as, feature.missing_code))
         and all(
