@@ -17,15 +17,17 @@ from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, assert_agrees, balance
 from tests.support import (
     CUTS,
     FEATURES,
+    calibrated_model,
     need_module,
     public_table,
     public_tables,
     random_model,
     random_records,
+    reference,
 )
 from treecomp.features import Feature
 from treecomp.tables.binding import read_columns
-from treecomp.tree import Combine
+from treecomp.tree import Combine, Link, links_named
 
 SOME_TABLES = ("abalone", "hypothyroid", "soybean", "watermelon3", "public-tables")
 ODD_FEATURES = (
@@ -35,6 +37,16 @@ ODD_FEATURES = (
     Feature("id", "categorical", (-3, 2**53, 2**53 + 1)),
     Feature("size", "categorical", (0.1, 2.5, 1e22)),
     Feature("member", "categorical", (False, True)),
+)
+SIGMOID = links_named("sigmoid")
+STEPS = Link("piecewise", xs=((0.0, 1.0),) * 2, ys=((0.0, 0.5),) * 2)
+CALIBRATION = (
+    Link("softmax"),
+    Link("piecewise", xs=((0.01, 0.99),) * 3, ys=((0.01, 0.99),) * 3),
+    Link("logit"),
+    Link("affine", (-0.5, 2.0, 0.25), (0.1, 0.2, 0.3)),
+    Link("sigmoid"),
+    Link("normalize"),
 )
 ODD_CUTS = (*CUTS, -math.inf, -5e-324, 0.1 + 0.2, 1e39)
 
@@ -79,7 +91,7 @@ def test_the_default_tree_on_every_row_of_a_public_table(name, back_end, tmp_pat
 def jobs(draw):
     regress, n_trees = draw(st.booleans()), draw(st.sampled_from([None, None, 1, 4]))
     seed = draw(st.integers(0, 10_000))
-    model = random_model(
+    model = draw(st.sampled_from([random_model, calibrated_model]))(
         seed, regress=regress, n_trees=n_trees, features=ODD_FEATURES, cuts=ODD_CUTS
     )
     options = {
@@ -112,7 +124,7 @@ def test_the_batch_predictor_on_random_trees_and_forests(job):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", treecomp.UnseenWarning)
         found = model.predict(records).tolist()
-    expected = [model.predict_one(record) for record in records]
+    expected = [reference(model, record)[0] for record in records]
     assert found == (expected if model.classes else pytest.approx(expected, rel=1e-12))
 
 
@@ -143,12 +155,14 @@ def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
 @pytest.mark.parametrize(
     ("classes", "combine"),
     [
-        (None, Combine((0.25,), 3.0, "sigmoid")),
-        (None, Combine((-700.0,), 1.0, "exp")),
-        (("no", "yes"), Combine((-1.5,), 1.0, "sigmoid", -5e-324)),  # three halves tie with it
-        ((False, True), Combine((900.0,), 1.0, "sigmoid", 901.0)),
-        ((0.5, 2.0), Combine((0.0, 1.5), 3.0, "identity")),
-        ((1, 2, 3), Combine((800.0, 801.5, -800.0), 1.0, "softmax")),
+        (None, Combine((0.25,), 3.0, SIGMOID)),
+        (None, Combine((-700.0,), 1.0, links_named("exp"))),
+        (("no", "yes"), Combine((-1.5,), 1.0, SIGMOID, -5e-324)),  # three halves tie with it
+        ((False, True), Combine((900.0,), 1.0, SIGMOID, 901.0)),
+        ((0.5, 2.0), Combine((0.0, 1.5), 3.0)),
+        ((1, 2, 3), Combine((800.0, 801.5, -800.0), 1.0, links_named("softmax"))),
+        ((1, 2, 3), Combine((0.0, -9.0, -9.0), 1.0, CALIBRATION)),
+        ((1, 2), Combine((-9.0, -9.0), 1.0, (STEPS, Link("normalize")))),  # all are zero, and tie
     ],
 )
 def test_every_link_at_its_ties_and_extremes(classes, combine, back_end, tmp_path):

@@ -2,18 +2,21 @@
 
 import math
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import treecomp
-from tests.backends import DIALECTS, assert_agrees, engines, lone_model, need
-from tests.support import random_model
+from tests.backends import DIALECTS, assert_agrees, balanced, engines, lone_model, need
+from tests.support import random_model, reference
 from tests.test_codegen import COLUMNS, telling_models
 from treecomp.codegen.dialects import DIALECTS as SPELLINGS
 from treecomp.core.build import Node
 from treecomp.features import Feature
+from treecomp.support.dates import DateForm
+from treecomp.tree import Combine
 from treecomp.verification.job import BrokenFileError
 
 TYPED_COLUMNS = [
@@ -40,7 +43,10 @@ def test_columns_of_any_type_are_read_as_the_reference_walk_reads_them(dialect):
         for column in TYPED_COLUMNS + ONLY_AS_CATEGORIES * feature.is_categorical:
             table = pa.table({"v": column, "w": [0] * len(column)})
             found = [row[0] for row in query(model, dialect, table)[1]]
-            assert found == [model.predict_one(row) for row in table.to_pylist()], (feature, column)
+            assert found == [reference(model, row)[0] for row in table.to_pylist()], (
+                feature,
+                column,
+            )
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -87,3 +93,94 @@ def test_an_engine_reads_each_number_back_to_the_same_bits(dialect):
     rows = ", ".join(f"({SPELLINGS[dialect].double(number)})" for number in numbers)
     found = engines().query(dialect, pa.table({"x": [1]}), f"SELECT * FROM (VALUES {rows}) AS v")[1]
     assert [float(row[0]) for row in found] == numbers
+
+
+def by_category(*categories):
+    return next(telling_models(Feature("v", "categorical", categories)))
+
+
+def by_date(counts, cut):
+    feature = Feature("v", dates=DateForm(counts))
+    nodes = [Node(0, feature.number(cut), 1, [1, 2]), Node(label=0), Node(label=1)]
+    return lone_model(nodes, [feature], ["early", "late"])
+
+
+def over(model, dialect, *cells):
+    """The predictions over a column that the engine makes from these expressions."""
+    need(dialect)
+    sql = model.emit("sql", dialect=dialect, table="typed", keep="n")
+    rows = " UNION ALL ".join(f"SELECT {n} AS n, {cell} AS v" for n, cell in enumerate(cells))
+    found = engines().query(dialect, pa.table({"x": [1]}), f"WITH typed AS ({rows})\n{sql}")[1]
+    return [row[1] for row in sorted(map(tuple, found))]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "categories", "cells", "expected"),
+    [
+        ("postgres", ("f", "t"), ("TRUE", "FALSE"), [1, 0]),
+        ("postgres", (False, True), ("TRUE", "FALSE"), [1, 0]),
+        ("postgres", ("ab", "cde"), ("CAST('cde' AS CHAR(6))", "CAST('ab' AS CHAR(6))"), [1, 0]),
+        ("spark", ("ab", "cde"), ("RPAD('cde', 6)", "RPAD('ab', 6)"), [1, 0]),  # as CHAR(6) is
+        ("spark", ("K", "k"), ("'k' COLLATE UTF8_LCASE", "'K' COLLATE UTF8_LCASE"), [1, 0]),
+        ("duckdb", ("K", "k"), ("'k' COLLATE NOCASE", "'K' COLLATE NOCASE"), [1, 0]),
+        ("sqlite", ("K", "k"), ("'k' COLLATE NOCASE", "'K' COLLATE NOCASE"), [1, 0]),
+        ("duckdb", ("2024-03-01", "x"), ("DATE '2024-03-01'", "TIMESTAMP '2024-03-01'"), [0, 0]),
+    ],
+)
+def test_an_engines_own_types_and_collations_change_nothing(dialect, categories, cells, expected):
+    assert over(by_category(*categories), dialect, *cells) == expected
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_booleans_are_ones_and_zeros_among_numbers(dialect):
+    nodes = [Node(0, 0.1, 0, [1, 2]), Node(label=0), Node(label=1)]
+    model = lone_model(nodes, [Feature("v")], "ab")
+    assert over(model, dialect, "TRUE", "FALSE", "NULL") == list("baa")
+    if dialect != "sqlite":  # the float32 that is nearest to 0.1 lies above it
+        assert over(model, dialect, "CAST(0.1 AS REAL)") == ["b"]
+
+
+@pytest.mark.parametrize("dialect", [each for each in DIALECTS if each != "sqlite"])
+def test_typed_dates_and_instants_count_in_utc(dialect):
+    days, seconds = by_date("days", "2024-03-01"), by_date("seconds", "2024-03-01 00:00:00")
+    assert "<= '2024-03-01'" in days.emit("sql", dialect=dialect)
+    naive, aware = (
+        ("TIMESTAMP_NTZ", "TIMESTAMP") if dialect == "spark" else ("TIMESTAMP", "TIMESTAMPTZ")
+    )
+    for model, kind, cells in (
+        (days, "DATE", ("2024-03-01", "2024-03-02")),
+        (seconds, "DATE", ("2024-03-01", "2024-03-02")),
+        (seconds, naive, ("2024-03-01 00:00:00.9", "2024-03-01 00:00:01")),
+        (days, aware, ("2024-03-02 00:30:00+01:00", "2024-03-01 23:30:00-01:00")),
+    ):
+        assert over(model, dialect, *(f"{kind} '{cell}'" for cell in cells)) == ["early", "late"]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_dot_in_a_columns_name(dialect, tmp_path):
+    assert_agrees(treecomp.train({"Sepal.Length": [1.0, 2.0]}, list("ab")), dialect, tmp_path)
+
+
+def test_postgresql_is_refused_names_that_it_would_cut_to_the_same():
+    model = treecomp.train({"x": [1.0, 2.0]}, ["é" * 30 + "a", "é" * 30 + "b"])
+    assert model.emit("sql", dialect="duckdb", proba=True)
+    with pytest.raises(treecomp.TreecompError, match="two columns that PostgreSQL calls"):
+        model.emit("sql", dialect="postgres", proba=True)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_many_classes_share_one_walk(dialect, tmp_path):
+    lone = balanced(80, n_classes=70)
+    assert_agrees(lone, dialect, tmp_path, sample=100, proba=True)
+    if dialect != "spark":
+        tree = replace(lone.forest.tree, label=np.full_like(lone.forest.tree.label, -1))
+        forest = replace(lone.forest, trees=(tree, tree), combine=Combine((0.0,) * 70, 2.0))
+        assert_agrees(treecomp.Model(forest), dialect, tmp_path, sample=100, proba=True)
+
+
+def test_the_query_grows_in_step_with_the_classes():
+    small, large = (balanced(n, n_classes=n) for n in (1000, 10_000))
+    sizes = [len(each.emit("sql", dialect="duckdb", proba=True)) for each in (small, large)]
+    assert sizes[1] < 13 * sizes[0]
+    with pytest.raises(treecomp.TreecompError, match="PostgreSQL allows 1,664"):
+        large.emit("sql", dialect="postgres", proba=True)

@@ -12,7 +12,8 @@ from treecomp.features import Category
 from treecomp.support.errors import TreecompError
 
 LINE_BREAK = "\0"  # stands for one within a name until the query is indented; no SQL holds a NUL
-_CONTROL = re.compile(r"([\x01-\x1f])")  # kept out of literals, where a change of line ends bites
+# Kept out of literals, where they cannot be seen, and a change of line ends bites.
+_CONTROL = re.compile("([\x01-\x1f\xa0])")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Dialect:
     double: Callable[[float], str]
     quote: str = '"'
     folds_case: bool = True  # whether "a" and "A" name one column
+    longest_name: float = math.inf  # in bytes; the rest is dropped
+    most_columns: float = math.inf
     longest_sum: int = 100  # of trees; a sum is as deep as it is long, and engines limit depth
 
     def name(self, name: str) -> str:
@@ -29,6 +32,12 @@ class Dialect:
             raise TreecompError(f"{self.title} cannot name a column {quoted(name)}; rename it")
         name = name.replace(self.quote, self.quote * 2).replace("\n", LINE_BREAK)
         return self.quote + name + self.quote
+
+    def compared(self, name: str) -> str:
+        """What the engine tells columns apart by."""
+        if len(name.encode()) > self.longest_name:
+            name = name.encode()[: int(self.longest_name)].decode(errors="ignore")
+        return name.lower() if self.folds_case else name
 
     def table(self, table: str) -> str:
         """Dots part a schema from a table, unless they are within double quotes."""
@@ -44,18 +53,13 @@ class Dialect:
             return self.string(value)
         return self.double(value) if isinstance(value, float) else str(value).upper()
 
-    def category(self, value: Category | None) -> str:
-        """The query reads every category as text, whatever the column's type, and missing as ''."""
-        if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
-            value = int(value)
-        return self.literal("" if value is None else str(value))
-
 
 def _standard_string(character_function: str) -> Callable[[str], str]:
     def string(text: str) -> str:
         pieces = _CONTROL.split(text.replace("'", "''"))
         pieces[::2] = [f"'{piece}'" for piece in pieces[::2]]
         pieces[1::2] = [f"{character_function}({ord(piece)})" for piece in pieces[1::2]]
+        pieces = [piece for piece in pieces if piece != "''"] or ["''"]
         return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
 
     return string
@@ -105,6 +109,13 @@ DIALECTS = {
     "sqlite": Dialect("SQLite", _standard_string("CHAR"), _sqlite_double),
     # DuckDB's time to plan a sum grows with the square of its length.
     "duckdb": Dialect("DuckDB", _standard_string("CHR"), _exponent_double, longest_sum=20),
-    "postgres": Dialect("PostgreSQL", _postgres_string, _postgres_double, folds_case=False),
+    "postgres": Dialect(
+        "PostgreSQL",
+        _postgres_string,
+        _postgres_double,
+        folds_case=False,
+        longest_name=63,
+        most_columns=1664,
+    ),
     "spark": Dialect("Spark", _spark_string, _exponent_double, quote="`"),
 }

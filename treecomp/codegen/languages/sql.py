@@ -1,9 +1,10 @@
 """SQL: one SELECT, with walks as CASE expressions within what the engines' parsers can nest."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,25 @@ from treecomp.codegen.code_options import CodeOptions
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
 from treecomp.codegen.language import Language
 from treecomp.codegen.program import Program
+from treecomp.codegen.spelling import Input, Spelling, spelling_for
+from treecomp.codegen.sql_reading import (
+    CategoryReading,
+    Stages,
+    category_reading,
+    date_cut,
+    date_shapes,
+    stages_of,
+    swaps_of,
+)
 from treecomp.codegen.steps import Branches, Step
-from treecomp.codegen.walks import Walk, number_walk
+from treecomp.codegen.walks import Walk, member_walk, number_walk
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.options import Option
 from treecomp.tree import LEAF, Forest, NodeLists
 
 _DEEPEST = 8  # SQLite's parser gives up at about 15, and the query may sit inside another
+_MOST_WALKS = 64  # of one tree; with more outputs it is walked once, for the number of its leaf
 
 Tests = tuple[tuple[Step, bool], ...]  # each with whether it must pass, or else fail
 
@@ -55,24 +68,88 @@ class Clause:
     ends: bool = False
 
 
+class ByLeaf(NamedTuple):
+    """One output of a tree, which is zero at any leaf that is not listed."""
+
+    column: str  # that holds the leaf's number
+    amounts: dict[float, list[int]]  # each with the leaves that give it
+
+
+Term = list[Clause] | ByLeaf
+
+
+class _DatedBranches(Branches):
+    def test(self, split: int, child: int, depth: int) -> Step:
+        step, feature = super().test(split, child, depth), self.input(split).feature
+        if feature.dates:
+            step.cut = f"'{date_cut(feature, self.nodes.cut[split])}'"
+        return step
+
+
 class Query(Program):
     options: SqlOptions
 
     def __init__(self, forest: Forest, language: Language, options: SqlOptions) -> None:
-        self.dialect = DIALECTS[options.dialect]
-        spoken = replace(language, literal=self.dialect.literal, category=self.dialect.category)
-        super().__init__(forest, spoken, options)
-        self._check_distinct([*options.keep, *self.answer_names], "give")
-        self._check_distinct([column.feature.name for column in self.inputs], "read")
+        self.dialect = dialect = DIALECTS[options.dialect]
+        super().__init__(forest, replace(language, literal=dialect.literal), options)
+        given = [*options.keep, *self.answer_names]
+        if len(given) > dialect.most_columns:
+            raise TreecompError(
+                f"the query would give {len(given):,} columns, and {dialect.title} allows "
+                f"{dialect.most_columns:,}; drop --proba, or choose another dialect"
+            )
+        self._check_distinct(given, "give")
+        self._check_distinct([self.forest.features[index].name for index in self.used], "read")
+
+    @property
+    def shorthands(self) -> dict[str, Any]:
+        helpers = {"swaps_of": swaps_of, "date_shapes": date_shapes}
+        return {"missing_words": MISSING_WORDS, "inf": math.inf, **helpers}
 
     def finished(self, text: str) -> str:
         return text.replace(LINE_BREAK, "\n")
+
+    def branches(self, walk: Walk) -> Branches:
+        return _DatedBranches(walk, self.spelling, in_forest=self.forest.combine is not None)
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        spelling = spelling_for(self.forest, self.used, self.language)
+        worded = {
+            index: replace(
+                spelling.inputs[index], literals=[*map(self.dialect.literal, reading.texts)]
+            )
+            for index, reading in self._category_readings.items()
+        }
+        return replace(spelling, inputs=spelling.inputs | worded)
+
+    @cached_property
+    def categories(self) -> dict[Input, CategoryReading]:
+        return {self.spelling.inputs[at]: each for at, each in self._category_readings.items()}
+
+    def parts_at(self, stage: int) -> list[tuple[Input, str]]:
+        """The columns that a stage of the reading adds: each for an input, by a macro."""
+        readings = ((each, stages) for each, stages in self._stages.items() if stage < len(stages))
+        return [(each, macro) for each, stages in readings for macro in stages[stage]]
+
+    def part(self, column: Input, macro: str) -> str:
+        """The name of the column that a macro of reading.j2 makes; empty if it makes none."""
+        stages = self._stages[column]
+        if macro in stages[-1]:
+            return self.dialect.name(column.id)
+        is_stored = any(macro in stage for stage in stages)
+        return self.dialect.name(f"{column.id} {macro.replace('_', ' ')}") if is_stored else ""
+
+    def may_hold_flags(self, column: Input) -> bool:
+        """Whether a column may have been one of booleans, which have one place to be cut."""
+        cuts = self._finite_cuts[column]
+        return bool(column.literals) or (len(cuts) <= 1 and all(0 <= cut < 1 for cut in cuts))
 
     @property
     def proba_names(self) -> list[str]:
         return [f"proba_{label}" for label in self.forest.classes or ()] * self.options.proba
 
-    @property
+    @cached_property
     def score_names(self) -> list[str]:
         """The inner columns that hold a forest's scores."""
         return [f"score {output}" for output in range(len(self.base))]
@@ -84,69 +161,141 @@ class Query(Program):
     @cached_property
     def walks(self) -> list[Walk]:
         """An expression has one value, so each class or score takes a walk of its own."""
-        if self.forest.combine:
-            return [
-                number_walk(tree, output, "")
-                for tree in self.forest.trees
-                for output in np.unique(tree.outputs).tolist()
-            ]
-        shares = map(self.lone.share, range(len(self.proba_names)))
-        return [self.lone.prediction, *([self.lone.rule] if self.options.rule else []), *shares]
+        if not self.forest.combine:
+            n_shares, lone = len(self.proba_names), self.lone
+            shares = map(lone.share, range(n_shares)) if n_shares <= _MOST_WALKS else [lone.shares]
+            return [lone.prediction, *([lone.rule] if self.options.rule else []), *shares]
+        walks = []
+        for number, tree in enumerate(self.forest.trees):
+            if len(outputs := np.unique(tree.outputs).tolist()) <= _MOST_WALKS:
+                walks += [number_walk(tree, output, "") for output in outputs]
+            else:
+                walks.append(member_walk(tree, f"tree {number}"))
+        return walks
 
     @cached_property
-    def columns(self) -> list[list[Clause]]:
+    def leaf_columns(self) -> dict[str, list[Clause]]:
+        """The expression for the leaf's number, of each walk that has many outputs."""
+        return {
+            _leaf_column(walk): clauses_of(
+                self.branches(replace(walk, gives="rule", answers=[*range(walk.tree.n_nodes)]))
+            )
+            for walk in self.walks
+            if walk.gives == "amounts"
+        }
+
+    @cached_property
+    def columns(self) -> list[Term]:
         """A lone tree's expression for each of `answer_names`."""
-        return [clauses_of(self.branches(walk)) for walk in self.walks]
+        columns: list[Term] = []
+        for walk in self.walks:
+            terms = self._terms(walk)
+            outputs = range(len(self.proba_names)) if walk.gives == "amounts" else terms
+            columns += (terms.get(output, ByLeaf("", {})) for output in outputs)
+        return columns
 
     @cached_property
-    def sums(self) -> list[list[list[list[Clause]]]]:
+    def sums(self) -> list[list[list[Term]]]:
         """A forest's expressions by stage, then by score, in the order that they are added."""
         if not self.forest.combine:
             return []
-        by_score: list[list[Walk]] = [[] for _ in self.base]
+        by_score: list[list[Term]] = [[] for _ in self.base]
         for walk in self.walks:
-            by_score[walk.output].append(walk)
-        step = self.dialect.longest_sum
-        return [
-            [
-                [clauses_of(self.branches(walk)) for walk in walks[at : at + step]]
-                for walks in by_score
-            ]
-            for at in range(0, max(1, *map(len, by_score)), step)
-        ]
+            for output, term in self._terms(walk).items():
+                by_score[output].append(term)
+        step, longest = self.dialect.longest_sum, max(1, *map(len, by_score))
+        return [[terms[at : at + step] for terms in by_score] for at in range(0, longest, step)]
+
+    @cached_property
+    def stored_links(self) -> set[int]:
+        """After how many links the scores are columns: before each that reads them repeatedly."""
+        return {0, *(n for n, link in enumerate(self.links) if link.kind in ("piecewise", "logit"))}
+
+    @property
+    def deciding_links(self) -> int:
+        """After how many links the highest score is sought."""
+        return len(self.links) if self.forest.combine and self.forest.combine.decides_last else 0
 
     @cached_property
     def stage_kinds(self) -> list[tuple[str, int]]:
-        """The macros of stages.j2 that follow the reading, each with its number among its kind."""
-        forest, n_sums = self.forest, len(self.sums)
-        competes = forest.combine is not None and len(self.base) == len(forest.classes or ())
-        counts = {
-            "in_range": bool(self.ranged),
-            "checked": self.refuses,
-            "sums": n_sums,
-            "best_score": competes,
-            "sum_of_powers": competes and self.needs_exp,
-        }
-        return [(kind, number) for kind, count in counts.items() for number in range(count)]
+        """The macros of stages.j2 that the query runs through, each with its number."""
+        stages = [("parts", number) for number in range(self._n_reading_stages)]
+        stages += [("checked", 0)] * self.refuses + [("leaves", 0)] * bool(self.leaf_columns)
+        stages += [("sums", number) for number in range(len(self.sums))]
+        for n, kind in enumerate([*(link.kind for link in self.links), ""]):
+            decides = bool(self.sums) and self.verdict == "highest" and n == self.deciding_links
+            needs = {
+                "stored": n and n in self.stored_links,
+                "highest": decides or kind == "softmax",
+                "total": kind in ("softmax", "normalize"),
+            }
+            stages += [(macro, n) for macro, is_needed in needs.items() if is_needed]
+        return stages
 
     @property
     def is_fenced(self) -> bool:
         """Whether to keep the planner from copying a stage into each place that reads it."""
-        is_large = self.forest.combine is not None or self.n_rules > 500
+        is_large = bool(self.sums) or self.n_rules > 100 or len(self.stage_kinds) > 2
         return self.options.dialect == "postgres" or (self.options.dialect == "sqlite" and is_large)
 
     @property
     def is_materialized(self) -> bool:
         return self.options.dialect == "duckdb" and len(self.forest.trees) > 100
 
+    @cached_property
+    def _category_readings(self) -> dict[int, CategoryReading]:
+        features, tested = self.forest.features, defaultdict(set)
+        for tree in (walk.tree for walk in self.walks if len(walk.tree.members)):
+            splits, _, codes = tree.cases
+            for index, code in zip(tree.feature[splits].tolist(), codes.tolist(), strict=True):
+                tested[index].add(code)
+        refuses = self.options.unknown == "error"
+        return {
+            index: category_reading(
+                feature, range(feature.unseen_code) if refuses else tested[index]
+            )
+            for index in self.used
+            if (feature := features[index]).is_categorical
+        }
+
+    @cached_property
+    def _stages(self) -> dict[Input, Stages]:
+        return {each: stages_of(each.feature, self.categories.get(each)) for each in self.inputs}
+
+    @property
+    def _n_reading_stages(self) -> int:
+        return max(map(len, self._stages.values()), default=1)
+
+    @cached_property
+    def _finite_cuts(self) -> dict[Input, set[float]]:
+        cuts = defaultdict(set)
+        for tree in self.forest.trees:
+            for index, cut in zip(tree.lists.feature, tree.lists.cut, strict=True):
+                if abs(cut) < 1e300:  # LightGBM's cut between any number and a missing one
+                    cuts[index].add(cut)
+        return {column: cuts[index] for index, column in self.spelling.inputs.items()}
+
+    def _terms(self, walk: Walk) -> dict[int, Term]:
+        """By output."""
+        if walk.gives != "amounts":
+            return {walk.output: clauses_of(self.branches(walk))}
+        leaves: dict[int, dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for leaf in np.flatnonzero(walk.tree.feature == LEAF).tolist():
+            for output, amount in walk.answers[leaf]:
+                leaves[output][amount].append(leaf)
+        return {output: ByLeaf(_leaf_column(walk), each) for output, each in leaves.items()}
+
     def _check_distinct(self, names: list[str], verb: str) -> None:
-        folded = [name.lower() for name in names] if self.dialect.folds_case else names
-        for name, count in Counter(folded).items():
+        for name, count in Counter(map(self.dialect.compared, names)).items():
             if count > 1:
                 engine = self.dialect.title
                 raise TreecompError(
                     f'the query would {verb} two columns that {engine} calls "{name}"'
                 )
+
+
+def _leaf_column(walk: Walk) -> str:
+    return f"leaf of {walk.name}"
 
 
 def clauses_of(branches: Branches) -> list[Clause]:
