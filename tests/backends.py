@@ -14,10 +14,12 @@ from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
 from treecomp.features import Feature
 from treecomp.model import Model
-from treecomp.tables.binding import read_columns
 from treecomp.tree import Forest
-from treecomp.verification.compare import check
+from treecomp.verification.compare import answers_of, check, opened
 from treecomp.verification.engines import Engines
+from treecomp.verification.expected import Expectations
+from treecomp.verification.given_table import raw_table
+from treecomp.verification.records import Records, given_column
 from treecomp.verification.runners import runner_for
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.
@@ -63,20 +65,37 @@ def write(model, back_end, folder, **options):
     return path
 
 
-def verified(model, path, data=None, toolchain=None, sample=None):
+def verified(model, path, data=None, toolchain=None, sample=None, read=None):
     if path.suffix in (".c", ".h"):
         toolchain = toolchain or f"cc -std=c99 -O0 {STRICT}"
-    rows = None if data is None else read_columns(model.forest, data)
+    rows = () if data is None else raw_table(model.forest, data, read or {})
     return check(model.forest, path, rows, toolchain=toolchain, sample=sample, engines=engines())
 
 
-def assert_agrees(model, back_end, folder, data=None, toolchain=None, sample=None, **options):
-    """The generated file gives the reference walk's answers, on `data` too."""
-    result = verified(model, write(model, back_end, folder, **options), data, toolchain, sample)
+def assert_agrees(
+    model, back_end, folder, data=None, toolchain=None, sample=None, read=None, **options
+):
+    """The file gives the reference walk's answers, and on `data`'s raw cells those of `predict`."""
+    path = write(model, back_end, folder, **options)
+    result = verified(model, path, data, toolchain, sample, read)
     assert result.ok, str(result)
     assert result.n_differing == 0, "the batch predictor differs from the reference walk"
     assert sample or result.n_covered == result.n_reachable
     return result
+
+
+def raw_answers(model, back_end, folder, columns, **options):
+    """What a back end predicts from raw cells by column name: None where it refuses a row.
+
+    SQL refuses by raising `BrokenFileError`, for the whole table.
+    """
+    path = write(model, back_end, folder, **options)
+    program, text, _ = opened(model.forest, path)
+    rows = np.arange(len(next(iter(columns.values()))))
+    features = [program.forest.features[index] for index in model.forest.used]
+    cells = [given_column(each, columns[each.name], rows) for each in features]
+    found = answers_of(program, path, text, Records.joined([(len(rows), cells)]), None, engines())
+    return [Expectations(program).shown(0, answer) for answer in found[:, 0]]
 
 
 def load_python(model, **options):

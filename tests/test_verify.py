@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import treecomp
 from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, verified, write
-from tests.support import EXAMPLES, FEATURES, random_model, run
+from tests.support import EXAMPLES, FEATURES, random_model, reference, run
 from treecomp.codegen.rendering import program_for
 from treecomp.core.rules import merge_answers
 from treecomp.tree import LEAF
@@ -92,7 +92,7 @@ def test_each_single_change_is_caught(back_end, kind, tmp_path):
         result = verified(penguins(), path)
         assert result.mismatch, f"{result}\n{text}"
         assert not result.fault
-        assert penguins().predict_one(result.mismatch.record) == result.mismatch.expected
+        assert reference(penguins(), result.mismatch.record)[0] == result.mismatch.expected
 
 
 def mutants(tree):
@@ -169,7 +169,7 @@ def test_data_can_show_what_the_tree_gives_no_hint_of(tmp_path):
     planted = '    if bill_length_mm == 39.1:\n        return "Gentoo"\n    if flipper'
     path.write_text(path.read_text().replace("    if flipper", planted, 1))
     assert treecomp.verify(penguins(), path).ok
-    assert treecomp.verify(penguins(), path, PENGUINS).mismatch.record["bill_length_mm"] == 39.1
+    assert treecomp.verify(penguins(), path, PENGUINS).mismatch.record["bill_length_mm"] == "39.1"
 
 
 @pytest.mark.parametrize("back_end", [*PROGRAMS, "sqlite"])

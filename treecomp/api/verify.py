@@ -23,7 +23,7 @@ def verify(
     sample: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> Verification:
-    """Runs a generated file on records derived from the model, and on `data`. See `.ok`.
+    """Runs a generated file on records derived from the model, and on `data`'s raw cells.
 
     `toolchain` is the command of a compiler or interpreter, with any flags. `sample` keeps about
     that many of the derived records, for a forest too large to wait for.
@@ -31,11 +31,11 @@ def verify(
     forest = (model if isinstance(model, Model) else load(model)).forest
     if sample is not None and (type(sample) is not int or sample < 1):
         raise TreecompError(f"sample must be a whole number above zero, not {sample!r}")
-    rows = None
+    table = []
     if data is not None:
-        from treecomp.tables.binding import read_columns
+        from treecomp.verification.given_table import raw_table
 
-        rows = read_columns(forest, data, **options)
+        table = raw_table(forest, data, options)
     elif options:
         raise TreecompError(f"{next(iter(options))} says how to read data, but none was given")
-    return check(forest, Path(path), rows, toolchain=toolchain, sample=sample)
+    return check(forest, Path(path), table, toolchain=toolchain, sample=sample)

@@ -1,14 +1,12 @@
 """Reads a file's header, runs the file on records, and finds the smallest on which it is wrong."""
 
-import math
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treecomp.codegen.header import read_stamp
 from treecomp.codegen.languages import language_of, suffixes
@@ -18,9 +16,11 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.files import read_text
 from treecomp.tree import Floats, Forest
 from treecomp.verification.expected import STRANGE_LABEL, Expectations
-from treecomp.verification.job import BrokenFileError, Job, raw_values
+from treecomp.verification.job import BrokenFileError, Job
 from treecomp.verification.probes import derive
+from treecomp.verification.records import RawColumn, Records, clean_column
 from treecomp.verification.runners import runner_for
+from treecomp.verification.untidy import respelled
 
 if TYPE_CHECKING:
     from treecomp.verification.engines import Engines
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Mismatch:
-    record: dict[str, Any]  # None where a cell is missing
+    record: dict[str, Any]  # its raw cells, with None for a missing one
     what: str  # "prediction", "rule", or a probability or score
     expected: Any  # None for a refused record
     found: Any  # None for a refusal or an error
@@ -80,73 +80,73 @@ class Verification:
 def check(
     forest: Forest,
     path: Path,
-    rows: Mapping[int, NDArray[Any]] | None = None,
+    table: Sequence[RawColumn] = (),
     *,
     toolchain: str | None = None,
     sample: int | None = None,
     engines: "Engines | None" = None,
 ) -> Verification:
-    """`rows` are more records, as columns by feature index. `engines` may serve many checks."""
+    """`table` has more records, a column for each of `forest.used`. `engines` serve many checks."""
+    program, text, generated_from = opened(forest, path)
+    derived = derive(program, sample)
+    features = [program.forest.features[index] for index in forest.used]
+    parts = [
+        (len(derived.cells), list(map(clean_column, features, derived.cells.T))),
+        respelled(
+            features,
+            derived.cells,
+            derived.deciding,
+            derived.chance * (not hasattr(runner_for(program.language.name), "TIDY_ONLY")),
+        ),
+    ]
+    records = Records.joined([*parts, (len(table[0].read), table)] if table else parts)
+    n_leaves = sum(tree.n_leaves for tree in forest.trees)
+    result = Verification(path, len(records), n_leaves, derived.n_reachable, derived.n_covered)
+    if generated_from != program.fingerprint:
+        fault = f"was generated from model {generated_from}, and this is {program.fingerprint}."
+        result = replace(result, fault=fault)
+    try:
+        found = answers_of(program, path, text, records, toolchain, engines)
+    except BrokenFileError as error:
+        return replace(result, fault=result.fault or f"does not build or run:\n{error}")
+    expectations = Expectations(program)
+    with np.errstate(over="ignore"):  # a file of float32 inputs is judged on what it would be given
+        cells = records.read.astype(program.number_type).astype(np.float64)
+    differing = np.flatnonzero(
+        expectations.differences(expectations.rows(cells), found).any(axis=1)
+    )
+    result = replace(result, n_differing=len(differing))
+    # The record with the fewest cells on which the reference walk bears out a difference.
+    for row in differing[np.argsort(records.n_given[differing], kind="stable")].tolist():
+        expected = np.array(expectations.reference(cells[row]))
+        for place in np.flatnonzero(expectations.differences(expected[None], found[row, None])):
+            record = dict(zip((each.name for each in features), records.raw(row), strict=True))
+            shown = (expectations.shown(place, each[place]) for each in (expected, found[row]))
+            return replace(result, mismatch=Mismatch(record, expectations.names[place], *shown))
+    return result
+
+
+def opened(forest: Forest, path: Path) -> tuple[Program, str, str]:
+    """What a file should hold by its header, its text, and its model's fingerprint."""
     if not (language := language_of(path)):
         raise TreecompError(f"cannot tell how to run {path}; verify takes {', '.join(suffixes())}")
     text = read_text(path)
-    stamp = read_stamp(text)
-    if not stamp:
+    if not (stamp := read_stamp(text)):
         raise TreecompError(f"{path} has no treecomp header, so there is no telling how to call it")
-    program = program_for(forest, language.name, stamp.options)
-    derived = derive(program, sample)
-    cells = np.concatenate([derived.cells, *([_as_cells(program, rows)] if rows else [])])
-    n_leaves = sum(tree.n_leaves for tree in forest.trees)
-    result = Verification(path, len(cells), n_leaves, derived.n_reachable, derived.n_covered)
-    if stamp.fingerprint != program.fingerprint:
-        fault = f"was generated from model {stamp.fingerprint}, and this is {program.fingerprint}."
-        result = replace(result, fault=fault)
-    expectations, given = Expectations(program), _for_file(program, cells)
-    try:
-        with tempfile.TemporaryDirectory(prefix="treecomp-") as folder:
-            job = Job(program, path.absolute(), text, given, toolchain, Path(folder), engines)
-            found = runner_for(language.name).run(job)
-    except BrokenFileError as error:
-        return replace(result, fault=result.fault or f"does not build or run:\n{error}")
-    differing = expectations.differences(expectations.rows(cells), found).any(axis=1)
-    mismatch = _smallest(program, expectations, cells[differing], found[differing])
-    return replace(result, n_differing=int(differing.sum()), mismatch=mismatch)
+    return program_for(forest, language.name, stamp.options), text, stamp.fingerprint
 
 
-def _as_cells(program: Program, rows: Mapping[int, NDArray[Any]]) -> Floats:
-    """A file of float32 inputs is judged on the numbers that it would be given."""
-    with np.errstate(over="ignore"):
-        columns = [rows[index].astype(program.number_type) for index in program.forest.used]
-    return np.column_stack(columns).astype(np.float64)
-
-
-def _for_file(program: Program, cells: Floats) -> Floats:
-    """The columns that the file reads, with every other missing category in its second form."""
-    places = [program.forest.used.index(index) for index in program.used]
-    given = np.ascontiguousarray(cells[:, places])
-    for column in program.categorical:
-        odd = given[1::2, column.place]
-        odd[odd == column.feature.missing_code] = column.feature.unseen_code + 1
-    return given
-
-
-def _smallest(
-    program: Program, expectations: Expectations, cells: Floats, found: Floats
-) -> Mismatch | None:
-    """The record with the fewest cells on which the reference walk bears out a difference."""
-    features = [program.forest.features[index] for index in program.forest.used]
-    missing = [each.missing_code if each.is_categorical else math.nan for each in features]
-    n_given = np.count_nonzero(~np.isnan(cells) & (cells != missing), axis=1)
-    for row in np.argsort(n_given, kind="stable"):
-        expected = np.array(expectations.reference(cells[row]))
-        differs = expectations.differences(expected[None], found[row, None])
-        for place in np.flatnonzero(differs).tolist():
-            record = {
-                each.name: raw_values(each)[int(cell)]
-                if each.is_categorical
-                else (None if math.isnan(cell) else cell)
-                for each, cell in zip(features, cells[row].tolist(), strict=True)
-            }
-            shown = (expectations.shown(place, values[place]) for values in (expected, found[row]))
-            return Mismatch(record, expectations.names[place], *shown)
-    return None
+def answers_of(
+    program: Program,
+    path: Path,
+    text: str,
+    records: Records,
+    toolchain: str | None,
+    engines: "Engines | None",
+) -> Floats:
+    place = {index: position for position, index in enumerate(program.forest.used)}
+    given = records.columns([place[index] for index in program.used])
+    with tempfile.TemporaryDirectory(prefix="treecomp-") as folder:
+        job = Job(program, path.absolute(), text, given, toolchain, Path(folder), engines)
+        found: Floats = runner_for(program.language.name).run(job)
+    return found

@@ -5,7 +5,6 @@ probabilities and a forest's scores, where the file gives them. A refused record
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.codegen.program import Program
-from treecomp.core.rules import merge_answers
-from treecomp.tree import Floats, Forest
+from treecomp.core.rules import rules_of
+from treecomp.tree import Floats
+from treecomp.verification.regions import counted_dates
 
 NO_SUCH_CLASS = -1  # the index of a label that the model does not have
 STRANGE_LABEL = "a label that the model lacks"
@@ -25,7 +25,7 @@ class Expectations:
     def __init__(self, program: Program) -> None:
         self._program, self._forest, options = program, program.forest, program.options
         self._classes = self._forest.classes or ()
-        self._features = [self._forest.features[index] for index in self._forest.used]
+        self._features = counted_dates(self._forest.features[index] for index in self._forest.used)
         self.names = ["prediction", *["rule"] * options.rule]
         self.names += [f"probability of {label!r}" for label in self._classes] * options.proba
         self.names += [f"score {output}" for output in range(len(program.base))]
@@ -37,11 +37,15 @@ class Expectations:
             return [math.nan] * len(self.names)
         pairs = zip(forest.used, self._features, cells.tolist(), strict=True)
         read = {i: cell if each.is_categorical else each.number(cell) for i, each, cell in pairs}
-        answer, shares = forest.answer(read)
+        if forest.combine:
+            scores = forest.scores(read)
+            answer = forest.prediction(scores)
+            shares = forest.probabilities(scores) if options.proba else []
+        else:
+            (answer, shares), scores = forest.answer(read), []
         row = [self._classes.index(answer) if self._classes else float(answer)]
         if options.rule:
             row.append(self._rules[forest.tree.path(forest.features, read)[-1]])
-        scores = self._unlinked.answer(read)[1] if forest.combine else []
         return [*row, *(shares if options.proba else ()), *scores]
 
     def rows(self, cells: Floats) -> Floats:
@@ -49,6 +53,7 @@ class Expectations:
         forest = self._forest
         steps = 5 + len(forest.used) // 4 + sum(tree.depth + 1 for tree in forest.trees)
         steps += max(int(np.diff(tree.child_start).max()) for tree in forest.trees)
+        steps += max(int(np.diff(tree.member_start).max()) for tree in forest.trees) // 16
         if len(cells) * steps > _REFERENCE_STEPS:
             return self._by_batch_predictor(cells)
         return np.array([self.reference(record) for record in cells], np.float64)
@@ -77,7 +82,6 @@ class Expectations:
         return int(value) if self.names[place] == "rule" else float(value)
 
     def _by_batch_predictor(self, cells: Floats) -> Floats:
-        from treecomp.scoring.forest.scorer import ForestScorer
         from treecomp.scoring.predictor import Predictor
         from treecomp.support.threads import thread_count
         from treecomp.tables.infer.categories import code_type
@@ -94,7 +98,7 @@ class Expectations:
         if options.proba:
             parts.append(predictor.probabilities(*job))
         if forest.combine:
-            parts.append(ForestScorer(forest).scores(*job))
+            parts.append(predictor.scores(*job))
         rows = np.column_stack(parts).astype(np.float64)
         rows[self._is_refused(cells)] = np.nan
         return rows
@@ -105,10 +109,4 @@ class Expectations:
 
     @cached_property
     def _rules(self) -> NDArray[np.int32]:
-        return merge_answers(self._forest.tree).original_rule
-
-    @cached_property
-    def _unlinked(self) -> Forest:
-        """The forest with no link function, whose "probabilities" are then its scores."""
-        combine = self._forest.combine and replace(self._forest.combine, links=())
-        return replace(self._forest, classes=tuple(range(len(self._program.base))), combine=combine)
+        return rules_of(self._forest, self._program.options.by).original_rule

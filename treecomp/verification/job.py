@@ -1,12 +1,12 @@
-"""What the runners share: the job, the raw form of each cell, and calling a tool."""
+"""What the runners share: the job, the files that a driver reads, and calling a tool."""
 
+import json
 import math
 import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,11 @@ import numpy as np
 
 from treecomp.codegen.program import Program
 from treecomp.codegen.rendering import render
-from treecomp.features import Category, Feature
+from treecomp.features import EXACT_WHOLE
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 from treecomp.verification.expected import NO_SUCH_CLASS, Expectations
+from treecomp.verification.records import AS_READ, Raw, Records
 
 if TYPE_CHECKING:
     from treecomp.verification.engines import Engines
@@ -32,8 +33,7 @@ class Job:
     program: Program
     path: Path  # absolute
     text: str
-    # A column for each of the file's inputs: numbers, or places among its `raw_values`.
-    cells: Floats
+    records: Records  # with a column for each of the file's inputs
     toolchain: str | None
     folder: Path  # for scratch files
     engines: "Engines | None"  # any that the caller keeps running between checks
@@ -54,20 +54,36 @@ class Job:
         )
 
     def write_driver(self, name: str, **more: Any) -> None:
-        raw = [raw_values(column.feature) for column in self.program.inputs]
-        more |= {"job": self, "raw": raw, "no_such_class": NO_SUCH_CLASS}
+        more = {"job": self, "n_records": len(self.records), "no_such_class": NO_SUCH_CLASS} | more
         text = render(f"verification/{name}.j2", self.program, **more)
         (self.folder / name).write_text(text, encoding="utf-8")
 
-    def drive(self, command: Sequence[str]) -> Floats:
-        """Runs a driver, which reads the file `cells` and writes the file `answers`."""
-        self.cells.tofile(self.folder / "cells")
-        call(command, self.folder)
+    def drive(self, command: Sequence[str], **options: Any) -> Floats:
+        """Runs a driver, which writes its rows of float64 to the file `answers`.
+
+        For each cell, row after row, it finds in `cells` a float64, the number or code, and in
+        `picks` an int32, which unless it is negative is the place of a raw cell to give instead.
+        A typed language has those in `texts`, each ended by a NUL, and any other in `values.json`.
+        """
+        records, picks = self.records, self.records.picks
+        if self.program.language.constants:
+            texts = [
+                each if type(each) is str and "\0" not in each else None for each in records.values
+            ]
+            is_text = np.array([*(each is not None for each in texts), False])
+            picks = np.where(is_text[picks], picks, np.int32(AS_READ))
+            joined = "".join(f"{each or ''}\0" for each in texts)
+            (self.folder / "texts").write_bytes(joined.encode(errors="replace"))
+        else:
+            (self.folder / "values.json").write_text(json.dumps([*map(_json, records.values)]))
+        records.read.tofile(self.folder / "cells")
+        picks.tofile(self.folder / "picks")
+        call(command, self.folder, **options)
         answers = self.folder / "answers"
         return self.shaped(np.fromfile(answers) if answers.exists() else np.empty(0))
 
     def shaped(self, answers: Floats) -> Floats:
-        if answers.size != len(self.cells) * self.width:
+        if answers.size != len(self.records) * self.width:
             raise BrokenFileError("it did not give one answer for each record")
         return answers.reshape(-1, self.width)
 
@@ -84,14 +100,11 @@ def _words(command: str) -> list[str]:
         raise TreecompError(f"cannot read the toolchain's command: {error}") from None
 
 
-def raw_values(feature: Feature) -> list[Category | None]:
-    """A categorical input's value for each code, then a second way to write a missing one."""
-    if not feature.is_categorical:
-        return []
-    numbers = count(2)
-    strangers = numbers if feature.is_numbered else (f"unseen {number}" for number in numbers)
-    unseen = next(each for each in strangers if each not in feature.codes)
-    return [*feature.categories, None, unseen, math.nan if feature.is_numbered else ""]
+def _json(value: Raw) -> Any:
+    """A number that JSON cannot carry goes as its text, in a list."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return [json.dumps(value)]
+    return [str(value)] if isinstance(value, int) and abs(value) >= EXACT_WHOLE else value
 
 
 def call(command: Sequence[str], folder: Path, **options: Any) -> str:

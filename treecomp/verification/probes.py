@@ -9,7 +9,7 @@ import numpy as np
 
 from treecomp.codegen.program import Program
 from treecomp.codegen.walks import Walk
-from treecomp.tree import LEAF, Floats
+from treecomp.tree import LEAF, Floats, Forest
 from treecomp.verification.regions import Domain, Record, Region, Regions
 
 _SEARCH_STEPS = 20_000  # for one probe; only subtrees that are large and alike need so many
@@ -22,12 +22,15 @@ class Derived:
     cells: Floats  # a row for each record, and a column for each of `forest.used`
     n_reachable: int  # leaves
     n_covered: int
+    # The row and column of each cell that was put there to decide an answer, once for each value.
+    deciding: list[tuple[int, int]]
+    chance: float  # the share of the records that was kept
 
 
 def derive(program: Program, sample: int | None = None) -> Derived:
     """With `sample`, about that many of the records, chosen at random with a fixed seed."""
     forest = program.forest
-    domain = Domain(forest.features, program.number_type == "float32", program.refuses)
+    domain = Domain(forest.features, program.number_type, program.refuses)
     walks = [walk for walk in program.walks if walk.gives != "rule"]
     expected = sum(tree.n_leaves for tree in forest.trees)
     expected += sum(2 * walk.tree.n_nodes + len(walk.tree.members) for walk in walks)
@@ -43,27 +46,43 @@ def derive(program: Program, sample: int | None = None) -> Derived:
                 if rng.random() < chance:
                     n_covered += 1
                     records.append(domain.simplest(region))
+    deciding: dict[tuple[int, float | None], int] = {}  # a feature and its value, and a record
     for walk in walks:
         prober = _Prober(walk, domain)
         for node, region in prober.reachable():
-            if prober.feature[node] != LEAF:
-                probes = (probe for probe in prober.probes(node) if rng.random() < chance)
-                records += filter(None, (prober.record(region, node, *probe) for probe in probes))
-    for column in program.categorical:  # on its own, in case it is refused off the record's path
-        records.append({forest.features.index(column.feature): column.feature.unseen_code})
-    return Derived(_cells(records, program), n_reachable, n_covered)
+            for value, right, wrong in prober.probes(node) if prober.feature[node] != LEAF else ():
+                if (
+                    rng.random() < chance
+                    and (found := prober.record(region, node, value, right, wrong)) is not None
+                ):
+                    deciding.setdefault(
+                        (prober.feature[node], value if value == value else None), len(records)
+                    )
+                    records.append(found)
+    for index in program.used:  # on their own, in case one is refused off the record's path
+        if (feature := forest.features[index]).is_categorical:
+            known = range(feature.unseen_code * program.refuses)
+            for code in (feature.unseen_code, *(each for each in known if rng.random() < chance)):
+                deciding.setdefault((index, code), len(records))
+                records.append({index: code})
+    cells, rows = _cells(records, forest)
+    place = {index: position for position, index in enumerate(forest.used)}
+    cells_at = [(rows[record], place[index]) for (index, _), record in deciding.items()]
+    return Derived(cells, n_reachable, n_covered, cells_at, chance)
 
 
-def _cells(records: list[Record], program: Program) -> Floats:
-    features, used = program.forest.features, program.forest.used
+def _cells(records: list[Record], forest: Forest) -> tuple[Floats, list[int]]:
+    """The distinct records, and the row of each."""
+    features, used = forest.features, forest.used
     place = {index: position for position, index in enumerate(used)}
-    blank = [features[i].missing_code if features[i].is_categorical else math.nan for i in used]
-    distinct = list({frozenset(record.items()): record for record in records}.values())
+    blank = [features[i].blank_code if features[i].is_categorical else math.nan for i in used]
+    distinct: dict[frozenset[tuple[int, float]], int] = {}
+    row_of = [distinct.setdefault(frozenset(each.items()), len(distinct)) for each in records]
     cells = np.tile(np.array(blank, np.float64), (len(distinct), 1))
     rows = np.repeat(np.arange(len(distinct)), [len(record) for record in distinct])
-    columns = np.array([place[index] for record in distinct for index in record], np.intp)
-    cells[rows, columns] = [value for record in distinct for value in record.values()]
-    return cells
+    columns = np.array([place[index] for record in distinct for index, _ in record], np.intp)
+    cells[rows, columns] = [value for record in distinct for _, value in record]
+    return cells, row_of
 
 
 class _Prober(Regions):
@@ -93,7 +112,7 @@ class _Prober(Regions):
                 yield from ((code, last, child) for child in cases)
             return
         low, high = self.low[split], self.high[split]
-        below = self.domain.next(low, -math.inf)
+        below = self.domain.next(index, low, -math.inf)
         for value in (low, high, below, math.nan, *self.domain.range_ends(index)):
             number = feature.number(value)
             right = children[0] if number <= low else children[1] if number > low else last
@@ -118,7 +137,7 @@ class _Prober(Regions):
         telling = self._telling(region, right, wrong) or region
         del telling[index]
         record = self.domain.simplest(telling)
-        if value == value and not (feature.is_categorical and value == feature.missing_code):
+        if value == value and not (feature.is_categorical and value == feature.blank_code):
             record[index] = value
         return record
 

@@ -1,7 +1,8 @@
 """The sets of records that reach a node, and a simple record from each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from treecomp.tree import Tree
 # By feature index. For a number: (least, greatest, whether it may be missing). For a category: a
 # bit for each code allowed. A feature that is absent may hold anything.
 Region = dict[int, Any]
-Record = dict[int, float]  # numbers and codes by feature index; an absent one is missing
+Record = dict[int, float]  # numbers and codes by feature index; an absent one is blank
 
 _NO_NUMBER = (math.inf, -math.inf)
 
@@ -23,29 +24,37 @@ _NO_NUMBER = (math.inf, -math.inf)
 class Domain:
     """The values that a file can be given, and the floats that it compares."""
 
-    def __init__(self, features: tuple[Feature, ...], float32: bool, refuses_unseen: bool) -> None:
-        self.features = features
-        self._float32 = float32
-        self._refuses_unseen = refuses_unseen
+    def __init__(
+        self, features: tuple[Feature, ...], number_type: str, refuses_unseen: bool
+    ) -> None:
+        self.features = counted_dates(features)
+        self._type, self._refuses_unseen = np.dtype(number_type).type, refuses_unseen
+        self._spans = [_span(each) for each in features]
+        # By feature index, with a spare place for LEAF: whether it holds only whole numbers.
+        self._steps_by_one = np.array([*(each.dates is not None for each in features), False])
 
-    def floor(self, numbers: ArrayLike) -> Any:
-        """The greatest of the file's floats that is not above each number."""
-        return (floor_float32(numbers) if self._float32 else np.asarray(numbers)).tolist()
+    def floor(self, index: ArrayLike, numbers: ArrayLike) -> Any:
+        """For each number, the greatest value of a feature that is not above it."""
+        numbers = np.where(self._steps_by_one[index], np.floor(numbers), numbers)
+        return (floor_float32(numbers) if self._type is np.float32 else numbers).tolist()
 
-    def next(self, numbers: ArrayLike, towards: float) -> Any:
-        kind = np.float32 if self._float32 else np.float64
+    def next(self, index: ArrayLike, numbers: ArrayLike, towards: float) -> Any:
         with np.errstate(all="ignore"):
-            return np.nextafter(np.asarray(numbers, kind), kind(towards)).tolist()
+            beside = np.nextafter(np.asarray(numbers, self._type), self._type(towards))
+        whole = np.ceil(beside) if towards > 0 else np.floor(beside)
+        return np.where(self._steps_by_one[index], whole, beside).tolist()
 
     @cached_property
     def whole(self) -> list[Any]:
         """For each feature, all that it can bring to a split."""
         return [
-            (1 << each.unseen_code + (not self._refuses_unseen)) - 1
-            if each.is_categorical
-            else (-math.inf, math.inf, self._may_be_missing(each))
-            for each in self.features
+            self._codes(each) if each.is_categorical else (*span, self._may_be_missing(index))
+            for index, (each, span) in enumerate(zip(self.features, self._spans, strict=True))
         ]
+
+    def _codes(self, feature: Feature) -> int:
+        up_to_missing = (1 << feature.missing_code) - 1 | 1 << feature.blank_code
+        return up_to_missing | (not self._refuses_unseen) << feature.unseen_code
 
     def holds_number(self, index: int, least: float, greatest: float) -> bool:
         void = self.features[index].missing_range
@@ -56,8 +65,8 @@ class Domain:
         void = self.features[index].missing_range
         if not void:
             return []
-        low, high = -self.floor(-void[0]), self.floor(void[1])
-        return [low, high, self.next(low, -math.inf), self.next(high, math.inf)]
+        low, high = -self.floor(index, -void[0]), self.floor(index, void[1])
+        return [low, high, self.next(index, low, -math.inf), self.next(index, high, math.inf)]
 
     def simplest(self, region: Region) -> Record:
         """A record with as many cells missing as the region allows, and whole numbers if it can."""
@@ -65,7 +74,7 @@ class Domain:
         for index, allowed in region.items():
             feature = self.features[index]
             if feature.is_categorical:
-                if not allowed >> feature.missing_code & 1:
+                if not allowed >> feature.blank_code & 1:
                     record[index] = (allowed & -allowed).bit_length() - 1
             elif not allowed[2]:
                 record[index] = self._plain_number(index, allowed[0], allowed[1])
@@ -80,10 +89,23 @@ class Domain:
             nearest = whole if least <= whole <= greatest else nearest
         return next(n for n in (nearest, least, greatest) if self.holds_number(index, n, n))
 
-    def _may_be_missing(self, feature: Feature) -> bool:
+    def _may_be_missing(self, index: int) -> bool:
         """With a fill, only a cell in the missing range reads as missing."""
-        void = feature.missing_range
-        return feature.fill is None or not void or self.floor(void[1]) >= void[0]
+        fill, void = self.features[index].fill, self.features[index].missing_range
+        return fill is None or not void or self.floor(index, void[1]) >= void[0]
+
+
+def counted_dates(features: Iterable[Feature]) -> tuple[Feature, ...]:
+    """Features that take a date as the number that it has been read as."""
+    return tuple(replace(each, dates=None) if each.dates else each for each in features)
+
+
+def _span(feature: Feature) -> tuple[float, float]:
+    """The least and the greatest number that a cell can state."""
+    if not feature.dates:
+        return -math.inf, math.inf
+    first, last = (feature.number(feature.written(end)) for end in (-1e300, 1e300))
+    return first, last
 
 
 class Regions:
@@ -94,8 +116,8 @@ class Regions:
         self.feature, self.first, self.last = lists.feature, lists.child_start, lists.fallback
         self.children, self.cases, self.members_of = lists.children, lists.cases, lists.members_of
         # By numeric split: the greatest float that goes low, and the next one up.
-        self.low: list[float] = domain.floor(tree.cut)
-        self.high: list[float] = domain.next(self.low, math.inf)
+        self.low: list[float] = domain.floor(tree.feature, tree.cut)
+        self.high: list[float] = domain.next(tree.feature, self.low, math.inf)
         self._masks: dict[int, int] = {}
 
     def narrowed(self, region: Region, split: int, child: int) -> Region | None:
@@ -132,8 +154,13 @@ class Regions:
                 pending.append(self.branches(found[1], found[0]))
 
     def _mask(self, split: int, child: int) -> int:
-        if child != self.last[split]:
-            return sum(1 << code for code in self.members_of(child))
-        if split not in self._masks:
-            self._masks[split] = ~sum(self._mask(split, each) for each in self.cases(split))
-        return self._masks[split]
+        if child in self._masks:
+            return self._masks[child]
+        is_fallback = child == self.last[split]
+        owners = self.cases(split) if is_fallback else [child]
+        codes = [code for owner in owners for code in self.members_of(owner)]
+        if len(codes) == 1 and not is_fallback:  # kept, these would take quadratic memory
+            return 1 << codes[0]
+        bits = np.packbits(np.bincount(codes).astype(np.bool_), bitorder="little")
+        mask = int.from_bytes(bits.tobytes(), "little")
+        return self._masks.setdefault(child, ~mask if is_fallback else mask)

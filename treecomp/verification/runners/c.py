@@ -10,8 +10,9 @@ import numpy as np
 
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
-from treecomp.verification.job import Job, call, raw_values
+from treecomp.verification.job import Job, call
 
+TIDY_ONLY = True  # TEMPORARY
 TOOLS = ("cc", "gcc", "clang")
 _DEVICE = "atmega328p"
 _CELLS_IN_FLASH = 2_000  # of four bytes each, which leaves three quarters of it for the model
@@ -22,7 +23,8 @@ def run(job: Job) -> Floats:
     compiler, *flags = job.command(*TOOLS)
     if Path(compiler).name.startswith("avr-"):
         return _run_on_device(job, compiler, flags)
-    job.write_driver("driver.c", texts=_texts(job), on_device=False)
+    text_bytes = sum(4 * len(str(each)) + 1 for each in job.records.values)
+    job.write_driver("driver.c", text_bytes=text_bytes, on_device=False)
     build = [compiler, "-O1", *flags, "-include", str(job.path)]
     call([*build, "driver.c", "-o", "driver"], job.folder)
     return job.drive([str(job.folder / "driver")])
@@ -35,17 +37,6 @@ def _source_of(job: Job) -> Path:
     return beside if only_declares and beside.is_file() else job.path
 
 
-def _texts(job: Job) -> list[list[str | None]]:
-    """For each raw value, the text to hand to its helper; None where C cannot spell it."""
-    found = []
-    for column in job.program.inputs:
-        feature = column.feature
-        spelled = {code: text for text, code in column.spellings}
-        texts = [spelled.get(code) for code in range(feature.unseen_code)]
-        found.append([*texts, str(raw_values(feature)[-2]), ""] if column.literals else [])
-    return found
-
-
 def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
     """The records go into the simulated flash, a few at a time, and answers out by the UART."""
     simulator = shutil.which("simavr")
@@ -54,10 +45,10 @@ def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
     build = [compiler, f"-mmcu={_DEVICE}", "-std=gnu99", "-Os", *flags, "-include", str(job.path)]
     step = max(1, _CELLS_IN_FLASH // max(1, len(job.program.inputs)))
     words: list[str] = []
-    for first in range(0, len(job.cells), step):
-        part = replace(job, cells=job.cells[first : first + step])
-        bits = part.cells.astype(np.float32).view(np.uint32).ravel().tolist()
-        part.write_driver("driver.c", bits=bits, on_device=True)
+    for first in range(0, len(job.records), step):
+        cells = job.records.read[first : first + step]
+        bits = cells.astype(np.float32).view(np.uint32).ravel().tolist()
+        job.write_driver("driver.c", bits=bits, n_records=len(cells), on_device=True)
         call([*build, "driver.c", "-o", "driver.elf"], job.folder)
         printed = call([simulator, "-m", _DEVICE, "-f", "16000000", "driver.elf"], job.folder)
         words += re.findall(r"=([0-9a-f]{8})", printed)

@@ -1,19 +1,22 @@
 """Runs generated SQL over a table of the records."""
 
-import math
+from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from treecomp.codegen.languages.sql import Query
-from treecomp.features import Feature
+from treecomp.features import EXACT_WHOLE, Feature
 from treecomp.support.errors import TreecompError
-from treecomp.tree import Floats
+from treecomp.tree import Floats, Ints
 from treecomp.verification.engines import Engines
 from treecomp.verification.expected import NO_SUCH_CLASS
-from treecomp.verification.job import BrokenFileError, Job, raw_values
+from treecomp.verification.job import BrokenFileError, Job
+from treecomp.verification.records import AS_READ, Raw
+from treecomp.verification.untidy import text_of
 
 TOOLS = ()  # the dialect decides the engine
 
@@ -23,7 +26,6 @@ def run(job: Job) -> Floats:
     assert isinstance(query, Query)
     if job.toolchain:
         raise TreecompError("a query runs in the engine of its dialect; drop --toolchain")
-    table, n_kept = _table(job, query), len(query.options.keep)
     source = query.finished(query.dialect.table(query.options.table))
     sql = job.text.replace(f"FROM {source} AS t", "FROM data AS t")
     # A label hides most mistakes in a forest's trees, so the scores behind it are asked for too.
@@ -33,10 +35,15 @@ def run(job: Job) -> Floats:
         scores = [f"CASE WHEN NOT {refused} THEN {score} END" for score in scores]
     shown = "".join(f"\n, {score} AS score_{place}" for place, score in enumerate(scores))
     head, tail, rest = sql.rpartition("\nFROM (")
+    rows: list[Any] = []
+    n_kept = len(query.options.keep)
     with nullcontext(job.engines) if job.engines else Engines() as engines:
-        names, rows = engines.query(query.options.dialect, table, head + shown + tail + rest)
-    if len(names) != n_kept + job.width or names[n_kept] != "prediction":
-        raise BrokenFileError(f"it gives the columns {', '.join(names)}")
+        for _, alike in groupby(_tables(job, query), lambda table: table.schema):
+            table = pa.concat_tables(alike)
+            names, found = engines.query(query.options.dialect, table, head + shown + tail + rest)
+            if len(names) != n_kept + job.width or names[n_kept] != "prediction":
+                raise BrokenFileError(f"it gives the columns {', '.join(names)}")
+            rows += found
     index_of = {label: index for index, label in enumerate(query.forest.classes or ())}
 
     def numbers(answer: Any, *others: Any) -> list[Any]:
@@ -50,26 +57,32 @@ def run(job: Job) -> Floats:
         raise BrokenFileError(f"it gives text in place of a number: {error}") from None
 
 
-def _table(job: Job, query: Query) -> pa.Table:
-    columns = {
-        column.feature.name: _column(column.feature, cells)
-        for column, cells in zip(query.inputs, job.cells.T, strict=True)
-    }
-    fold = str.lower if query.dialect.folds_case else str
-    for name in query.options.keep or ["row"] * (not columns):
-        if fold(name) not in map(fold, columns):
-            columns[name] = pa.array(np.arange(len(job.cells)))
-    return pa.table(columns)
+def _tables(job: Job, query: Query) -> Iterator[pa.Table]:
+    """A column has one type, so typed records and those in text go in tables of their own."""
+    records, fold = job.records, query.dialect.compared
+    for start, stop in pairwise(dict.fromkeys(records.starts)):
+        cells = zip(
+            query.inputs, records.read[start:stop].T, records.picks[start:stop].T, strict=True
+        )
+        columns = {
+            column.feature.name: _column(column.feature, read, picks, records.values)
+            for column, read, picks in cells
+        }
+        for name in query.options.keep or ["row"] * (not columns):
+            if fold(name) not in map(fold, columns):
+                columns[name] = pa.array(np.arange(stop - start))
+        yield pa.table(columns)
 
 
-def _column(feature: Feature, cells: Floats) -> pa.Array:
-    if not feature.is_categorical:  # missing numbers take turns at being NULL and NaN
-        return pa.array(cells, mask=np.isnan(cells) & (np.arange(len(cells)) % 2 == 0))
-    values: list[Any] = raw_values(feature)
-    if feature.is_numbered and all(
-        isinstance(each, float) or abs(each or 0) < 2**53 for each in values
-    ):
-        values = [None if each is None else float(each) for each in values]
-    elif feature.is_numbered:  # too large to be exact as doubles
-        values = [None if each is None or math.isnan(each) else str(each) for each in values]
-    return pa.array(values).take(cells.astype(np.int64))
+def _column(feature: Feature, read: Floats, picks: Ints, values: list[Raw]) -> pa.Array:
+    if picks[0] == AS_READ:  # missing numbers take turns at being NULL and NaN
+        return pa.array(read, mask=np.isnan(read) & (np.arange(len(read)) % 2 == 0))
+    places, picks = np.unique(picks, return_inverse=True)
+    cells: list[Any] = [values[place] for place in places.tolist()]
+    kinds = {type(each) for each in cells if each is not None}
+    largest = max((abs(each) for each in cells if type(each) is int), default=0)
+    if kinds == {bool} or (kinds == {int} and largest < 2**63):
+        return pa.array(cells).take(picks)
+    if kinds and str not in kinds and largest < EXACT_WHOLE:
+        return pa.array([None if each is None else float(each) for each in cells]).take(picks)
+    return pa.array([text_of(feature, each) for each in cells], pa.string()).take(picks)
