@@ -1,6 +1,7 @@
 """The kernels that read raw memory, against Python's own reading of the same cells."""
 
 import ctypes
+import math
 import mmap
 import sys
 
@@ -10,10 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from treecomp.features import is_missing
 from treecomp.tables.cells.containers import Text
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
 from treecomp.tables.cells.numerals import typed_number
+from treecomp.tables.cells.records import record_columns
+from treecomp.tables.gather import python_cells
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -91,3 +95,26 @@ def test_no_byte_outside_a_buffer_is_read(cells):
         assert [values[index] for index in indices] == cells
         numbers = plain_numbers(text, ".", zero_padded=True)
         np.testing.assert_array_equal(numbers, [float(cell or "nan") for cell in cells])
+
+
+CELLS = [
+    st.floats(),
+    st.integers(-(2**53) + 1, 2**53 - 1),
+    st.integers(-(2**70), 2**70),
+    st.booleans(),
+    st.text(max_size=200),
+    st.sampled_from([None, math.nan, "\ud800", np.float32(2), (1,)]),
+]
+
+
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=2).flatmap(
+    lambda kinds: st.lists(st.dictionaries(st.sampled_from("ab"), st.one_of(kinds)), min_size=1)
+))  # fmt: skip
+def test_dicts_become_columns_with_the_same_cells(rows):
+    def meant(cells):
+        return [None if is_missing(cell) else cell for cell in cells]
+
+    rows = rows * 20
+    for key, column in zip("ab", record_columns(rows, ["a", "b"]), strict=True):
+        assert meant(python_cells(column)) == meant(row.get(key) for row in rows)
+    assert record_columns([*rows, [1, 2]], ["a", "b"]) is None

@@ -13,7 +13,15 @@ import numpy as np
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted, quoted
-from treecomp.tables.cells.containers import Array, Container, Text, as_column, filtered
+from treecomp.tables.cells.containers import (
+    Array,
+    Coded,
+    Container,
+    Nullable,
+    Text,
+    as_column,
+    filtered,
+)
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import KernelLoad, NestedCells, by_dict, distinct, looked_up
 from treecomp.tables.cells.numerals import Numeral, numeral_of, shape
@@ -48,10 +56,22 @@ class RawCells:
         return np.bincount(indices, minlength=len(values))
 
     @cached_property
+    def values(self) -> list[Any]:
+        """The distinct values, with None for any that is in no cell."""
+        values = self.distinct[0]
+        if not isinstance(self.column, Coded | Nullable):
+            return values
+        return [value if n else None for value, n in zip(values, self.counts.tolist(), strict=True)]
+
+    @cached_property
     def words(self) -> list[str]:
-        """The text of each distinct value; empty for one that is typed, or is in no cell."""
-        pairs = zip(self.distinct[0], self.counts.tolist(), strict=True)
-        return [value if count and isinstance(value, str) else "" for value, count in pairs]
+        """The text of each distinct value; empty for one that is typed."""
+        return [value if isinstance(value, str) else "" for value in self.values]
+
+    @cached_property
+    def are_words(self) -> bool:
+        """Whether the column is all text with no digit, and so has neither numbers nor dates."""
+        return isinstance(self.column, Text) and not _DIGIT.search("".join(self.words))
 
     @cached_property
     def shapes(self) -> tuple[list[str], Array]:
@@ -63,10 +83,8 @@ class RawCells:
         """How many distinct values write a number in each way."""
         found: Counter[Numeral] = Counter()
         first = self.words[: 2 * MOST_STRAYS]
-        if len(first) > MOST_STRAYS:
-            if sum(bool(word) and not numeral_of(shape(word)) for word in first) > MOST_STRAYS:
-                return found
-        elif not _DIGIT.search("".join(first)):
+        strays = (bool(word) and not numeral_of(shape(word)) for word in first)
+        if self.are_words or (len(first) > MOST_STRAYS and sum(strays) > MOST_STRAYS):
             return found
         shapes, indices = self.shapes
         for each, count in zip(shapes, np.bincount(indices).tolist(), strict=True):

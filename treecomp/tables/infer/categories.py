@@ -16,7 +16,6 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.notation import PANDAS_MISSING, PLAIN, Notation
 from treecomp.support.text import quoted
 from treecomp.tables.cells.batch_column import RawCells
-from treecomp.tables.cells.containers import Coded, Moments, Nullable
 from treecomp.tables.cells.numerals import NO_UNIT
 from treecomp.tables.cells.respelling import tidied, word_key
 from treecomp.tables.infer.date_forms import holds_dates, read_dates
@@ -41,9 +40,7 @@ def find_categories(
     are_labels: bool = False,
 ) -> Typed:
     """Sorted categories, with all that it takes for the feature to read these cells as we do."""
-    values = cells.distinct[0]
-    if isinstance(cells.column, Coded | Nullable | Moments):  # whose values may be in no cell
-        values = [value if n else None for value, n in zip(values, cells.counts, strict=True)]
+    values = cells.values
     meant: list[Any] = [
         each if type(each) is str and each else plain_value(each) for each in values
     ]
@@ -64,10 +61,11 @@ def find_categories(
         blanks = [word for word in PANDAS_MISSING if word in code_of]
         is_blank = len(blanks) == 1 and not cells.counts[codes == len(ordered)].any()
         blank = code_of[blanks[0]] if is_blank else None
-        feature = replace(feature, exact=exact and is_text, missing_as=blank)
+        if is_blank or (exact and is_text):
+            feature = replace(feature, exact=exact and is_text, missing_as=blank)
         texts = zip(values, meant, strict=True)
         respelled = {raw: code_of[to] for raw, to in texts if isinstance(raw, str) and raw != to}
-        if is_text and not exact and holds_dates(cells):
+        if is_text and not exact and not cells.are_words and holds_dates(cells):
             respelled = _iso_spellings(cells, cells.spread(codes), date_order) | respelled
         feature = _with_spellings(feature, respelled)
     return Typed(feature, cells.spread(codes), tuple(notes))

@@ -10,8 +10,8 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
-from treecomp.tables.cells.batch_column import given_cells, role_cells, table_cells
-from treecomp.tables.cells.containers import Array, as_floats
+from treecomp.tables.cells.batch_column import RawCells, given_cells, role_cells
+from treecomp.tables.cells.containers import Array, as_column, as_floats
 from treecomp.tables.cells.marks import early_numbers, training_marks
 from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.column_options import ColumnOptions
@@ -88,9 +88,10 @@ def read_dataset(
 
     def read_one(position: int) -> Typed | str:
         name, declared = table.names[position], roles.kinds.get(position)
-        if is_all_kept and not declared and are_plainly_measures(raw := rows.column(position)):
-            return Typed(Feature(name), as_floats(raw))
-        cells = table_cells(table, rows, position, marks)
+        column = as_column(rows.column(position))
+        if is_all_kept and not declared and are_plainly_measures(column):
+            return Typed(Feature(name), as_floats(column))
+        cells = RawCells(name, column, table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)
         typed = read_feature(cells, declared, exact, date_order, is_screened)

@@ -29,6 +29,8 @@ def read_feature(
     if declared == "numeric":
         return read_ordered(cells, date_order)
     is_plain = not declared and cells.plain(".", zero_padded=False) is not None
+    if not is_plain and cells.are_words and not _says_nothing(cells):  # as most text is
+        return find_categories(cells, exact=exact)
     if drop_dates and not is_plain and holds_dates(cells):
         return "it holds dates"
     reasons: tuple[Note, ...] = ()
@@ -52,9 +54,9 @@ def read_ordered(cells: RawCells, date_order: Order | None) -> Typed:
 def _says_nothing(cells: RawCells) -> bool:
     """Whether there are only missing cells, and at most one word for them."""
     words = set()
-    for value in cells.distinct[0]:
+    for value in cells.values:
         words.add("" if is_missing(value) else lowered(trimmed(str(value))))
-        if not words <= set(MISSING_WORDS) or len(words - {"", "?"}) > 1:
+        if not words.issubset(MISSING_WORDS) or len(words - {"", "?"}) > 1:
             return False
     return True
 

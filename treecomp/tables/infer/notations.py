@@ -14,7 +14,15 @@ from treecomp.tables.cells.batch_column import MOST_STRAYS, RawCells
 from treecomp.tables.cells.containers import Array, Nullable, as_floats, holds_numbers
 from treecomp.tables.cells.marks import decide_mark, refuse_doubt, shown_marks
 from treecomp.tables.cells.measures import bad_number, try_numbers
-from treecomp.tables.cells.numerals import NO_UNIT, PLAIN_SIGNS, WIDE_DIGITS, Unit, is_currency
+from treecomp.tables.cells.numerals import (
+    NO_UNIT,
+    PLAIN_SIGNS,
+    WIDE_DIGITS,
+    Unit,
+    is_currency,
+    numeral_of,
+    shape,
+)
 from treecomp.tables.infer.typed_column import Note, Typed
 
 _FEW_VALUES = 10  # so many whole numbers lose nothing as categories
@@ -39,11 +47,12 @@ def find_numbers(cells: RawCells) -> Typed | tuple[Note, ...]:
     """The numbers, or else any remark on why they are categories. Refuses a few stray words."""
     typed = _plain(cells, zero_padded=False)
     if not typed or (not holds_numbers(cells.column) and _is_all_missing(typed.values)):
-        unit = _shared_unit(cells)
+        unit = _shared_unit(cells) if cells.numerals else NO_UNIT
         if not any(each.unit in (unit, NO_UNIT) for each in cells.numerals) and not any(
-            isinstance(value, Number | np.bool_) and value == value for value in cells.distinct[0]
+            type(each) is not str and isinstance(each, Number | np.bool_) and each == each
+            for each in cells.values
         ):
-            return _mixed_units(cells)
+            return _mixed_units(cells) if cells.numerals else ()
         typed, is_word = _spelled(cells, unit)
         if padded := _why_padded(cells, typed.values):
             return padded
@@ -136,7 +145,12 @@ def _shared_unit(cells: RawCells) -> Unit:
     unit, units = _commonest_unit(cells), _units(cells)
     if unit[1] == "%" or is_currency("".join(unit)):
         return unit
-    return unit if len(units) == 1 and units[unit] > _FEW_AMOUNTS else NO_UNIT
+    if len(units) > 1 or unit[1] == "th" or units[unit] <= _FEW_AMOUNTS:
+        return NO_UNIT
+    words = (
+        word for word in cells.words if not numeral_of(shape(word)) and PLAIN.read(word) is None
+    )
+    return unit if units[unit] > _FEW_VALUES or not any(words) else NO_UNIT
 
 
 def _mixed_units(cells: RawCells) -> tuple[Note, ...]:
@@ -194,8 +208,7 @@ def _lost_share(cells: RawCells, numbers: Array) -> float:
     if not max(np.fmax.reduce(numbers), -np.fmin.reduce(numbers)) >= EXACT_WHOLE:
         return 0.0
     try:
-        pairs = zip(cells.distinct[0], cells.counts.tolist(), strict=True)
-        present = (value for value, count in pairs if count and not is_missing(value))
+        present = (value for value in cells.values if not is_missing(value))
         wholes = {int(each) for each in present if PLAIN.numeral.fullmatch(str(each).strip())}
         return 1 - len(set(map(float, wholes))) / len(wholes) if wholes else 0.0
     except (ValueError, OverflowError):  # a fraction or an exponent marks a measure
