@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.text import counted, quoted
 from treecomp.tables.cells.containers import (
     Array,
@@ -28,6 +29,7 @@ from treecomp.tables.cells.numerals import Numeral, numeral_of, shape
 from treecomp.tables.table import Batch, Table, numbered_place
 
 MOST_STRAYS = 1000  # a column with more distinct words is not one of numbers, whatever else it has
+_CELLS_PER_COLUMN = 50  # Python reads so many numbers in the time that it needs for a column
 _DIGIT = re.compile(r"\d")
 _GIVEN = Table((), lambda _: ())
 
@@ -69,9 +71,17 @@ class RawCells:
         return [value if isinstance(value, str) else "" for value in self.values]
 
     @cached_property
+    def opening(self) -> str:
+        """The first cell, if it is text and not missing. It often spares a look at the others."""
+        is_text = isinstance(self.column, Text) and len(self.column.chunks[0])
+        word = (self.column.chunks[0][0].as_py() or "").strip() if is_text else ""  # type: ignore[union-attr]
+        return "" if word.lower() in MISSING_WORDS else word
+
+    @cached_property
     def are_words(self) -> bool:
         """Whether the column is all text with no digit, and so has neither numbers nor dates."""
-        return isinstance(self.column, Text) and not _DIGIT.search("".join(self.words))
+        is_likely = isinstance(self.column, Text) and not _DIGIT.search(self.opening)
+        return is_likely and not _DIGIT.search("".join(self.words))
 
     @cached_property
     def shapes(self) -> tuple[list[str], Array]:
@@ -102,7 +112,7 @@ class RawCells:
         """The numbers, if a kernel finds only plain numerals and missing cells. Never needed."""
         key = mark, zero_padded
         if key not in self._plain and isinstance(self.column, Text):
-            pays = KernelLoad.pays(len(self.column))
+            pays = KernelLoad.pays(len(self.column) + _CELLS_PER_COLUMN)
             numbers = plain_numbers(self.column, mark, zero_padded=zero_padded) if pays else None
             self._plain[key] = numbers
         return self._plain.get(key)

@@ -4,6 +4,7 @@ Python reads each distinct value once. Where there are many, Arrow first takes t
 """
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +28,7 @@ from treecomp.tables.cells.marks import NAME_THE_MARK, may_hold
 from treecomp.tables.cells.numerals import read_widely
 
 _MANY_CELLS = 5_000  # from here, loading Arrow's functions takes less time than Python would
+_ARROWS_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
 
 Read = tuple[Array, Array | None]  # the numbers, and the cells that hold none, if there are any
 
@@ -96,6 +98,14 @@ def _swapped(cells: RawCells, swaps: Swaps) -> Any:
     return pc.ascii_trim(text, SPACES)
 
 
+def _matching(text: Any, pattern: str) -> Any:
+    """The text, with null for each cell that does not match."""
+    import pyarrow.compute as pc
+
+    fits = pc.match_substring_regex(text, f"^{pattern}$")
+    return pc.if_else(fits, text, pa.nulls(len(text), text.type))
+
+
 def _amounts(cells: RawCells, notation: Notation) -> Array | None:
     """The numerals that have the notation's groups or unit. NaN for any other cell."""
     import pyarrow.compute as pc
@@ -103,18 +113,24 @@ def _amounts(cells: RawCells, notation: Notation) -> Array | None:
     text = _swapped(cells, notation.swaps)
     prefix, suffix = (re.escape(unit) for unit in (notation.prefix, notation.suffix))
     before = f"([-+]?{prefix} *)?" if prefix else ""
-    fits = pc.match_substring_regex(text, f"^{before}{notation.pattern} *({suffix})?$")
-    text = pc.if_else(fits, text, pa.nulls(len(text), text.type))
+    text = _matching(text, f"{before}{notation.pattern} *({suffix})?")
     for part in filter(None, (notation.suffix, notation.prefix, notation.group, prefix and " ")):
         text = pc.replace_substring(text, part, "")
     return replace(cells, column=as_column(text)).plain(notation.decimal)
 
 
 def _timestamps(cells: RawCells, form: DateForm) -> Array:
-    """Days and times are read apart, since there are few of either. NaN for any other cell."""
+    """The dates that have a time. NaN for any other cell."""
     import pyarrow.compute as pc
 
     text = _swapped(cells, form.swaps)
+    iso = _matching(text, _ARROWS_ISO)
+    if 2 * iso.null_count < len(iso):
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                moments = Moments(iso.cast(pa.timestamp("ns", zone)).combine_chunks())
+                return moments.seconds() // form.unit
+    # Days and times are read apart, since there are few of either.
     if may_hold(cells, "."):
         text = pc.replace_substring_regex(text, r"(:\d\d:\d\d)\.\d+([^.]*)$", r"\1\2")
     parts = pc.extract_regex(text, "^(?P<day>[^:]+)[T ](?P<time>[0-9]+:.*)$").flatten()

@@ -37,7 +37,9 @@ _ORDER_NAMES = {"dmy": "day first", "mdy": "month first"}
 def holds_dates(cells: RawCells) -> bool:
     if isinstance(cells.column, Moments) or holds_numbers(cells.column):
         return isinstance(cells.column, Moments)
-    texts = (iso_text(value).strip() for value in cells.distinct[0] if not is_missing(value))
+    if cells.opening and not _DATE.fullmatch(cells.opening):
+        return False
+    texts = (iso_text(value).strip() for value in cells.values if not is_missing(value))
     dates = (_DATE.fullmatch(text) for text in texts if lowered(text) not in MISSING_WORDS)
     return bool(next(dates, None)) and all(dates)
 

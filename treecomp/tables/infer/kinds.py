@@ -28,7 +28,8 @@ def read_feature(
     """The typed column, or else why it is left out."""
     if declared == "numeric":
         return read_ordered(cells, date_order)
-    is_plain = not declared and cells.plain(".", zero_padded=False) is not None
+    may_be_plain = not declared and not cells.opening[:1].isalpha()
+    is_plain = may_be_plain and cells.plain(".", zero_padded=False) is not None
     if not is_plain and cells.are_words and not _says_nothing(cells):  # as most text is
         return find_categories(cells, exact=exact)
     if drop_dates and not is_plain and holds_dates(cells):
