@@ -209,6 +209,8 @@ def test_a_few_padded_numbers_are_still_numbers(either_path):
     ],
 )
 def test_long_codes_stay_distinct(make):
+    gappy = {"v": [10**17 + 1, 10**17 + 2, NAN]}
+    assert id3(gappy, list("abc")).predict(gappy).tolist() == list("abc")
     data = {"v": make([10**17 + last for last in (1, 2, 3, 1, 2, 3, 1, 2, 3)])}
     assert id3(data, list("abc" * 3)).predict(data).tolist() == list("abc" * 3)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from treecomp.features import EXACT_WHOLE
 from treecomp.support.errors import TreecompError
 
 Array = NDArray[Any]
@@ -127,7 +128,8 @@ def _from_sequence(cells: Any) -> Container:
         types = set(map(type, cells))
         if types <= _PLAIN_NUMBERS:
             numbers = np.array(cells)
-            if numbers.dtype.kind != "f" or types & {float, np.float64}:  # else too long for either
+            is_rounded = numbers.dtype.kind == "f" and not types <= {float, np.float64}
+            if not (is_rounded and np.fmax.reduce(np.abs(numbers)) >= EXACT_WHOLE):
                 return numbers
         if float in types and types <= {float, type(None)}:
             return np.array(cells, np.float64)
