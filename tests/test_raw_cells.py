@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests import backends
-from tests.backends import DIALECTS, THOROUGH, engines, raw_answers, write
+from tests.backends import BACK_ENDS, DIALECTS, THOROUGH, engines, raw_answers, write
 from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
 from treecomp.features import Feature
@@ -17,13 +16,7 @@ from treecomp.tree import Combine, Forest
 from treecomp.verification.compare import check
 from treecomp.verification.job import BrokenFileError
 from treecomp.verification.records import given_column
-from treecomp.verification.runners import runner_for
 
-BACK_ENDS = [  # TEMPORARY
-    name
-    for name, (language, _) in backends.VARIANTS.items()
-    if not hasattr(runner_for(language.name), "TIDY_ONLY")
-]
 BLANKS = [None, "", " ", "?", " NA", "n/a", "NULL", "nan", "#N/A", "<NA>"]
 WORDS = [*BLANKS, "rent", "RENT", " Rent\t", "rent\xa0", "new\xa0york", "NEW YORK",
     "k", "K", " k", "ca", "CA", "na", "NA", "café", "cafe\u0301", "CAFÉ", "Straße",

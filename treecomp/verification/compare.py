@@ -92,12 +92,7 @@ def check(
     features = [program.forest.features[index] for index in forest.used]
     parts = [
         (len(derived.cells), list(map(clean_column, features, derived.cells.T))),
-        respelled(
-            features,
-            derived.cells,
-            derived.deciding,
-            derived.chance * (not hasattr(runner_for(program.language.name), "TIDY_ONLY")),
-        ),
+        respelled(features, derived.cells, derived.deciding, derived.chance),
     ]
     records = Records.joined([*parts, (len(table[0].read), table)] if table else parts)
     n_leaves = sum(tree.n_leaves for tree in forest.trees)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from treecomp.verification.records import AS_READ, Raw
 from treecomp.verification.untidy import text_of
 
 TOOLS = ()  # the dialect decides the engine
+_ROW = "treecomp row"  # passed through the query, since an engine may give rows in any order
 
 
 def run(job: Job) -> Floats:
@@ -26,8 +28,9 @@ def run(job: Job) -> Floats:
     assert isinstance(query, Query)
     if job.toolchain:
         raise TreecompError("a query runs in the engine of its dialect; drop --toolchain")
+    row = query.dialect.name(_ROW)
     source = query.finished(query.dialect.table(query.options.table))
-    sql = job.text.replace(f"FROM {source} AS t", "FROM data AS t")
+    sql = job.text.replace(f"FROM {source} AS t", f", t.{row} FROM data AS t")
     # A label hides most mistakes in a forest's trees, so the scores behind it are asked for too.
     scores = [query.dialect.name(name) for name in query.score_names]
     if query.refuses:
@@ -35,15 +38,16 @@ def run(job: Job) -> Floats:
         scores = [f"CASE WHEN NOT {refused} THEN {score} END" for score in scores]
     shown = "".join(f"\n, {score} AS score_{place}" for place, score in enumerate(scores))
     head, tail, rest = sql.rpartition("\nFROM (")
+    sql = f"{head}{shown}, {row}{tail}{rest}"
     rows: list[Any] = []
     n_kept = len(query.options.keep)
     with nullcontext(job.engines) if job.engines else Engines() as engines:
         for _, alike in groupby(_tables(job, query), lambda table: table.schema):
             table = pa.concat_tables(alike)
-            names, found = engines.query(query.options.dialect, table, head + shown + tail + rest)
-            if len(names) != n_kept + job.width or names[n_kept] != "prediction":
-                raise BrokenFileError(f"it gives the columns {', '.join(names)}")
-            rows += found
+            names, found = engines.query(query.options.dialect, table, sql)
+            if len(names) != n_kept + job.width + 1 or names[n_kept] != "prediction":
+                raise BrokenFileError(f"it gives the columns {', '.join(names[:-1])}")
+            rows += sorted(found, key=itemgetter(-1))
     index_of = {label: index for index, label in enumerate(query.forest.classes or ())}
 
     def numbers(answer: Any, *others: Any) -> list[Any]:
@@ -52,7 +56,7 @@ def run(job: Job) -> Floats:
         return [answer, *others]
 
     try:
-        return job.shaped(np.array([numbers(*row[n_kept:]) for row in rows], np.float64))
+        return job.shaped(np.array([numbers(*each[n_kept:-1]) for each in rows], np.float64))
     except ValueError as error:
         raise BrokenFileError(f"it gives text in place of a number: {error}") from None
 
@@ -68,9 +72,9 @@ def _tables(job: Job, query: Query) -> Iterator[pa.Table]:
             column.feature.name: _column(column.feature, read, picks, records.values)
             for column, read, picks in cells
         }
-        for name in query.options.keep or ["row"] * (not columns):
+        for name in (*query.options.keep, _ROW):
             if fold(name) not in map(fold, columns):
-                columns[name] = pa.array(np.arange(stop - start))
+                columns[name] = pa.array(np.arange(start, stop))
         yield pa.table(columns)
 
 
