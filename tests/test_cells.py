@@ -17,6 +17,7 @@ import pyarrow as pa
 import pytest
 
 import treecomp
+from tests.backends import THOROUGH
 from tests.support import need_module, reference
 from treecomp import TreecompError
 from treecomp.core.decimal_mark import with_decimal
@@ -472,3 +473,47 @@ def test_a_code_with_a_fraction_is_cut_towards_zero_only_where_the_model_says_so
     feature, cells = Feature("", "categorical", (0, 1)), [1.5, " 1.9", -0.5, 2.0, math.inf, "x"]
     assert set(map(feature.code, cells)) == {feature.unseen_code}
     assert list(map(replace(feature, truncates=True).code, cells)) == [1, 1, 0, 3, 3, 3]
+
+
+PIECES = [
+    *("1", "2", "0", "07", "12", "345", "678", "1.5", "1,5", ".", ",", " ", "\xa0", "-", "+", "$"),
+    *("%", "e3", "kg", "(", ")", "NA", "?", "true", "inf", "Red", "RED", "k", "é", "７", "'"),
+]
+
+
+def test_a_feature_reads_its_training_cells_as_training_did(monkeypatch):
+    """On either path and in any order, for columns that are a jumble of signs."""
+
+    def outcome(cells, is_file, options, quickly):
+        monkeypatch.setattr(KernelLoad, "cells_to_spare", -1 if quickly else 10**12)
+        monkeypatch.setattr(measures, "_MANY_CELLS", 1 if quickly else 10**12)
+        data = saved(v=cells, y="a" * len(cells)) if is_file else pa.table({"v": cells, "y": cells})
+        try:
+            dataset = read_dataset(data, ["a"] * len(cells), ignore="y", **options)
+        except TreecompError:
+            return None
+        feature, values = dataset.features[0], dataset.columns[0].tolist()
+        read = feature.code if feature.is_categorical else feature.number
+        assert repr(list(map(read, cells))) == repr(values), (cells, feature)
+        return feature
+
+    rng, kinds = random.Random(0), set()
+    for _ in range(20_000 if THOROUGH else 400):
+        pieces = rng.sample(PIECES, 2) + rng.sample(PIECES[:9], 2)
+        words = [
+            "".join(rng.choices(pieces, k=rng.randint(0, 3))) for _ in range(rng.randint(1, 5))
+        ]
+        cells, is_file = words * 33, rng.random() < 0.5
+        more = rng.choice([{}, {}, {"exact": True}, {"categorical": "v"}, {"decimal": ","}])
+        options = more | {"header": True, "separator": "\t"}
+        feature = outcome(cells, is_file, options, quickly=True)
+        assert outcome(cells[::-1], is_file, options, quickly=False) == feature, (words, more)
+        kinds.add(feature and (feature.kind, feature.notation != Notation(), feature.is_numbered))
+    assert len(kinds) >= 5
+
+
+@pytest.mark.parametrize("first", [f"{0:05}", 10**17])
+def test_an_id_that_is_no_number_is_left_out_with_the_reason(first):
+    cells = [f"{int(first) + row:05}" for row in range(50)]
+    notes = " ".join(read_dataset(saved(v=cells, x=[2, 3] * 25, y="ab" * 25)).notes)
+    assert "so it is categorical; --numeric" in notes and 'Left out "v": nearly every' in notes

@@ -263,7 +263,7 @@ def _target_position(binder: Binder, table: Table, target: Any) -> int:
 def _known_labels(known: tuple[Category, ...], cells: RawCells) -> Labels:
     """Labels as indices into the model's classes, followed by any that it does not have."""
     codes, strangers = Coder(Feature(cells.name, "categorical", known)).read(
-        cells, min(cells.table_marks(), default=cells.table.decimal)
+        cells, cells.table.decimal or min(cells.table_marks(), default=None)
     )
     values, is_present = codes.astype(np.int32), codes != len(known)
     if not strangers:

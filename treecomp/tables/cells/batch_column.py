@@ -77,11 +77,17 @@ class RawCells:
         word = (self.column.chunks[0][0].as_py() or "").strip() if is_text else ""  # type: ignore[union-attr]
         return "" if word.lower() in MISSING_WORDS else word
 
+    @property
+    def are_plain(self) -> bool:
+        """True for most columns of ordinary numerals, whose distinct values are then not needed."""
+        return not self.opening[:1].isalpha() and self.plain(".", zero_padded=False) is not None
+
     @cached_property
     def are_words(self) -> bool:
         """Whether the column is all text with no digit, and so has neither numbers nor dates."""
-        is_likely = isinstance(self.column, Text) and not _DIGIT.search(self.opening)
-        return is_likely and not _DIGIT.search("".join(self.words))
+        if not isinstance(self.column, Text) or _DIGIT.search(self.opening):
+            return False
+        return not self.are_plain and not _DIGIT.search("".join(self.words))
 
     @cached_property
     def shapes(self) -> tuple[list[str], Array]:

@@ -29,6 +29,7 @@ from treecomp.tables.cells.numerals import read_widely
 
 _MANY_CELLS = 5_000  # from here, loading Arrow's functions takes less time than Python would
 _ARROWS_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
+_ISO_EXAMPLES = {"days": "2024-03-31", "seconds": "2024-03-31 14:30", "clock": "14:30"}
 
 Read = tuple[Array, Array | None]  # the numbers, and the cells that hold none, if there are any
 
@@ -43,7 +44,7 @@ def read_numbers(cells: RawCells, feature: Feature) -> Array:
 
 def bad_number(cells: RawCells, feature: Feature, is_bad: Array, advice: str = "") -> TreecompError:
     if feature.dates:
-        advice = advice or f"; write it as {feature.written(0)} is written"
+        advice = advice or f"; write it in ISO form, such as {_ISO_EXAMPLES[feature.dates.counts]}"
     else:
         cell = str(cells.first(is_bad))
         if any(read_widely(cell, feature.notation.with_decimal(m)) is not None for m in OTHER_MARK):

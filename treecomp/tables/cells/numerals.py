@@ -15,6 +15,7 @@ PLAIN_SIGNS = {
     **WIDE_DIGITS,
 }
 _TO_PLAIN = str.maketrans(PLAIN_SIGNS)
+_LONGEST = 2000  # characters of a cell that tell how it is written
 _TO_SHAPE = str.maketrans("23456789", "11111111")
 _AMOUNT = re.compile(
     r"([-+]?)(?:([^-+.,\d\s][^-+\d\s]{0,3}) *)?"
@@ -53,7 +54,7 @@ class Numeral:
 
 def shape(cell: str) -> str:
     """The cell with ones for most digits: written in the same way, and shared by many cells."""
-    return cell.translate(_TO_SHAPE).replace("10", "11")
+    return cell[:_LONGEST].translate(_TO_SHAPE).replace("10", "11")
 
 
 @lru_cache(4096)

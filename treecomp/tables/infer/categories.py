@@ -65,7 +65,7 @@ def find_categories(
             feature = replace(feature, exact=exact and is_text, missing_as=blank)
         texts = zip(values, meant, strict=True)
         respelled = {raw: code_of[to] for raw, to in texts if isinstance(raw, str) and raw != to}
-        if is_text and not exact and not cells.are_words and holds_dates(cells):
+        if is_text and not exact and holds_dates(cells):
             respelled = _iso_spellings(cells, cells.spread(codes), date_order) | respelled
         feature = _with_spellings(feature, respelled)
     return Typed(feature, cells.spread(codes), tuple(notes))

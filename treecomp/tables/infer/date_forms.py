@@ -37,7 +37,7 @@ _ORDER_NAMES = {"dmy": "day first", "mdy": "month first"}
 def holds_dates(cells: RawCells) -> bool:
     if isinstance(cells.column, Moments) or holds_numbers(cells.column):
         return isinstance(cells.column, Moments)
-    if cells.opening and not _DATE.fullmatch(cells.opening):
+    if (cells.opening and not _DATE.fullmatch(cells.opening)) or cells.are_plain:
         return False
     texts = (iso_text(value).strip() for value in cells.values if not is_missing(value))
     dates = (_DATE.fullmatch(text) for text in texts if lowered(text) not in MISSING_WORDS)

@@ -17,7 +17,7 @@ from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
-from treecomp.tables.infer.kinds import are_plainly_measures, read_feature, why_misleading
+from treecomp.tables.infer.kinds import are_plainly_measures, read_feature
 from treecomp.tables.infer.labels import (
     Labels,
     check_labelled,
@@ -27,9 +27,9 @@ from treecomp.tables.infer.labels import (
     with_holdouts,
 )
 from treecomp.tables.infer.roles import find_roles
-from treecomp.tables.infer.typed_column import Note, Typed, worded
+from treecomp.tables.infer.typed_column import Typed, worded
 from treecomp.tables.sources import open_table
-from treecomp.tables.table import Table, is_made_up
+from treecomp.tables.table import is_made_up
 
 _THREADED_ROWS = 30_000  # below this, threads spend their time waiting for the GIL
 
@@ -86,7 +86,7 @@ def read_dataset(
             weights = weights[weights > 0]
     is_all_kept = bool(is_kept.all())
 
-    def read_one(position: int) -> Typed | str:
+    def read_one(position: int) -> Typed:
         name, declared = table.names[position], roles.kinds.get(position)
         column = as_column(rows.column(position))
         if is_all_kept and not declared and are_plainly_measures(column):
@@ -94,19 +94,25 @@ def read_dataset(
         cells = RawCells(name, column, table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)
-        typed = read_feature(cells, declared, exact, date_order, is_screened)
-        if is_screened and isinstance(typed, Typed):
-            return why_misleading(typed, rows.n_rows) or typed
-        return typed
+        return read_feature(cells, declared, exact, date_order, rows.n_rows * is_screened)
 
     n_readers = n_threads if rows.n_rows >= _THREADED_ROWS else 1
-    outcomes = all_or_refusal(map_threads(sparing(read_one), read, n_readers))
-    features, columns, remarks = _gather(
-        table, roles.features, dict(zip(read, outcomes, strict=True))
+    found = all_or_refusal(map_threads(sparing(read_one), read, n_readers))
+    typed = dict(zip(read, found, strict=True))
+    features = tuple(
+        typed[at].feature if at in typed else Feature(table.names[at], "ignored")
+        for at in roles.features
     )
+    columns = {
+        index: typed[at].values
+        for index, at in enumerate(roles.features)
+        if features[index].kind != "ignored"
+    }
     classes, values = (labels.classes, labels.values) if is_all_kept else _rest(labels, is_kept)
-    notes += worded([*remarks, *((target_cells.name, note) for note in labels.notes)])
-    if any(isinstance(outcome, str) for outcome in outcomes):
+    found.sort(key=lambda each: each.feature.kind == "ignored")
+    remarks = [(each.feature.name, note) for each in found for note in each.notes]
+    notes += worded([*((target_cells.name, note) for note in labels.notes), *remarks])
+    if len(columns) < len(read):
         notes.append("To keep a column, name it in --categorical or --numeric.")
     dataset = Dataset(
         features=features,
@@ -139,22 +145,3 @@ def _rest(labels: Labels, is_kept: Array) -> tuple[tuple[Category, ...] | None, 
     occurs = np.bincount(values, minlength=len(labels.classes)) > 0
     classes = tuple(each for each, kept in zip(labels.classes, occurs, strict=True) if kept)
     return classes, (np.cumsum(occurs, dtype=np.int32) - 1)[values]
-
-
-def _gather(
-    table: Table, positions: list[int], outcomes: dict[int, Typed | str]
-) -> tuple[tuple[Feature, ...], dict[int, Array], list[tuple[str, Note]]]:
-    features, columns = [], {}
-    notes: list[tuple[str, Note]] = []
-    left_out = []
-    for index, position in enumerate(positions):
-        name, outcome = table.names[position], outcomes.get(position)
-        if isinstance(outcome, Typed):
-            features.append(outcome.feature)
-            columns[index] = outcome.values
-            notes.extend((name, note) for note in outcome.notes)
-        else:
-            features.append(Feature(name, "ignored"))
-            if outcome:
-                left_out.append((name, ("Left out ", f": {outcome}.")))
-    return tuple(features), columns, notes + left_out

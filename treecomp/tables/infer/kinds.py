@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from treecomp.features import EXACT_WHOLE, is_missing
+from treecomp.features import EXACT_WHOLE, Feature, is_missing
 from treecomp.support.dates import Order
 from treecomp.support.notation import MISSING_WORDS, lowered, trimmed
 from treecomp.tables.cells.batch_column import RawCells
@@ -23,27 +23,32 @@ _GLANCE = 32  # the first cells of most columns of numbers settle every question
 
 
 def read_feature(
-    cells: RawCells, declared: Declared, exact: bool, date_order: Order | None, drop_dates: bool
-) -> Typed | str:
-    """The typed column, or else why it is left out."""
+    cells: RawCells, declared: Declared, exact: bool, date_order: Order | None, screen: int
+) -> Typed:
+    """The typed column. If `screen` is the table's number of rows, it may be left out."""
     if declared == "numeric":
         return read_ordered(cells, date_order)
-    may_be_plain = not declared and not cells.opening[:1].isalpha()
-    is_plain = may_be_plain and cells.plain(".", zero_padded=False) is not None
-    if not is_plain and cells.are_words and not _says_nothing(cells):  # as most text is
-        return find_categories(cells, exact=exact)
-    if drop_dates and not is_plain and holds_dates(cells):
-        return "it holds dates"
+    if screen and holds_dates(cells):
+        return _left_out(cells.name, "it holds dates")
+    typed = None if declared or isinstance(cells.column, Coded) else _as_numbers(cells, exact)
     reasons: tuple[Note, ...] = ()
-    if not declared and not isinstance(cells.column, Coded):
-        found = find_numbers(cells)
-        if isinstance(found, Typed):
-            return _flags(cells, found) or found
-        if not found and not exact and _says_nothing(cells):
-            return declared_numbers(cells)
-        reasons = found
-    typed = find_categories(cells, exact=exact, date_order=date_order)
-    return replace(typed, notes=reasons + typed.notes)
+    if not isinstance(typed, Typed):
+        reasons, typed = typed or (), find_categories(cells, exact=exact, date_order=date_order)
+    if screen and (fault := _why_misleading(typed, screen)):
+        return _left_out(cells.name, fault, reasons)
+    return replace(typed, notes=reasons + typed.notes) if reasons else typed
+
+
+def _left_out(name: str, fault: str, reasons: tuple[Note, ...] = ()) -> Typed:
+    notes = *reasons, ("Left out ", f": {fault}.")
+    return Typed(Feature(name, "ignored"), np.empty(0), notes)
+
+
+def _as_numbers(cells: RawCells, exact: bool) -> Typed | tuple[Note, ...]:
+    found = () if cells.are_words else find_numbers(cells)
+    if isinstance(found, Typed):
+        return _flags(cells, found) or found
+    return declared_numbers(cells) if not found and not exact and _says_nothing(cells) else found
 
 
 def read_ordered(cells: RawCells, date_order: Order | None) -> Typed:
@@ -102,7 +107,7 @@ def _holds_booleans(cells: RawCells) -> bool:
     )
 
 
-def why_misleading(typed: Typed, n_rows_read: int) -> str | None:
+def _why_misleading(typed: Typed, n_rows_read: int) -> str | None:
     """Why a column is better left out, if it is."""
     values, n_categories = typed.values, len(typed.feature.categories)
     if not typed.feature.is_categorical:
@@ -111,7 +116,9 @@ def why_misleading(typed: Typed, n_rows_read: int) -> str | None:
         return "it is empty"
     if n_categories == 1 and not values.any():
         return "it is constant"
-    if not typed.feature.is_numbered and n_categories >= _NEARLY_ALL * _ENOUGH_ROWS:
+    last = typed.feature.categories[-1]
+    are_names = isinstance(last, str) or last >= EXACT_WHOLE
+    if are_names and n_categories >= _NEARLY_ALL * _ENOUGH_ROWS:
         n_present = np.count_nonzero(values != n_categories)
         if n_present >= _ENOUGH_ROWS and n_categories >= _NEARLY_ALL * n_present:
             return "nearly every row has its own value"
