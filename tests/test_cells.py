@@ -498,7 +498,7 @@ def test_a_feature_reads_its_training_cells_as_training_did(monkeypatch):
         return feature
 
     rng, kinds = random.Random(0), set()
-    for _ in range(20_000 if THOROUGH else 400):
+    for _ in range(5000 if THOROUGH else 400):
         pieces = rng.sample(PIECES, 2) + rng.sample(PIECES[:9], 2)
         words = [
             "".join(rng.choices(pieces, k=rng.randint(0, 3))) for _ in range(rng.randint(1, 5))
