@@ -1,8 +1,6 @@
 """Generated Python and JavaScript as their users meet them, templates, and the compile command."""
 
 import csv
-import datetime
-import enum
 import json
 import math
 import os
@@ -10,7 +8,6 @@ import re
 import shutil
 import subprocess
 import sys
-from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -30,6 +27,7 @@ from tests.support import (
     run,
     unavailable,
 )
+from tests.test_codegen_reading import COLUMNS, node, telling_models
 from treecomp.codegen.languages import languages
 from treecomp.core.build import Node
 from treecomp.features import Feature
@@ -53,9 +51,9 @@ def wide(n_branches):
     categories = tuple(f"v{index:02}" for index in range(n_branches))
     nodes = [Node(0, children=list(range(1, n_branches + 1)))]
     nodes += [Node(members=[code], label=code) for code in range(n_branches)]
-    for node in nodes[1::2]:
-        node.feature, node.children = 1 + len(nodes) % 3 % 2, [len(nodes), len(nodes) + 1]
-        nodes += [Node(label=node.label), Node(label=n_branches)]
+    for each in nodes[1::2]:
+        each.feature, each.children = 1 + len(nodes) % 3 % 2, [len(nodes), len(nodes) + 1]
+        nodes += [Node(label=each.label), Node(label=n_branches)]
     features = [Feature("c", "categorical", categories), Feature("x"), Feature("y")]
     return lone_model(nodes, features, range(n_branches + 1))
 
@@ -74,6 +72,12 @@ def test_a_rule_has_one_number_and_count_in_every_language():
     assert all(notes == found[0] for notes in found)
 
 
+def test_the_python_for_lenses_is_short_and_has_its_rules_first():
+    text = lenses().emit("python")
+    assert len(text.splitlines()) < 60
+    assert text.rindex("# rule") < text.index("def _")
+
+
 def test_python_takes_the_rows_of_a_dict_reader():
     with open(PENGUINS, newline="") as file:
         found = list(map(load_python(penguins())["predict"], csv.DictReader(file)))
@@ -89,97 +93,6 @@ def test_python_names_an_absent_key_and_text_among_numbers_on_any_path():
         if not feature.is_categorical:
             with pytest.raises(ValueError, match=f'"{feature.name}" holds numbers, but got .tall'):
                 predict(record | {feature.name: "tall"})
-
-
-class Word(str, enum.Enum):  # noqa: UP042 (the older form prints as "Word.RED")
-    RED = "red"
-
-
-PORTABLE_VALUES = [None, math.nan, "", " ", "?", "NA", " n/a ", "nan", "None", "red", "Red", 0, 1,
-    2, -0.0, 1.0, 2.5, 0.1, True, False, "1", "1.0", " 1 ", "01", "+1", "1e0", "1_0", "2.5", ".1",
-    "0x1", "true", "FALSE", "inf", "-Infinity", math.inf, str(2**53 + 1), "valueOf"]  # fmt: skip
-PYTHON_VALUES = [pd.NA, pd.NaT, np.float32("nan"), np.float32(0.1), np.float64(2.5), np.int8(1),
-    np.True_, np.str_("red"), Decimal("2.5"), Word.RED, 2**53, 2**53 + 1, 10**400,
-    datetime.date(2024, 5, 6)]  # fmt: skip
-COLUMNS = [
-    Feature("v"),
-    Feature("v", missing_range=(0.0, 0.1)),
-    Feature("v", missing_range=(0.0, 0.0), fill=2.5),
-    Feature("v", "categorical", ("blue", "red")),
-    Feature("v", "categorical", ("None", "nan", "red")),
-    Feature("v", "categorical", ("2024-05-06", "red")),
-    Feature("v", "categorical", ("01", "1", "2.5", "FALSE")),
-    Feature("v", "categorical", (0, 1, 10)),
-    Feature("v", "categorical", (False, True)),
-    Feature("v", "categorical", (0.1, 2.5)),
-    Feature("v", "categorical", (2**53, 2**53 + 1)),
-]
-
-
-def telling_models(feature):
-    """Trees whose label shows how a value was read, with and without a number beside it."""
-    if feature.is_categorical:
-        for listed in (feature.missing_code, feature.unseen_code):
-            for beside in (False, True):
-                nodes = [Node(0, otherwise=listed, children=list(range(1, listed + 2)))]
-                nodes += [
-                    Node(members=[code] * (code < listed), label=code) for code in range(listed + 1)
-                ]
-                if beside:
-                    nodes[1].feature, nodes[1].children = 1, [len(nodes), len(nodes) + 1]
-                    nodes += [Node(label=0), Node(label=1)]
-                yield lone_model(nodes, [feature, Feature("w")], range(listed + 1))
-    else:
-        nodes = [Node(0, 0.5, 1, [1, 2]), Node(label=0), Node(0, 1.5, 1, [3, 4]), Node(label=1)]
-        nodes += [Node(0, math.inf, 1, [5, 6]), Node(label=2), Node(label=3)]
-        yield lone_model(nodes, [feature, Feature("w")], range(4))
-
-
-def outcome(predict, value, w=None, **options):
-    try:
-        return predict({"v": value, "w": w}, **options)
-    except ValueError:
-        return "refused"
-
-
-@pytest.mark.parametrize("feature", COLUMNS)
-@pytest.mark.parametrize("unknown", ["fallback", "error"])
-def test_python_reads_raw_values_as_the_reference_walk_does(feature, unknown):
-    for model in telling_models(feature):
-        for layout in ("ifs", "table"):
-            predict = load_python(model, unknown=unknown, layout=layout)["predict"]
-            for value in PORTABLE_VALUES + PYTHON_VALUES:
-                expected = outcome(model.predict_one, value, unknown=unknown)
-                assert outcome(predict, value) == expected, repr(value)
-                expected = outcome(model.predict_one, value, w=1, unknown=unknown)
-                assert outcome(predict, value, w=1) == expected, repr(value)
-
-
-def node(script, folder):
-    (folder / "main.mjs").write_text(script)
-    return json.loads(subprocess.check_output([need_tool("node"), "main.mjs"], cwd=folder))
-
-
-def test_javascript_reads_raw_values_as_the_reference_walk_does(tmp_path):
-    jobs = [
-        (model, unknown)
-        for feature in COLUMNS
-        for model in telling_models(feature)
-        for unknown in ("fallback", "error")
-    ]
-    for index, (model, unknown) in enumerate(jobs):
-        model.write(tmp_path / f"m{index}.mjs", unknown=unknown)
-    found = node(
-        f"""const values = [...{json.dumps(PORTABLE_VALUES)}, undefined, 1n, {2**53 + 1}n], all = [];
-        for (let index = 0; index < {len(jobs)}; index++) {{
-          const {{ predict }} = await import(`./m${{index}}.mjs`);
-          all.push(values.map((v) => {{ try {{ return predict({{ v, w: null }}); }} catch {{ return "refused"; }} }}));
-        }}
-        console.log(JSON.stringify(all));""",  # noqa: E501
-        tmp_path,
-    )
-    values = [*PORTABLE_VALUES, None, 1, 2**53 + 1]
-    assert found == [[outcome(m.predict_one, v, unknown=u) for v in values] for m, u in jobs]
 
 
 def test_javascript_names_an_absent_key_even_one_that_every_object_has(tmp_path):

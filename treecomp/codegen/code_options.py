@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
+from treecomp.core.decimal_mark import with_decimal
 from treecomp.core.threshold import with_threshold
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import BY, THRESHOLD, By, Option
@@ -25,6 +26,14 @@ class CodeOptions:
     ] = "fallback"
     by: Annotated[By | None, BY] = None
     threshold: Annotated[float | None, THRESHOLD] = None
+    decimal: Annotated[
+        str | None,
+        Option(
+            "The decimal mark of the text that the code will read.  [default: as in training]",
+            "MARK",
+            choices=(".", ","),
+        ),
+    ] = None
 
     @classmethod
     def named_after(cls, stem: str) -> dict[str, Any]:
@@ -38,6 +47,7 @@ class CodeOptions:
 
     def applied_to(self, forest: Forest) -> Forest:
         """The model as these options change it."""
+        forest = with_decimal(forest, self.decimal)
         return forest if self.threshold is None else with_threshold(forest, self.threshold)
 
     def check_against(self, forest: Forest) -> None:

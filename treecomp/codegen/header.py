@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 from treecomp.codegen.code_options import CodeOptions
 from treecomp.codegen.literals import defused, mentioned, quoted, rows_of
 from treecomp.features import Feature
+from treecomp.support.notation import PLAIN
 from treecomp.support.text import counted
 from treecomp.tree import Forest
 
 _STAMP = re.compile(r"treecomp model ([0-9a-f]{16})(?: with (\{.*\}))?")
+_COUNTS = {
+    "days": "a date, counted in days since 1970",
+    "seconds": "a date and time, counted in seconds since 1970 in UTC",
+    "clock": "a time of day, counted in seconds since midnight",
+}
 _MOST_NAMED = 5  # columns in the summary
 
 
@@ -78,10 +84,19 @@ def _details(inputs: Sequence[Feature], model: str, options: CodeOptions) -> lis
             rows = rows_of([f"{start}categorical, one of {first}", *rest])
             lines += ",\n      ".join(rows).split("\n")
         else:
-            lines.append(f"{start}numeric{_missing_remark(feature)}")
+            lines.append(f"{start}{_kind(feature)}{_missing_remark(feature)}")
     changed = options.changed()
     recorded = f" with {defused(json.dumps(changed, ensure_ascii=False))}" if changed else ""
     return [*lines, "", f"treecomp model {model}{recorded}"]
+
+
+def _kind(feature: Feature) -> str:
+    if feature.dates:
+        return _COUNTS[feature.dates.counts]
+    if (notation := feature.notation) == PLAIN:
+        return "numeric"
+    example = f"{notation.prefix}1{notation.group}234{notation.decimal}5{notation.suffix}"
+    return f"numeric, written like {quoted(example)}"
 
 
 def _missing_remark(feature: Feature) -> str:

@@ -21,6 +21,10 @@ def unchanged(value: Any) -> Any:
     return value
 
 
+def _commented(written: str, cut: Any) -> str:
+    return f"{cut} /* {written} */"
+
+
 class Companion(NamedTuple):
     """A file that goes beside the one that was asked for."""
 
@@ -68,6 +72,7 @@ class Language:
     cut: Spell | None = None  # these three spell numbers, where `literal` does not
     number: Spell | None = None  # a lone tree's answer or probability
     amount: Spell | None = None  # a part of a forest's score
+    date: Callable[[str, Any], Any] = _commented  # from a cut's ISO text and its spelled number
 
     reserved: Collection[str] = ()  # for the names of inputs
     any_script: bool = False  # whether identifiers may hold more than ASCII

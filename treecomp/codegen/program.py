@@ -93,9 +93,46 @@ class Program:
         return [column for column in self.categorical if not column.feature.is_numbered]
 
     @cached_property
-    def spelled(self) -> list[Input]:
-        """The inputs in which a number can stand for the category that spells it."""
-        return [column for column in self.worded if column.feature.number_codes]
+    def dated(self) -> list[Input]:
+        return [column for column in self.numeric if column.feature.dates]
+
+    @cached_property
+    def measured(self) -> list[Input]:
+        """The numeric inputs that hold no dates."""
+        return [column for column in self.numeric if not column.feature.dates]
+
+    @property
+    def truncates(self) -> bool:
+        """Whether some input drops the fraction of a number to find its category."""
+        return any(column.feature.truncates for column in self.numbered)
+
+    @cached_property
+    def notation_fields(self) -> set[str]:
+        """The fields of `Notation` that some input sets. The file reads no more than those."""
+        return {name for column in (*self.measured, *self.numbered) for name in column.form}
+
+    @cached_property
+    def date_fields(self) -> set[str]:
+        """The same for `DateForm`."""
+        return {name for column in self.dated for name in column.form}
+
+    @cached_property
+    def date_cuts(self) -> dict[str, int]:
+        """The number that each date in a test stands for."""
+        steps = (s for code in self.code.values() for each in code.functions for s in each.steps)
+        dated = ((s.note, s.input) for s in (steps if self.dated else ()) if s.input and s.note)
+        return dict(sorted((text, int(column.feature.number(text))) for text, column in dated))
+
+    @cached_property
+    def category_tables(self) -> dict[Input, str]:
+        """A distinct name in upper case for each categorical input's table."""
+        names = Namespace()
+        return {column: names.claim(f"KNOWN_{column.stem.upper()}") for column in self.categorical}
+
+    @property
+    def restores_spaces(self) -> bool:
+        """Whether a record may have spaces in a name where the model has underscores."""
+        return self.forest.lost_spaces and any("_" in each.feature.name for each in self.inputs)
 
     @property
     def refuses(self) -> bool:

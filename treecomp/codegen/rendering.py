@@ -15,8 +15,8 @@ from treecomp.codegen.language import Language
 from treecomp.codegen.languages import language_of, languages, settled
 from treecomp.codegen.names import camel_case, pascal_case
 from treecomp.codegen.program import Program
-from treecomp.features import FLAG_WORDS, MISSING_NUMBER_WORDS
 from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.notation import FLAG_WORDS, MISSING_WORDS
 from treecomp.tree import Forest
 
 _SETTINGS: dict[str, Any] = {
@@ -42,9 +42,12 @@ def environment() -> jinja2.Environment:
         spelled=lambda values, spell: map(spell, values),
         joined=lambda lists: [entry for each in lists for entry in each],
         starts=lambda lists: [0, *accumulate(map(len, lists))],
+        paired=lambda pairs, form, spell, by_code: [
+            form % (spell(a), by_code[b]) for a, b in pairs
+        ],
         tested=lambda members, test, cell: [test % (cell, member) for member in members],
     )
-    found.globals.update(flag_words=FLAG_WORDS, missing_words=MISSING_NUMBER_WORDS, zip=zip)
+    found.globals.update(flag_words=FLAG_WORDS, missing_words=MISSING_WORDS, zip=zip)
     return found
 
 

@@ -38,7 +38,9 @@ class OwnOptions(CodeOptions):
         return {"prefix": identifier(stem, "model")}
 
 
-OWN_LANGUAGE = Language("template", "your template", {}, Program, OwnOptions)
+OWN_LANGUAGE = Language(
+    "template", "your template", {}, Program, OwnOptions, date=lambda _, cut: cut
+)
 
 
 def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str:
@@ -58,10 +60,7 @@ def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str
 def _context(program: Program) -> dict[str, Any]:
     """Plain data only. The sandbox would let a template call any method, such as an array's."""
     forest = program.forest
-    inputs = {
-        column: {**asdict(column.feature), "id": column.id, "numbered": column.feature.is_numbered}
-        for column in program.inputs
-    }
+    inputs = {column: _input(column) for column in program.inputs}
 
     def plain(function: Function) -> dict[str, Any]:
         read, steps = map(inputs.get, function.inputs), (_step(s, inputs) for s in function.steps)
@@ -83,6 +82,16 @@ def _context(program: Program) -> dict[str, Any]:
     }
 
 
+def _input(column: Input) -> dict[str, Any]:
+    feature, meanings = column.feature, (*column.feature.categories, None)
+    return asdict(feature) | {
+        "id": column.id,
+        "numbered": feature.is_numbered,
+        "listed": {text: meanings[code] for text, code in feature.listed.items()},
+        "folded": {text: meanings[code] for text, code in feature.folded.items()},
+    }
+
+
 def _combine(combine: Combine, verdict: str) -> dict[str, Any]:
     """`link` is left undefined where one name would not tell all, so that its reader fails."""
     found = asdict(combine) | {"decides_last": combine.decides_last}
@@ -95,7 +104,9 @@ def _step(step: Step, inputs: dict[Input, dict[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {"kind": step.kind, "depth": step.depth}
     if step.input:
         fields |= {"input": inputs[step.input], "operator": step.operator}
-        fields |= {"members": step.members} if step.members else {"cut": step.cut}
+        fields |= (
+            {"members": step.members} if step.members else {"cut": step.cut, "date": step.note}
+        )
     elif step.function:
         fields["function"] = step.function.name
     elif step.kind == "answer":

@@ -1,14 +1,15 @@
 """How one file names its inputs, and spells its categories, classes and numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from treecomp.codegen.language import Constants, Language, Spell
 from treecomp.codegen.literals import mentioned
 from treecomp.codegen.names import Namespace, identifier, words
-from treecomp.features import FLAG_WORDS, Category, Feature
+from treecomp.features import LONGEST_CODE, Category, Feature
+from treecomp.support.notation import lowered
 from treecomp.tree import Forest
 
 
@@ -30,32 +31,42 @@ class Input:
         return mentioned(self.feature.name)
 
     @cached_property
-    def spellings(self) -> list[tuple[str, int]]:
-        """Each text that names a category, with its code, in the order of their bytes.
+    def texts(self) -> list[tuple[str, int, bool]]:
+        """In order, each text that names a code, and whether it does so in any letter case."""
+        known = self.feature.folded | self.feature.listed
+        return sorted((text, code, text in self.feature.folded) for text, code in known.items())
 
-        C has no parser of numbers without its library, so the usual spellings of each are listed.
-        """
-        found = {"": self.feature.missing_code}
-        for code, category in enumerate(self.feature.categories):
-            if isinstance(category, str):
-                found[category] = code
-            elif isinstance(category, int) or category.is_integer():
-                found |= {f"{int(category)}": code, f"{int(category)}.0": code}
-            else:
-                found[repr(category)] = code
-        for word, number in FLAG_WORDS.items():
-            if self.feature.is_numbered and number in self.feature.codes:
-                found |= dict.fromkeys(
-                    (word, word.title(), word.upper()), self.feature.codes[number]
-                )
-        # NUL would end the text.
-        return sorted(pair for pair in found.items() if "\0" not in pair[0])
+    @cached_property
+    def aliases(self) -> list[tuple[Category, int]]:
+        """The texts and numbers that stand for a code, besides the categories themselves."""
+        named: dict[Any, int] = {**self.feature.listed, **self.feature.number_codes}  # type: ignore[dict-item]
+        return [pair for pair in named.items() if pair[0] not in self.feature.codes]
+
+    @cached_property
+    def folds_plainly(self) -> bool:
+        """Whether lowering each listed text that is no short code gives `Feature.folded`."""
+        listed, folded = self.feature.listed.items(), self.feature.folded
+        lower = [(lowered(text), code) for text, code in listed if len(text) > LONGEST_CODE]
+        return set(lower) == folded.items() or self.feature.exact or self.feature.is_numbered
 
     @cached_property
     def whole_numbers(self) -> list[tuple[int, int]]:
         """Each whole number that names a category and fits 64 bits, with its code."""
         numbers = self.feature.number_codes.items() if self.feature.is_numbered else ()
         return [(int(n), code) for n, code in numbers if abs(n) < 2**63 and n == int(n)]
+
+    @cached_property
+    def form(self) -> dict[str, Any]:
+        """What sets its numbers or dates in text apart from plain ones, by field."""
+        form = self.feature.dates or self.feature.notation
+        return {
+            name: each for name, each in asdict(form).items() if each != getattr(type(form), name)
+        }
+
+    def written(self, cut: float) -> str | None:
+        """A cut on dates as text, if that reads back as the same place."""
+        text = self.feature.written(cut)
+        return text if text and self.feature.stated_number(text) == cut // 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +76,7 @@ class Spelling:
     cut: Spell
     number: Spell
     amount: Spell
+    date: Callable[[str, Any], Any]
     label_type: str = ""  # of a typed language's classes
     class_names: Sequence[str] = ()  # their constants as they are declared
 
@@ -83,7 +95,9 @@ def spelling_for(forest: Forest, used: Sequence[int], language: Language) -> Spe
         return language.literal(value + 0.0)  # the model file holds no -0.0
 
     spellers = language.cut or number, language.number or number, language.amount or number
-    spelling = Spelling(inputs, [*map(language.literal, forest.classes or ())], *spellers)
+    spelling = Spelling(
+        inputs, [*map(language.literal, forest.classes or ())], *spellers, language.date
+    )
     return _typed(spelling, forest, language.constants) if language.constants else spelling
 
 

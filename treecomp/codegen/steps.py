@@ -59,7 +59,12 @@ class Branches:
             members = [column.literals[code] for code in self.nodes.members_of(child)]
             return Step("if", depth, column, "in", members=members)
         operator = "<=" if child == self.nodes.child_start[split] else ">"
-        return Step("if", depth, column, operator, self._spelling.cut(self.nodes.cut[split]))
+        cut = self._spelling.cut(self.nodes.cut[split])
+        if column.feature.dates and (written := column.written(self.nodes.cut[split])):
+            return Step(
+                "if", depth, column, operator, self._spelling.date(written, cut), note=written
+            )
+        return Step("if", depth, column, operator, cut)
 
     def answer(self, leaf: int, depth: int) -> Step:
         value, gives = self.walk.answers[leaf], self.walk.gives

@@ -13,8 +13,10 @@ from treecomp.codegen.language import Companion, Constants, Language, Limits
 from treecomp.codegen.literals import quoted
 from treecomp.codegen.names import identifier
 from treecomp.codegen.program import Program
+from treecomp.codegen.spelling import Input
 from treecomp.core.cuts import floor_float32
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import NO_BREAK_SPACE, Swaps
 from treecomp.support.options import Option
 from treecomp.tree import Forest
 
@@ -50,6 +52,7 @@ class COptions(LayoutOptions):
         str, Option("the start of every symbol. Default: the file's name.", check=_prefix)
     ] = "model"
     float32: Annotated[bool, Option("float inputs, for small devices.", kind=bool)] = False
+    integers: str | None = None
 
     @classmethod
     def named_after(cls, stem: str) -> dict[str, Any]:
@@ -89,6 +92,12 @@ class CProgram(Program):
     def __init__(self, forest: Forest, language: Language, options: COptions) -> None:
         super().__init__(forest, _fitted(language, options), options)
         self.number_type = "float32" if options.float32 else "float64"
+        for column in self.dated if options.float32 else ():
+            if column.form.get("counts") == "seconds":
+                raise TreecompError(
+                    f'a float cannot hold the seconds of "{column.feature.name}"; '
+                    "drop --float32, or use --integers int32"
+                )
 
     @property
     def shorthands(self) -> dict[str, Any]:
@@ -107,6 +116,45 @@ class CProgram(Program):
         if quoted(name) != f'"{name}"':
             raise TreecompError(f"C cannot include a header named {name!r}; choose another name")
         return quoted(name)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the file is for a small device."""
+        return self.number_type != "float64"
+
+    @property
+    def has_doubles(self) -> bool:
+        return not self.is_small or self.forest.combine is not None
+
+    @cached_property
+    def lenient(self) -> list[Input]:
+        """The inputs whose categories may be respelled."""
+        return [column for column in self.categorical if not column.feature.exact]
+
+    @staticmethod
+    def texts(column: Input) -> list[tuple[str, int, bool]]:
+        """Never none, since C has no empty array. A NUL would end the text."""
+        blank = ("", column.feature.missing_code, False)
+        return [blank, *(each for each in column.texts if each[0] and "\0" not in each[0])]
+
+    @staticmethod
+    def swaps(column: Input) -> Swaps:
+        feature = column.feature
+        spaces = ((NO_BREAK_SPACE, " "),) if feature.is_numbered and column.form else ()
+        return (*spaces, *(feature.dates or feature.notation).swaps)
+
+    @cached_property
+    def has_swaps(self) -> bool:
+        return any(map(self.swaps, self.inputs))
+
+    @staticmethod
+    def binary(number: float) -> tuple[int, int]:
+        """An odd number or 0, and the power of two that it is multiplied by."""
+        if math.isinf(number):
+            return int(math.copysign(1, number)), 1024
+        above, below = number.as_integer_ratio()
+        zeros = max((above & -above).bit_length() - 1, 0)
+        return above >> zeros, zeros + 1 - below.bit_length()
 
     @property
     def uses_floats(self) -> bool:

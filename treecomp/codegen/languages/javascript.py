@@ -2,16 +2,20 @@
 
 import json
 import math
+from typing import Any
 
 from treecomp.codegen.code_options import LayoutOptions
 from treecomp.codegen.language import Companion, Language, Limits
 from treecomp.codegen.literals import quoted
 from treecomp.codegen.names import camel_case
 from treecomp.codegen.program import Program
-from treecomp.features import Category
+from treecomp.codegen.spelling import Input
+from treecomp.features import EXACT_WHOLE, Category
 
 
-def _literal(value: Category | None) -> str:
+def _literal(value: Category | tuple[Any, ...] | None) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, str):
         return quoted(value)
     if isinstance(value, float) and math.isfinite(value):
@@ -26,6 +30,16 @@ def _category(value: Category | None) -> str:
 
 
 class JavaScriptProgram(Program):
+    @staticmethod
+    def long_floats(column: Input) -> list[str]:
+        """The categories that are BigInts here, and yet are found by the float that text spells."""
+        numbers = column.feature.float_codes.items()
+        return [column.literals[code] for n, code in numbers if EXACT_WHOLE <= abs(n) < math.inf]
+
+    @property
+    def has_long_floats(self) -> bool:
+        return any(map(self.long_floats, self.numbered))
+
     @property
     def helpers(self) -> list[str]:
         """The macros of helpers.j2 that this file needs."""
@@ -34,14 +48,18 @@ class JavaScriptProgram(Program):
             "between": self.has_link("piecewise"),
             "read": self.inputs or self.as_tables or self.forest.combine,
             "cell": self.inputs,
-            "number": self.numeric,
+            "number": self.measured,
             "outside": self.ranged,
+            "date": self.dated,
+            "category": self.worded,
             "numbered": self.numbered,
-            "spelled": self.spelled,
-            "exact": self.numbered or self.spelled,
-            "parse": self.numeric or self.numbered,
-            "known": self.refuses,
-            "spellings": self.spelled,
+            "parse": self.measured or self.numbered,
+            "tidy": self.inputs,
+            "plain": self.categorical or self.dated,
+            "seen": self.refuses,
+            "no_value": self.inputs,
+            "known": self.categorical,
+            "date_cuts": self.date_cuts,
         }
         return [name for name, is_needed in needs.items() if is_needed]
 
@@ -58,6 +76,7 @@ LANGUAGE = Language(
     },
     literal=_literal,
     category=_category,
+    date=lambda written, _: f'DATES["{written}"]',
     any_script=True,
     style=camel_case,
     # V8 does not optimise a function beyond 60 kB of bytecode.

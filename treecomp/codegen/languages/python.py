@@ -5,6 +5,7 @@ import math
 import re
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,17 @@ from treecomp.codegen.walks import Gives
 from treecomp.features import Category
 
 # Besides keywords: the names that the template uses beside the inputs, and one that ruff dislikes.
-_OWN_WORDS = ("record", "float", "predict", "rule", "scores", "total", "score", "l")
+_OWN_WORDS = ("record", "float", "predict", "rule", "scores", "total", "score", "each", "l")
 _KEYWORDS = {"if": ("if", "elif"), "answer": ("", "else")}  # at a block's start, and later in it
 _MOST_NESTED = 90  # Python's parser and compiler recurse at each if and elif
 _MOST_NAMED = 8  # scores, where each takes a line in every leaf
 # What Python prints for a date, a time or a missing value.
-_PRINTED = re.compile(r"\d[-:]\d|^(None|nan|NaN|NaT|<NA>)$")
+_PRINTED = re.compile(r"\d[-:]\d|^(none|nan|nat|<na>)$", re.IGNORECASE)
 
 
-def _literal(value: Category | None) -> str:
+def _literal(value: Category | tuple[Any, ...] | None) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, str):
         return repr(value) if '"' in value else f'"{repr(value)[1:-1]}"'
     has_no_literal = isinstance(value, float) and not math.isfinite(value)
@@ -56,20 +59,36 @@ def _repeats_an_answer(chain: list[tuple[str, Step]]) -> bool:
 
 class PythonProgram(Program):
     @cached_property
-    def plain_text(self) -> set[Input]:
-        """The inputs in which any value but a category's own text takes the fallback branch."""
-        return {
-            column
+    def quick(self) -> list[Input]:
+        """The inputs whose usual cells `float` reads."""
+        return [column for column in self.measured if not column.form]
+
+    @cached_property
+    def has_plain_words(self) -> bool:
+        """Whether a cell's printed form finds its category, and any other may count as missing."""
+        return not any(
+            column in self.minds_missing
+            or column.aliases
+            or column.feature.exact
+            or column.feature.is_numbered
+            or column.feature.missing_as is not None
+            or not column.folds_plainly
+            or any(_PRINTED.search(str(each)) for each in column.feature.categories)
             for column in self.categorical
-            if column not in self.minds_missing
-            and not column.feature.number_codes
-            and not any(_PRINTED.search(str(each)) for each in column.feature.categories)
-        }
+        )
+
+    @staticmethod
+    def compares_exactly(column: Input) -> bool:
+        """Whether a cell that equals a category is unequal to the others, be it a NumPy float."""
+        return all(
+            isinstance(c, str) or (c % 1 == 0 and abs(c) <= 2048) for c in column.feature.categories
+        )
 
     @property
     def helpers(self) -> list[str]:
         """The macros of helpers.j2 that this file needs."""
-        exact_text = set(self.worded) - self.plain_text
+        is_plain = self.has_plain_words
+        has_notation = len(self.quick) < len(self.measured)
         needs = {
             "add": self._adds_amounts,
             "linked": self.links,
@@ -77,15 +96,21 @@ class PythonProgram(Program):
             "log": self.has_link("logit"),
             "between": self.has_link("piecewise"),
             "refuse_unseen": self.refuses,
-            "tidied": self.numeric and not self.as_tables,
-            "number": self.numeric,
+            "renamed": self.restores_spaces,
+            "tidied": self.quick,
+            "number": self.measured,
+            "amount": has_notation,
             "outside": self.ranged,
-            "exact_text": exact_text,
-            "plain_text": self.worded and not exact_text,
+            "date": self.dated,
+            "plain_category": self.worded and is_plain,
+            "category": self.worded and not is_plain,
             "numbered": self.numbered,
-            "is_missing": self.numeric or exact_text or self.numbered,
-            "spellings": self.spelled,
-            "known": self.refuses,
+            "parse": has_notation or self.numbered,
+            "plain": self.dated or not is_plain,
+            "known": not is_plain,
+            "no_value": self.numeric or not is_plain,
+            "categories": self.categorical,
+            "date_cuts": self.date_cuts,
         }
         return [name for name, is_needed in needs.items() if is_needed]
 
@@ -136,6 +161,7 @@ LANGUAGE = Language(
     LayoutOptions,
     literal=_literal,
     category=_category,
+    date=lambda written, _: f'_DATES["{written}"]',
     reserved=(*keyword.kwlist, *_OWN_WORDS),
     any_script=True,
     limits=Limits(table_nodes=50_000, lookup_outcomes=10),  # compiling ifs takes 4 kB a node
