@@ -145,7 +145,7 @@ def test_a_wrong_probability_rule_or_refusal_is_caught(tmp_path):
     for old, new, what in (
         ('{"Adelie": 1.0}', '{"Adelie": 0.9999999999999999}', "probability of 'Adelie'"),
         ("return 2  #", "return 3  #", "rule"),
-        ("category not in _KNOWN[column]", "False", "prediction"),
+        ("category is _UNSEEN", "False", "prediction"),
     ):
         path.write_text(text.replace(old, new))
         assert verified(penguins(), path).mismatch.what == what

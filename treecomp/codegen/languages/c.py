@@ -103,7 +103,9 @@ class CProgram(Program):
     def shorthands(self) -> dict[str, Any]:
         prefix, real = self.options.prefix, "float" if self.options.float32 else "double"
         answer = self.spelling.label_type if self.forest.classes else real
-        return {"p": prefix, "P": prefix.upper(), "real": real, "answer": answer}
+        types = {"real": real, "answer": answer, "share": real}
+        types["wide"] = "double" if self.forest.combine else real
+        return {"p": prefix, "P": prefix.upper(), **types}
 
     @staticmethod
     def narrowest(largest: int, signed: bool = False) -> str:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.files import read_text
 from treecomp.tree import Floats
 from treecomp.verification.job import Job, call
 
-TIDY_ONLY = True  # TEMPORARY
 TOOLS = ("cc", "gcc", "clang")
 _DEVICE = "atmega328p"
 _CELLS_IN_FLASH = 2_000  # of four bytes each, which leaves three quarters of it for the model
@@ -24,7 +24,7 @@ def run(job: Job) -> Floats:
     if Path(compiler).name.startswith("avr-"):
         return _run_on_device(job, compiler, flags)
     text_bytes = sum(4 * len(str(each)) + 1 for each in job.records.values)
-    job.write_driver("driver.c", text_bytes=text_bytes, on_device=False)
+    job.write_driver("driver.c", text_bytes=text_bytes, offers=_offers(job), on_device=False)
     build = [compiler, "-O1", *flags, "-include", str(job.path)]
     call([*build, "driver.c", "-o", "driver"], job.folder)
     return job.drive([str(job.folder / "driver")])
@@ -35,6 +35,12 @@ def _source_of(job: Job) -> Path:
     beside = job.path.with_suffix(".c")
     only_declares = not re.search(r"_predict\(.*\)\n\{", job.text)
     return beside if only_declares and beside.is_file() else job.path
+
+
+def _offers(job: Job) -> set[str]:
+    """The functions that the file has. One from an earlier treecomp lacks some."""
+    files = filter(Path.is_file, (job.path, job.path.with_suffix(".h")))
+    return {name for path in files for name in re.findall(r"(\w+)\(const ", read_text(path))}
 
 
 def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
@@ -48,7 +54,7 @@ def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
     for first in range(0, len(job.records), step):
         cells = job.records.read[first : first + step]
         bits = cells.astype(np.float32).view(np.uint32).ravel().tolist()
-        job.write_driver("driver.c", bits=bits, n_records=len(cells), on_device=True)
+        job.write_driver("driver.c", bits=bits, n_records=len(cells), offers=(), on_device=True)
         call([*build, "driver.c", "-o", "driver.elf"], job.folder)
         printed = call([simulator, "-m", _DEVICE, "-f", "16000000", "driver.elf"], job.folder)
         words += re.findall(r"=([0-9a-f]{8})", printed)

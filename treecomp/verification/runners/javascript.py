@@ -5,7 +5,6 @@ import shutil
 from treecomp.tree import Floats
 from treecomp.verification.job import Job
 
-TIDY_ONLY = True  # TEMPORARY
 TOOLS = ("node", "nodejs")
 
 
