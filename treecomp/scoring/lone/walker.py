@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from treecomp.core.totals import node_weights
 from treecomp.scoring.arrays import apply_missing_range
 from treecomp.scoring.lone.descent import BLOCK, GROUP, Plan, walk
 from treecomp.scoring.lone.packing import Array, pack
 from treecomp.support.threads import map_threads
-from treecomp.tree import Forest
+from treecomp.tree import LEAF, Forest
 
 Cells = Array | dict[int, Array]  # a matrix with a column for each feature, or columns by index
 
@@ -18,6 +19,7 @@ _STAGED_BYTES = 1 << 20  # columns are copied side by side, a cache's worth at a
 _ROWS_PER_THREAD = 20_000
 _MOST_PLANS = 8
 _LINE_BYTES = 64
+_READS_WORTH_FETCHING = 0.15
 _LINES_PER_BURST = 16
 _LINES_PER_BLOCK = 2048  # two blocks must fit the processor's own cache
 
@@ -26,6 +28,8 @@ class Walker:
     def __init__(self, forest: Forest) -> None:
         self._features, self._used = forest.features, forest.used
         self._packed = pack(forest)
+        weights, splits = node_weights(forest.tree), forest.tree.feature != LEAF
+        self._visits = np.bincount(forest.tree.feature[splits], weights[splits] / weights[0])
         self._plans: dict[Any, Plan | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
 
@@ -107,7 +111,7 @@ class Walker:
         ):
             return None
         else:
-            lines = _lines_to_fetch(self._used, row_bytes, column_bytes, first_steps)
+            lines = _lines_to_fetch(self._visits, row_bytes, column_bytes, first_steps)
         nodes = self._packed.nodes(dtype, places * (column_bytes // size))
         depth = self._packed.tree.depth
         return Plan(row_bytes // size, nodes, self._packed.entries, depth, first_steps, lines)
@@ -123,16 +127,21 @@ class Walker:
             flat, out = flat[done * plan.row_stride :], out[done:]
 
 
-def _lines_to_fetch(used: tuple[int, ...], row_bytes: int, column_bytes: int, steps: int) -> Array:
-    """Where the cache lines of a block start, dealt out among its groups and their steps."""
-    offsets = np.array(used) * column_bytes
+def _lines_to_fetch(visits: Array, row_bytes: int, column_bytes: int, steps: int) -> Array:
+    """Where the cache lines of a block start, dealt out among its groups and their steps.
+
+    `visits` is how often a row reads each column. Lines that few rows read are left out.
+    """
+    used = np.flatnonzero(visits)
 
     def lines_of(n_rows: int) -> Array:
-        touched = np.add.outer(offsets, np.arange(n_rows) * row_bytes)
-        return np.unique(touched - touched % _LINE_BYTES)
+        touched = np.add.outer(used * column_bytes, np.arange(n_rows) * row_bytes)
+        lines, line_of = np.unique(touched - touched % _LINE_BYTES, return_inverse=True)
+        reads = np.bincount(line_of.ravel(), visits[used].repeat(n_rows))
+        return lines[reads >= _READS_WORTH_FETCHING]  # type: ignore[no-any-return]
 
     per_group = len(lines_of(4 * GROUP)) // 4 + 1
-    if per_group > 2 * GROUP * steps:  # a walk reads too little of so wide a row
+    if per_group == 1 or per_group > 4 * GROUP * steps:  # none to fetch, or too many to keep up
         return np.zeros((BLOCK // GROUP, 0, 0), np.int64)
     n_groups = min(max(_LINES_PER_BLOCK // per_group, 1), BLOCK // GROUP)
     n_bursts = min(-(-per_group // _LINES_PER_BURST), steps)
