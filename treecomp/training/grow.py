@@ -8,7 +8,6 @@ from queue import SimpleQueue
 import numpy as np
 
 from treecomp.core.build import groups_of, starts_of
-from treecomp.core.cuts import short_cuts
 from treecomp.training.kernels.node_loop import grow_nodes
 from treecomp.training.kernels.records import (
     ANY_DEPTH,
@@ -26,6 +25,7 @@ from treecomp.training.kernels.records import (
     Work,
 )
 from treecomp.training.prepare import Prepared
+from treecomp.training.rank import cuts_between
 
 # Told how many more rows have reached their leaves. It may raise, to stop the growing.
 Advance = Callable[[int], None]
@@ -46,12 +46,12 @@ def grow(prepared: Prepared, growth: Growth, threads: int, advance: Advance) -> 
             helper.result()
     rows, nodes, members = crew.table.words[0].copy(), crew.nodes, crew.members
     del crew  # frees the words before the nodes are copied
-    return _draft(prepared, rows, _fields(nodes, NODE), _fields(members, MEMBER))
+    return draft_of(prepared, rows, nodes, members)
 
 
 def root_gains(prepared: Prepared) -> Array:
     """Each column's information gain on all the rows, in bits."""
-    work = _new_work(prepared.table)
+    work = new_work(prepared.table)
     _begin(work, _root(prepared.table))
     grow_nodes(prepared.table, Growth(by_ratio=True), work, 1)
     return np.maximum(work.splits["gain"], 0.0) / work.nodes["weight"][0]  # type: ignore[no-any-return]
@@ -72,7 +72,7 @@ class _Crew:
 
     def work(self) -> None:
         try:
-            work = _new_work(self.table)
+            work = new_work(self.table)
             while not self.stopped and (task := self.queue.get()) is not None:
                 self._grow_subtree(work, task)
                 with self.lock:
@@ -120,7 +120,7 @@ def _begin(work: Work, task: tuple[int, ...]) -> None:
     work.splits["constant_from"] = ANY_DEPTH
 
 
-def _new_work(table: RankedTable) -> Work:
+def new_work(table: RankedTable) -> Work:
     """Sized for the worst case: pages that are never touched cost nothing."""
     columns, n_rows, n_all_rows = table.columns, table.words.shape[1], len(table.weight)
     n_classes = max(table.n_classes, 1)
@@ -161,14 +161,19 @@ def _fields(parts: list[Array], record: np.dtype[np.void]) -> dict[str, Array]:
     return {name: records[name].copy() for name in record.names or ()}
 
 
-def _draft(
-    prepared: Prepared, rows: Array, nodes: dict[str, Array], members: dict[str, Array]
-) -> Draft:
+def draft_of(
+    prepared: Prepared, rows: Array, node_parts: list[Array], member_parts: list[Array],
+    tree_shift: int | None = None,
+) -> Draft:  # fmt: skip
+    """Puts the records in order. With a `tree_shift`, their keys begin with a tree's number."""
+    nodes, members = _fields(node_parts, NODE), _fields(member_parts, MEMBER)
     order = nodes["key"].argsort()
     for name, field in nodes.items():
         nodes[name] = field[order]
     keys = nodes.pop("key")
     first_child = starts_of(nodes["n_children"], first=1)[:-1]
+    if tree_shift:
+        first_child += keys >> tree_shift  # the roots of the trees before
     owners = first_child[keys.searchsorted(members["parent_key"])] + members["branch"]
     claims = np.sort(owners.astype(np.int64) << 32 | members["code"])
     cut = _cuts(prepared, nodes["column"], nodes.pop("low_row"), nodes.pop("high_row"))
@@ -186,11 +191,14 @@ def _draft(
 def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) -> Array:
     is_numeric = np.concatenate((~prepared.table.columns["is_categorical"], [False]))
     splits = is_numeric[column].nonzero()[0]
-    low, high = np.empty((2, len(splits)))
-    for index, places in groups_of(column[splits]):
-        values, own = prepared.dataset.columns[prepared.features[index]], splits[places]
-        low[places], high[places] = values[low_row[own]], values[high_row[own]]
     cuts = np.zeros(len(column))
-    # With only missing values beyond it, a cut asks whether there is a number at all.
-    cuts[splits] = np.where(np.isnan(high), np.inf, short_cuts(low, high))
+    if prepared.edges is not None:
+        cuts[splits] = prepared.edges[low_row[splits]]
+        return cuts
+    low, high = np.empty((2, len(splits)))
+    features = prepared.features[column[splits]]
+    for feature, places in groups_of(features):
+        values, own = prepared.dataset.columns[feature], splits[places]
+        low[places], high[places] = values[low_row[own]], values[high_row[own]]
+    cuts[splits] = cuts_between(prepared.dataset, features, low, high)
     return cuts

@@ -9,6 +9,7 @@ import numpy as np
 from treecomp.support.errors import TreecompError
 from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
+from treecomp.training.binning import bin_columns
 from treecomp.training.kernels import ranking
 from treecomp.training.kernels.entropy import tabulate
 from treecomp.training.kernels.records import Array, RankedTable
@@ -24,6 +25,7 @@ class Prepared:
     features: Array  # the feature index of each of the table's columns
     table: RankedTable
     target_shift: int  # regression: the power of two that the table's targets are scaled by
+    edges: Array | None = None  # where bins hold ranges of values: the cut above each
 
     @property
     def row_mask(self) -> int:
@@ -73,6 +75,25 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
         xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) + 1 if unit == 1 and n_classes else 0),
     )
     return Prepared(dataset, np.array(features, np.intp), table, target_shift)
+
+
+def prepare_binned(dataset: Dataset, threads: int, most_bins: int) -> Prepared:
+    """Every column in bins, for trees that are grown on slopes. Those bring their own words."""
+    features, nothing = sorted(dataset.columns), np.zeros(0, np.int64)
+    ranked, edges = bin_columns(dataset, features, most_bins, threads)
+    table = RankedTable(
+        **vars(ranked),
+        row_bits=dataset.n_rows.bit_length(),
+        rank_shift=63,
+        n_classes=0,
+        is_weighted=False,
+        unit=1.0,
+        weight=nothing,
+        target=np.zeros(0),
+        amount=nothing,
+        xlogx=np.zeros(0),
+    )
+    return Prepared(dataset, np.array(features, np.intp), table, 0, edges)
 
 
 def _check_size(dataset: Dataset, word_bits: int) -> None:

@@ -9,6 +9,7 @@ from threading import Lock
 import numpy as np
 
 from treecomp.core.build import starts_of
+from treecomp.core.cuts import short_cuts
 from treecomp.support.threads import map_threads
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels import ranking
@@ -37,7 +38,6 @@ def rank_columns(
     n_columns, n_rows = len(features), len(rows)
     cells = [dataset.columns[index] for index in features]
     most_bins = min(_MAX_BINS, max(_MAX_BINS_BY_CLASSES // len(dataset.classes or "1"), 8))
-    columns = np.zeros(n_columns, COLUMN)
     n_bins, slot, missing = np.zeros((3, n_columns), np.int64)
     # Pages that are never touched cost nothing, so there is room for each column in both forms.
     words, n_sorted, lock = np.empty((n_columns + 1, n_rows), np.int64), 0, Lock()
@@ -81,16 +81,36 @@ def rank_columns(
     for column in is_categorical.nonzero()[0].tolist():
         rank_categories(column)
 
-    counted = n_bins.nonzero()[0]
+    bin_row = bin_row[np.arange(_MAX_BINS) < n_bins[:, None]]
+    words = words[: n_sorted + 1]
+    return lay_out(is_categorical, n_bins, missing, codes, recode, bin_row, slot, words)
+
+
+def lay_out(
+    is_categorical: Array, n_bins: Array, missing: Array, codes: Array, recode: Array,
+    bin_row: Array, slot: Array, words: Array,
+) -> RankedColumns:  # fmt: skip
+    """Puts the columns together. A column with no bins is in `words`, at its `slot`."""
+    columns, counted = np.zeros(len(n_bins), COLUMN), n_bins.nonzero()[0]
     slot[counted] = np.arange(len(counted))
-    bins = np.empty((n_rows, len(counted)), np.uint8)
+    bins = np.empty((codes.shape[1], len(counted)), codes.dtype)
     ranking.interleave(codes, recode, counted, bins)
     columns["is_sorted"], columns["is_categorical"] = n_bins == 0, is_categorical
     columns["slot"], columns["missing"] = slot, missing
     columns["group_start"] = starts_of((missing + 2) * (is_categorical | (n_bins > 0)))[:-1]
     bin_start = starts_of(n_bins[counted]).astype(np.uint32)
-    bin_row = bin_row[np.arange(_MAX_BINS) < n_bins[:, None]]
-    return RankedColumns(columns, words[: n_sorted + 1], bins, bin_start, bin_row)
+    return RankedColumns(columns, words, bins, bin_start, bin_row)
+
+
+def cuts_between(dataset: Dataset, features: Array, low: Array, high: Array) -> Array:
+    """A short number, or a round date, between each pair of a feature's values."""
+    cuts, is_missing = short_cuts(low, high), np.isnan(high)
+    for index in np.bincount(features).nonzero()[0].tolist():
+        if dates := dataset.features[index].dates:
+            own = (features == index) & np.isfinite(low + high)
+            cuts[own] = dates.cuts(low[own], high[own])
+    cuts[is_missing] = np.inf  # such a cut asks whether there is a number at all
+    return cuts
 
 
 def _bin(values: Array, most_bins: int) -> tuple[Array, Array, Array, Array]:

@@ -11,6 +11,7 @@ from treecomp.training.kernels.grouped_splits import (
     order_by_likeness,
     rotate,
     sweep_groups,
+    sweep_slopes,
 )
 from treecomp.training.kernels.records import (
     ANY_DEPTH,
@@ -19,6 +20,7 @@ from treecomp.training.kernels.records import (
     Growth,
     NodeSums,
     RankedTable,
+    Slopes,
     Work,
     at,
     whole,
@@ -29,7 +31,9 @@ _BITS_OF_DOUBT = 8  # lets a grouping of few categories through with no gain, as
 
 
 @inlined
-def choose_column(table: RankedTable, growth: Growth, work: Work, node: NodeSums, task: Any) -> int:
+def choose_column(
+    table: RankedTable, growth: Growth, work: Work, node: NodeSums, task: Any, slopes: Slopes
+) -> int:
     """Fills `work.splits`, and gives the column to split on, or -1."""
     least = least_beside_cut = max(1, math.ceil(growth.min_leaf * table.unit))
     if growth.is_c45:
@@ -49,7 +53,7 @@ def choose_column(table: RankedTable, growth: Growth, work: Work, node: NodeSums
         bar = -math.inf if growth.by_ratio else floor
         varies, before = _search_column(
             table, growth, work, node, task, column,
-            least if column.is_categorical else least_beside_cut, bar, split,
+            least if column.is_categorical else least_beside_cut, bar, split, slopes,
         )  # fmt: skip
         if not varies:
             split.constant_from = task.depth
@@ -66,12 +70,12 @@ def choose_column(table: RankedTable, growth: Growth, work: Work, node: NodeSums
 @inlined
 def _search_column(
     table: RankedTable, growth: Growth, work: Work, node: NodeSums, task: Any, column: Any,
-    least: int, floor: float, split: Any,
+    least: int, floor: float, split: Any, slopes: Slopes,
 ) -> tuple[bool, int]:  # fmt: skip
     """Says whether the column varies here, and gives the weight before its cut, if it has one."""
     groups = work.groups[column.group_start :]
     split.missing_branch = -1
-    if column.is_sorted:
+    if len(slopes) == 0 and column.is_sorted:
         words = table.words[column.slot][task.start : task.stop]
         span = (words[len(words) - 1] >> table.rank_shift) - (words[0] >> table.rank_shift)
         if span == 0:
@@ -100,16 +104,18 @@ def _search_column(
             return False, 0
 
     split.n_groups, groups = n_groups, groups[:n_groups]
-    if column.is_categorical and not growth.two_groups:
+    if len(slopes) == 0 and column.is_categorical and not growth.two_groups:
         needed = 2 if growth.is_c45 else n_groups
         branch_per_group(table, work, node, counts, groups, least, needed, split)
         return True, 0
     if column.is_categorical and n_groups > 2:
-        order_by_likeness(table, work, node, counts, groups)
+        # With one score, the order is that of Newton's steps: slope over curvature.
+        rows = counts[:2] if len(slopes) > 0 and node.n_present == 1 else counts
+        order_by_likeness(table, work, node, rows, groups)
     span = whole(groups[n_groups - 1]) - groups[0]
     has_missing = not column.is_categorical and groups[n_groups - 1] == first_bin + column.missing
     gain, n_cuts, before = _best_grouped_cut(
-        table, work, node, counts, groups, has_missing, least, floor, split
+        table, work, node, counts, groups, has_missing, least, floor, split, slopes
     )
     if before > 0:
         bits = 0.0
@@ -131,16 +137,19 @@ def _search_column(
 @inlined
 def _best_grouped_cut(
     table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array,
-    has_missing: bool, least: int, floor: float, split: Any,
+    has_missing: bool, least: int, floor: float, split: Any, slopes: Slopes,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Tries missing numbers on each side. Gives the gain, number of cuts and weight before."""
     best, n_cuts, best_weight = floor - node.tie, 1, 0
     for missing_first in range(1 + has_missing):
         if missing_first:
             rotate(groups)
-        gain, position, weight, n_tried = sweep_groups(
-            table, work, node, counts, groups, least, best + node.tie
-        )
+        bar = best + node.tie
+        if len(slopes) == 0:
+            found = sweep_groups(table, work, node, counts, groups, least, bar)
+        else:
+            found = sweep_slopes(work, node, counts, groups, least, bar, slopes[1])
+        gain, position, weight, n_tried = found
         n_cuts = n_cuts if missing_first else max(n_tried, 1)
         if position > 0:
             best, best_weight = gain, weight

@@ -14,7 +14,8 @@ def divide(table: RankedTable, growth: Growth, work: Work, task: Any, record: An
     if column.is_sorted and not column.is_categorical:
         _mark_sorted_cut(table, work, task, column, split, record)
     else:
-        _mark_groups(table, work, task, column, split, record)
+        assign_groups(table, work, column, split, record)
+        _mark_groups(table, work, task, column, record)
 
     bounds, row_mask = work.bounds, (1 << table.row_bits) - 1
     for slot in range(len(table.words)):
@@ -76,9 +77,8 @@ def _mark_sorted_cut(
 
 
 @inlined
-def _mark_groups(
-    table: RankedTable, work: Work, task: Any, column: Any, split: Any, record: Any
-) -> None:
+def assign_groups(table: RankedTable, work: Work, column: Any, split: Any, record: Any) -> None:
+    """Records the split, and gives each code that has rows here its branch."""
     groups, progress = work.groups[column.group_start :], work.progress[0]
     first_bin = 0 if column.is_sorted else table.bin_start[column.slot]
     for position in range(split.n_groups):
@@ -95,6 +95,9 @@ def _mark_groups(
         if split.missing_branch == 1:
             work.branch_of_code[column.missing] = 1
 
+
+@inlined
+def _mark_groups(table: RankedTable, work: Work, task: Any, column: Any, record: Any) -> None:
     row_mask, slot, is_sorted = (1 << table.row_bits) - 1, at(column.slot), column.is_sorted
     is_binary = record.n_children == 2
     for word in table.words[column.slot if is_sorted else 0][task.start : task.stop]:
@@ -107,14 +110,20 @@ def _mark_groups(
 
 
 @inlined
-def split_in_two(words: Array, row_mask: int, side: Array, spare: Array) -> int:
-    """A stable partition that writes each word to both sides, and so never branches."""
+def split_in_two(
+    words: Array, row_mask: int, side: Array, spare: Array, side_of_code: Array | None = None
+) -> int:
+    """A stable partition that writes each word to both sides, and so never branches.
+
+    `side` holds each row's side, or else a code to look up in `side_of_code`.
+    """
     n_second = 0
     for position in range(len(words)):
         word = words[position]
         words[at(position - n_second)] = word
         spare[at(n_second)] = word
-        n_second += side[at(word & row_mask)]
+        own = side[at(word & row_mask)]
+        n_second += own if side_of_code is None else side_of_code[own]
     n_first = len(words) - n_second
     for position in range(n_second):
         words[at(n_first + position)] = spare[position]

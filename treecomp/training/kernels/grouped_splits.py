@@ -79,6 +79,38 @@ def sweep_groups(
 
 
 @inlined
+def sweep_slopes(
+    work: Work, node: NodeSums, counts: Array, groups: Array, least: int, floor: float, ridge: float
+) -> tuple[float, int, int, int]:
+    """`sweep_groups` for boosting. Each side gains slope² / (curvature + ridge), for each score."""
+    gains, sums, n_cuts, n_scores = work.keys, counts[-1], len(groups) - 1, node.n_present
+    best_position = best_weight = before = 0
+    bar = unsplit = 0.0
+    for score in range(n_scores):
+        slopes, curvatures = counts[score], counts[n_scores + score]
+        slope, curvature = float(work.total[score]), work.total[n_scores + score] + ridge
+        unsplit += slope * slope / curvature
+        bar = max(floor, node.tie) + unsplit
+        slope_before = curvature_before = 0
+        for position in range(n_cuts):
+            group = groups[position]
+            slope_before += slopes[group]
+            curvature_before += curvatures[group]
+            first, second = curvature_before + ridge, curvature - curvature_before
+            gain = float(slope_before) ** 2 * second + (slope - slope_before) ** 2 * first
+            earlier = gains[position] if score else 0.0
+            if score < n_scores - 1:
+                gains[position] = earlier + gain / (first * second)
+                continue
+            before += sums[group]
+            # Multiplied out, so that with one score most cuts need no division.
+            if gain > (bar - earlier) * first * second and least <= before <= node.weight - least:
+                bar = earlier + gain / (first * second) + node.tie
+                best_position, best_weight = position + 1, before
+    return bar - node.tie - unsplit, best_position, best_weight, n_cuts
+
+
+@inlined
 def rotate(groups: Array) -> None:
     """Brings the last group to the front."""
     last = groups[len(groups) - 1]

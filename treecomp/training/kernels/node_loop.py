@@ -35,7 +35,7 @@ def grow_nodes(table: RankedTable, growth: Growth, work: Work, budget: int) -> N
         is_large = node.weight >= 2 * growth.min_leaf * table.unit
         if is_mixed and is_large and task.depth < growth.max_depth:
             count_bins(table, work, node, task)
-            record.column = choose_column(table, growth, work, node, task)
+            record.column = choose_column(table, growth, work, node, task, ())
         forget_classes(work, node)
         if record.column >= 0:
             divide(table, growth, work, task, record)

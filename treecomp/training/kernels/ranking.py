@@ -61,6 +61,22 @@ def bin_few_values(
 
 
 @kernel
+def bin_by_edges(values: Array, edges: Array, missing: int, codes: Array) -> None:
+    """Counts the edges below each value. Infinities pad `edges` to a power of two."""
+    for start in range(0, len(values), 256):
+        own, found = values[start : start + 256], codes[start : start + 256]
+        for row in range(len(own)):
+            found[row] = 0
+        # A binary search, one bit for all the rows at a time: a row's steps wait for each other.
+        for bit in range(int(math.log2(len(edges))) - 1, -1, -1):
+            middles = edges[(1 << bit) - 1 :]
+            for row in range(len(own)):
+                found[row] |= int(middles[found[row]] < own[row]) << bit
+        for row in range(len(own)):
+            found[row] = found[row] if own[row] == own[row] else missing
+
+
+@kernel
 def pack_keys(values: Array, row_bits: int, words: Array) -> None:
     """Puts each row under the leading bits of its value: sorting these beats an argsort."""
     for column in range(len(values)):

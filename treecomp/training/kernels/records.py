@@ -23,6 +23,7 @@ whole: Any = np.int64
 
 TIE = 1e-9  # gains this close, in bits per row or as a share of the variance, are equal
 ANY_DEPTH = 2**31 - 1
+POOLED = -1  # stands for all the rare categories of a column, which share its last bin
 
 COLUMN = np.dtype(
     [
@@ -47,7 +48,9 @@ class RankedTable(NamedTuple):
     rank_shift: int
     bins: Array  # [row, counted column]: a rank or code, row by row so one pass counts them all
     bin_start: Array  # where each counted column's bins lie in a histogram
-    bin_row: Array  # for each bin of a numeric column, a row that has its value
+    # For each bin of a numeric column, a row that has its value. Where bins hold ranges of values
+    # it is the bin's own place instead, and for a category its code or POOLED.
+    bin_row: Array
     n_classes: int  # 0 for regression
     is_weighted: bool
     unit: float  # the weight of one row
@@ -147,6 +150,12 @@ class NodeSums(NamedTuple):
     impurity: float  # entropy × weight, or the squared error
     tie: float  # TIE, and one bit, in the units of `impurity`
     bit: float
+
+
+# What boosting adds to the search for a split: the sampled rows' slopes, and the ridge in their
+# units. A lone tree passes `()`. numba settles `len(slopes)` before it compiles, so each kind of
+# tree pays only for its own code.
+Slopes = Any
 
 
 class Draft(NamedTuple):
