@@ -337,7 +337,10 @@ def test_dates_and_times_are_counted_as_python_counts_them(form, either_path):
     assert [feature.number(feature.written(each)) for each in meant] == meant
     assert 'Read "v" as' in notes
     table = {"v": cells, "x": [1.5, 2.5] * 20, "y": ["a", "b"] * 20}
-    assert ('Left out "v": it holds dates.' in read_dataset(table).notes) == has_day
+    assert (
+        f'Left out "v": it holds {"dates" if has_day else "times of day"}.'
+        in read_dataset(table).notes
+    )
 
 
 def test_months_that_training_never_saw_are_read():

@@ -27,6 +27,7 @@ _DATE = re.compile(
 )
 _FIELDS = re.compile(r"([0-9]{1,4})([-/. ])[0-9][0-9]?\2([0-9]{1,4})(?:[T ].*)?")
 _CLOCK = re.compile(r"[0-9][0-9]?:[0-9][0-9].*")
+_ANY_CLOCK = DateForm("clock", twelve_hour=True)
 _SIGNS = (
     *(("\xa0", " "), ("\u202f", " "), (", ", " "), ("年", "-"), ("月", "-"), ("日", "")),
     *((" UTC", "Z"), (" GMT", "Z")),
@@ -42,6 +43,10 @@ def holds_dates(cells: RawCells) -> bool:
     texts = (iso_text(value).strip() for value in cells.values if not is_missing(value))
     dates = (_DATE.fullmatch(text) for text in texts if lowered(text) not in MISSING_WORDS)
     return bool(next(dates, None)) and all(dates)
+
+
+def is_time_of_day(value: object) -> bool:
+    return isinstance(value, str) and _ANY_CLOCK.read(value) is not None
 
 
 def read_dates(cells: RawCells, order: Order | None) -> Typed | None:

@@ -1,7 +1,7 @@
 """Reads a table for training: its columns' kinds, its labels and its weights."""
 
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,7 +47,6 @@ def read_dataset(
     `target`, `weights`, `group` and `order_by` are each a column's name, or the values.
     """
     own, n_threads = checked(take(options, ColumnOptions), ColumnOptions), thread_count(threads)
-    exact, date_order = own.get("exact", False), own.get("date_order")
     is_own_name = isinstance(target, str) and not is_made_up(target)
     with open_table(data, options, [target] * is_own_name) as table:  # type: ignore[arg-type]
         if not table.names:
@@ -72,7 +71,8 @@ def read_dataset(
     if own.get("task") == "regress":
         labels = number_labels(target_cells)
     else:
-        labels = class_labels(target_cells, exact=exact, may_be_measured=target_at in roles.named)
+        exact, is_named = own.get("exact", False), target_at in roles.named
+        labels = class_labels(target_cells, exact=exact, may_be_measured=is_named)
     notes = [*table.notes, *check_labelled(target_cells, labels)]
     is_kept, weights = labels.is_present, None
     if "weights" in own:
@@ -94,7 +94,7 @@ def read_dataset(
         cells = RawCells(name, column, table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)
-        return read_feature(cells, declared, exact, date_order, rows.n_rows * is_screened)
+        return read_feature(cells, declared, cast(ColumnOptions, own), is_screened, rows.n_rows)
 
     n_readers = n_threads if rows.n_rows >= _THREADED_ROWS else 1
     found = all_or_refusal(map_threads(sparing(read_one), read, n_readers))

@@ -10,8 +10,9 @@ from treecomp.support.dates import Order
 from treecomp.support.notation import MISSING_WORDS, lowered, trimmed
 from treecomp.tables.cells.batch_column import RawCells
 from treecomp.tables.cells.containers import Array, Coded, Nullable, holds_numbers
+from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.infer.categories import find_categories
-from treecomp.tables.infer.date_forms import holds_dates, read_dates
+from treecomp.tables.infer.date_forms import holds_dates, is_time_of_day, read_dates
 from treecomp.tables.infer.notations import declared_numbers, find_numbers
 from treecomp.tables.infer.typed_column import Note, Typed
 
@@ -19,13 +20,15 @@ Declared = Literal["numeric", "categorical"] | None
 
 _ENOUGH_ROWS = 10  # with fewer, all-distinct cells and a run of numbers are no sign of anything
 _NEARLY_ALL = 0.9
+_MOST_SLOTS = 24  # so many times of day are as good as names
 _GLANCE = 32  # the first cells of most columns of numbers settle every question about them
 
 
 def read_feature(
-    cells: RawCells, declared: Declared, exact: bool, date_order: Order | None, screen: int
+    cells: RawCells, declared: Declared, options: ColumnOptions, screen: bool, n_rows_read: int
 ) -> Typed:
-    """The typed column. If `screen` is the table's number of rows, it may be left out."""
+    """The typed column. With `screen`, one that would mislead is left out."""
+    exact, date_order = options.get("exact", False), options.get("date_order")
     if declared == "numeric":
         return read_ordered(cells, date_order)
     if screen and holds_dates(cells):
@@ -34,7 +37,7 @@ def read_feature(
     reasons: tuple[Note, ...] = ()
     if not isinstance(typed, Typed):
         reasons, typed = typed or (), find_categories(cells, exact=exact, date_order=date_order)
-    if screen and (fault := _why_misleading(typed, screen)):
+    if screen and (fault := _why_misleading(typed, n_rows_read)):
         return _left_out(cells.name, fault, reasons)
     return replace(typed, notes=reasons + typed.notes) if reasons else typed
 
@@ -116,6 +119,8 @@ def _why_misleading(typed: Typed, n_rows_read: int) -> str | None:
         return "it is empty"
     if n_categories == 1 and not values.any():
         return "it is constant"
+    if n_categories > _MOST_SLOTS and all(map(is_time_of_day, typed.feature.categories)):
+        return "it holds times of day"
     last = typed.feature.categories[-1]
     are_names = isinstance(last, str) or last >= EXACT_WHOLE
     if are_names and n_categories >= _NEARLY_ALL * _ENOUGH_ROWS:
