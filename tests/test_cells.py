@@ -262,6 +262,10 @@ def test_only_the_columns_that_are_read_settle_the_mark(n, either_path):
     for other in ("1,2", "12"):
         assert n.predict(saved(v=["2.500"] * 40, w=[other] * 40)).tolist() == ["lo"] * 40
     assert read_dataset(saved(v=["2.500"], w=["1,2"], y="a"), ignore="w").columns[0][0] == 2.5
+    for others, first in ((["1,2", "none of them"], 2.5), (["12", "1.234.567"], 2500)):
+        for beside in (others * 20, others[::-1] * 20):
+            dataset = read_dataset(saved(v=["2.500", "7"] * 20, w=beside, y="ab" * 20))
+            assert dataset.columns[0][0] == first
     for labels in ("2.500", "a"):
         dataset = read_dataset(
             saved(v=["2.500"] * 40, w=["1,2"] * 40, y=[labels] * 40), screen=False

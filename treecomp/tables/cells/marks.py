@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treecomp.support.notation import OTHER_MARK
+from treecomp.support.notation import OTHER_MARK, PLAIN
 from treecomp.tables.cells.batch_column import RawCells, table_cells
 from treecomp.tables.cells.containers import Array, Moments, Text, as_column, holds_numbers
 from treecomp.tables.cells.decimals import plain_numbers
@@ -29,25 +29,20 @@ def may_hold(cells: RawCells, sign: str) -> bool:
 
 
 def shown_marks(cells: RawCells) -> set[str]:
-    """The marks that some cell must be read with, if most distinct values are numbers."""
+    """The marks that some cell must be read with."""
     signs = {sign for sign in OTHER_MARK if may_hold(cells, sign)}
-    if not signs:
+    numerals = map(numeral_of, map(shape, _glance(cells)))
+    if not signs or (
+        len(signs) == 1 and any(each and each.shown_mark in signs for each in numerals)
+    ):
         return signs
-    if isinstance(cells.column, Text) and len(signs) == 1 and _glance(cells.column) == signs:
-        return signs
-    if 2 * cells.numerals.total() < sum(map(_has_digit, cells.words)):
-        return set()
     return {numeral.shown_mark or "" for numeral in cells.numerals} - {""}
 
 
-def _has_digit(word: str) -> bool:
-    return not word.isalpha() and any(map(str.isdigit, word))
-
-
-def _glance(text: Text) -> set[str]:
-    first = filter(None, text.chunks[0][:_GLANCE].to_pylist())
-    numerals = list(map(numeral_of, map(shape, first)))
-    return {each.shown_mark or "" for each in numerals if each and all(numerals)} - {""}
+def _glance(cells: RawCells) -> Iterator[str]:
+    if isinstance(cells.column, Text):
+        yield cells.opening
+        yield from filter(None, cells.column.chunks[0][1:_GLANCE].to_pylist())
 
 
 def table_marks(shown: Iterable[set[str]], separator: str | None) -> set[str]:
@@ -57,16 +52,20 @@ def table_marks(shown: Iterable[set[str]], separator: str | None) -> set[str]:
 
 
 def training_marks(table: Table, rows: Batch, positions: list[int], has_points: bool) -> set[str]:
-    """What all the rows of the columns show. Where no number has a comma, nothing is in doubt."""
+    """What all the rows show, in those of the columns that have no word."""
 
-    def columns() -> Iterator[RawCells]:
-        return (table_cells(table, rows, position) for position in positions)
+    def are_numbers(texts: Iterable[str]) -> bool:
+        return all(
+            numeral_of(shape(text)) or PLAIN.read(text.strip()) is not None for text in texts
+        )
 
-    if not any(
-        may_hold(cells, ",") and (shown_marks(cells) or cells.numerals) for cells in columns()
-    ):
-        return set()
-    return table_marks([*map(shown_marks, columns()), set("." * has_points)], table.separator)
+    def vote(position: int) -> set[str]:
+        cells = table_cells(table, rows, position)
+        shown = shown_marks(cells) if are_numbers([cells.opening]) else set()
+        is_sure = shown and (cells.plain(min(shown)) is not None or are_numbers(cells.shapes[0]))
+        return shown if is_sure else set()
+
+    return table_marks([*map(vote, positions), set("." * has_points)], table.separator)
 
 
 def early_numbers(table: Table, pointed: set[int], position: int, raw: Any) -> Array | None:
@@ -100,9 +99,8 @@ def settle_marks(table: Table, rows: Batch, usual: dict[int, str]) -> dict[int, 
         cells.table_marks = (together if departs else together & {usual[position]}).copy
         if mark := decide_mark(cells, shown[position]):
             settled[position] = mark
-    for mark in {
-        mark for position, mark in settled.items() if shown[position] and mark != usual[position]
-    }:
+    changed = (at for at, mark in settled.items() if shown[at] and mark != usual[at])
+    for mark in sorted({settled[position] for position in changed}):
         table.notes.append(
             f'Read numbers with the decimal mark "{mark}", which the file shows, though the '
             f'model was trained with "{OTHER_MARK[mark]}"; --decimal names the mark.'

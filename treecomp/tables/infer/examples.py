@@ -11,13 +11,13 @@ from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
 from treecomp.tables.cells.batch_column import RawCells, given_cells, role_cells
-from treecomp.tables.cells.containers import Array, as_column, as_floats
+from treecomp.tables.cells.containers import Array, as_column
 from treecomp.tables.cells.marks import early_numbers, training_marks
 from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
-from treecomp.tables.infer.kinds import are_plainly_measures, read_feature
+from treecomp.tables.infer.kinds import plain_measures, read_feature
 from treecomp.tables.infer.labels import (
     Labels,
     check_labelled,
@@ -89,8 +89,8 @@ def read_dataset(
     def read_one(position: int) -> Typed:
         name, declared = table.names[position], roles.kinds.get(position)
         column = as_column(rows.column(position))
-        if is_all_kept and not declared and are_plainly_measures(column):
-            return Typed(Feature(name), as_floats(column))
+        if is_all_kept and not declared and (numbers := plain_measures(column)) is not None:
+            return Typed(Feature(name), numbers)
         cells = RawCells(name, column, table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)

@@ -9,7 +9,7 @@ from treecomp.features import EXACT_WHOLE, Feature, is_missing
 from treecomp.support.dates import Order
 from treecomp.support.notation import MISSING_WORDS, lowered, trimmed
 from treecomp.tables.cells.batch_column import RawCells
-from treecomp.tables.cells.containers import Array, Coded, Nullable, holds_numbers
+from treecomp.tables.cells.containers import Array, Coded, Nullable, as_floats, holds_numbers
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.infer.categories import find_categories
 from treecomp.tables.infer.date_forms import holds_dates, is_time_of_day, read_dates
@@ -70,15 +70,17 @@ def _says_nothing(cells: RawCells) -> bool:
     return True
 
 
-def are_plainly_measures(column: Any) -> bool:
-    """Whether the first cells already rule out a flag, a constant and a counter."""
-    if type(column) is not np.ndarray or column.ndim != 1 or column.dtype.kind not in "fiu":
-        return False
+def plain_measures(column: Any) -> Array | None:
+    """The numbers, if their first few already rule out a flag, a constant and a counter."""
+    if type(column) is not np.ndarray or column.dtype.kind not in "fiu":
+        return None
     glance = column[:8].tolist()
     seen = {cell for cell in glance if cell == cell}
-    if column.dtype.kind != "f" and max(column.max(), -float(column.min())) >= EXACT_WHOLE:
-        return False
-    return len(seen) > 2 and (len(seen) < len(glance) or glance[0] % 1 > 0)
+    if len(seen) <= 2 or (len(seen) == len(glance) and not glance[0] % 1 > 0):
+        return None
+    numbers = as_floats(column)
+    is_exact = column.dtype.kind == "f" or max(numbers.max(), -numbers.min()) < EXACT_WHOLE
+    return numbers if is_exact else None
 
 
 def _flags(cells: RawCells, typed: Typed) -> Typed | None:

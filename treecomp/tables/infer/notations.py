@@ -75,14 +75,9 @@ def _plain(cells: RawCells, *, zero_padded: bool) -> Typed | None:
     """The numbers, if they can be had with no look at the distinct values."""
     if holds_numbers(cells.column):
         return Typed(Feature(cells.name), as_floats(cells.column))
-    given = cells.table.decimal
-    for mark in given or ".,":
+    for mark in cells.table.decimal or ".,":
         numbers = cells.plain(mark, zero_padded=zero_padded)
-        if numbers is not None and (
-            given
-            or (mark == "." and "," not in cells.table_marks())
-            or mark == (decide_mark(cells, shown_marks(cells)) or ".")
-        ):
+        if numbers is not None and mark == (decide_mark(cells, shown_marks(cells)) or "."):
             return _typed(cells, Notation(mark), numbers)
     return None
 
