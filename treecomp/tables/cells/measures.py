@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from treecomp.features import Feature
+from treecomp.features import Feature, is_missing
 from treecomp.support.dates import DateForm
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import OTHER_MARK, SPACES, Notation, Swaps
@@ -23,6 +23,7 @@ from treecomp.tables.cells.containers import (
     as_column,
     as_floats,
     holds_numbers,
+    text_array,
 )
 from treecomp.tables.cells.marks import NAME_THE_MARK, may_hold
 from treecomp.tables.cells.numerals import read_widely
@@ -30,6 +31,7 @@ from treecomp.tables.cells.numerals import read_widely
 _MANY_CELLS = 5_000  # from here, loading Arrow's functions takes less time than Python would
 _ARROWS_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
 _ISO_EXAMPLES = {"days": "2024-03-31", "seconds": "2024-03-31 14:30", "clock": "14:30"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Read = tuple[Array, Array | None]  # the numbers, and the cells that hold none, if there are any
 
@@ -61,6 +63,10 @@ def try_numbers(cells: RawCells, feature: Feature, widely: bool = False) -> Read
         return numbers, None
     if form and form.counts != "clock" and isinstance(column, Moments):
         return column.seconds() // form.unit, None
+    if not isinstance(column, Text) and len(cells.values) >= _MANY_CELLS and _are_text(cells):
+        words = replace(cells, column=Text([text_array(cells.words)]))
+        numbers, is_bad = try_numbers(words, feature, widely)
+        return cells.spread(numbers), None if is_bad is None else cells.spread(is_bad)
     is_long = isinstance(column, Text) and len(column) >= _MANY_CELLS
     if not is_long or (form and (form.counts == "clock" or not may_hold(cells, ":"))):
         return _read_distinct(cells, feature, widely)
@@ -75,6 +81,12 @@ def try_numbers(cells: RawCells, feature: Feature, widely: bool = False) -> Read
         return numbers, None
     is_left[is_left.copy()] = is_bad
     return numbers, is_left
+
+
+def _are_text(cells: RawCells) -> bool:
+    """Whether Python's objects are all text that Arrow can hold, or missing."""
+    others = (value for value in cells.values if type(value) is not str)
+    return all(map(is_missing, others)) and not _SURROGATE.search("".join(cells.words))
 
 
 def _read_distinct(cells: RawCells, feature: Feature, widely: bool = False) -> Read:
