@@ -14,7 +14,7 @@ from treecomp.codegen.language import Language
 from treecomp.codegen.names import Namespace, words
 from treecomp.codegen.spelling import Input, Spelling, spelling_for
 from treecomp.codegen.steps import Branches, Function, Step, functions_of
-from treecomp.codegen.tables import Tables, pack
+from treecomp.codegen.tables import LeafRows, Tables, leaf_rows, pack
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk, with_row_counts
 from treecomp.core.cuts import floor_float32
 from treecomp.core.fingerprint import fingerprint
@@ -164,9 +164,16 @@ class Program:
 
     @cached_property
     def as_tables(self) -> bool:
+        return self.options.wants_tables(self.prefers_tables)
+
+    @property
+    def prefers_tables(self) -> bool:
+        return self.n_nodes > self.language.limits.table_nodes
+
+    @property
+    def n_nodes(self) -> int:
         trees = self.forest.trees if self.forest.combine else [each.tree for each in self.walks]
-        n_nodes = sum(tree.n_nodes for tree in trees)
-        return self.options.wants_tables(n_nodes > self.language.limits.table_nodes)
+        return sum(tree.n_nodes for tree in trees)
 
     @cached_property
     def walks(self) -> list[Walk]:
@@ -192,6 +199,10 @@ class Program:
     @cached_property
     def tables(self) -> Tables:
         return pack(self._tabled, self.spelling)
+
+    @cached_property
+    def leaf_rows(self) -> LeafRows | None:
+        return leaf_rows(self._tabled, len(self.base) or len(self.forest.classes or "1"))
 
     @property
     def leaf_answers(self) -> list[Step]:

@@ -6,7 +6,9 @@ import numpy as np
 
 from treecomp.codegen.spelling import Spelling
 from treecomp.core.flat_forest import FlatForest
-from treecomp.tree import LEAF, Forest
+from treecomp.tree import LEAF, Forest, Ints
+
+_SPARSEST = 4  # places in a row for each amount that it holds
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,34 @@ def pack(forest: Forest, spelling: Spelling) -> Tables:
         outputs=flat.output.tolist(),
         amounts=(flat.amount + 0.0).tolist(),
     )
+
+
+@dataclass(frozen=True)
+class LeafRows:
+    """A row of amounts for each leaf, in the order of `Tables`, which spares a loop its bounds."""
+
+    width: int  # 1, or the number of outputs
+    amounts: list[float]
+    outputs: list[int]  # by tree, where rows of one amount go to several outputs
+
+
+def leaf_rows(forest: Forest, n_outputs: int) -> LeafRows | None:
+    """None where the rows would be mostly zeros."""
+    flat = FlatForest.of(forest)
+    leaves, tree = np.flatnonzero(flat.column == LEAF), flat.tree[flat.leaf]
+    outputs = np.zeros(len(forest.trees), np.intp)
+    outputs[tree] = flat.output
+    width = 1 if np.array_equal(outputs[tree], flat.output) and forest.combine else n_outputs
+    if len(leaves) * width > _SPARSEST * len(flat.amount) and width > 1:
+        return None
+    rows = np.zeros((len(leaves), width))
+    rows[np.searchsorted(leaves, flat.leaf), flat.output % width] = flat.amount
+    return LeafRows(width, (rows.ravel() + 0.0).tolist(), outputs.tolist() * (width < n_outputs))
+
+
+def children_by_code(flat: FlatForest, split: int) -> Ints:
+    first = flat.first_child[split]
+    own = slice(*np.searchsorted(flat.case, (first, first + flat.n_children[split])))
+    children = np.full(flat.n_codes[flat.column[split]], flat.fallback[split], np.int32)
+    children[flat.code[own]] = flat.case[own]
+    return children

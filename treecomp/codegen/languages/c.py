@@ -8,13 +8,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.code_options import LayoutOptions
 from treecomp.codegen.language import Companion, Constants, Language, Limits
+from treecomp.codegen.leaf_masks import LeafMasks, Ranking, plan_leaf_masks
 from treecomp.codegen.literals import quoted
+from treecomp.codegen.lockstep import Lockstep, plan_lockstep
 from treecomp.codegen.names import identifier
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
 from treecomp.core.cuts import floor_float32
+from treecomp.core.flat_forest import FlatForest
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import NO_BREAK_SPACE, Swaps
 from treecomp.support.options import Option
@@ -34,6 +38,10 @@ _WORDS = """
 # A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
 _LIBRARY_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
 _OWN_CONSTANTS = ("H", "API", "FLASH", "LANES", "MISSING", "INFINITY", "REFUSED", "N_CLASSES")
+# A forest of more nodes and trees than these is too long to read, and faster as tables.
+_MOST_TO_READ, _FEWEST_TREES = 1000, 8
+_FEWEST_TO_SWEEP = 200  # nodes
+_STACK = 90_000  # bytes for a block of rows; musl gives a thread 128 kB
 _LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
 
 
@@ -125,6 +133,74 @@ class CProgram(Program):
         return self.number_type != "float64"
 
     @property
+    def prefers_tables(self) -> bool:
+        is_many = len(self.forest.trees) >= _FEWEST_TREES and self.n_nodes > _MOST_TO_READ
+        is_faster = is_many and not self.is_scorecard and self._fast_plan is not None
+        return is_faster or super().prefers_tables
+
+    @property
+    def leaf_masks(self) -> LeafMasks | None:
+        plan = self._fast_plan if self.as_tables else None
+        return plan if isinstance(plan, LeafMasks) else None
+
+    @property
+    def lockstep(self) -> Lockstep | None:
+        plan = self._fast_plan if self.as_tables else None
+        return plan if isinstance(plan, Lockstep) else None
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking.of(self._flat)
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the file searches for numbers among the cuts."""
+        return bool(self.numeric and (self.leaf_masks or self.sweep))
+
+    @cached_property
+    def _flat(self) -> FlatForest:
+        return FlatForest.of(self.forest)
+
+    @property
+    def _trades_size_for_speed(self) -> bool:
+        return bool(self.forest.combine and self.inputs) and not self.is_small
+
+    @cached_property
+    def _fast_plan(self) -> LeafMasks | Lockstep | None:
+        """For one record, in place of the compact tables."""
+        if not self._trades_size_for_speed:
+            return None
+        return plan_leaf_masks(self._flat, self.ranking) or plan_lockstep(self._flat)
+
+    @cached_property
+    def sweep(self) -> BitSweep | None:
+        """For a forest's batches, where they gain by it and a block of rows fits the stack."""
+        is_wanted = self._trades_size_for_speed and self.options.layout != "ifs"
+        is_wanted = is_wanted and (self.as_tables or self.n_nodes > _FEWEST_TO_SWEEP)
+        plan = plan_bit_sweep(self.forest) if is_wanted else None
+        return plan if plan and 8 * (plan.n_masks + BLOCK * len(self.base)) <= _STACK else None
+
+    @staticmethod
+    def merges(plan: BitSweep) -> tuple[set[int], list[int], list[int]]:
+        """The inputs' first masks that take missing numbers, and the merges that ranking leaves."""
+        pairs, n_own = (
+            list(zip(plan.merge_targets, plan.merge_sources, strict=True)),
+            plan.mask_starts[-1],
+        )
+        takes_missing = {target for target, source in pairs if target < source}
+        unions = [pair for pair in pairs if pair[0] >= n_own]
+        return takes_missing, [target for target, _ in unions], [source for _, source in unions]
+
+    @staticmethod
+    def trailing_zeros(number: int) -> int:
+        return max((number & -number).bit_length() - 1, 0)
+
+    @staticmethod
+    def bit_places(multiplier: int) -> list[int]:
+        """A lone bit's place, by the top six bits of its product with a de Bruijn number."""
+        return np.argsort([(multiplier << bit) % 2**64 >> 58 for bit in range(64)]).tolist()
+
+    @property
     def has_doubles(self) -> bool:
         return not self.is_small or self.forest.combine is not None
 
@@ -155,7 +231,7 @@ class CProgram(Program):
         if math.isinf(number):
             return int(math.copysign(1, number)), 1024
         above, below = number.as_integer_ratio()
-        zeros = max((above & -above).bit_length() - 1, 0)
+        zeros = CProgram.trailing_zeros(above)
         return above >> zeros, zeros + 1 - below.bit_length()
 
     @property
@@ -171,7 +247,9 @@ class CProgram(Program):
 
     @cached_property
     def has_infinity(self) -> bool:
-        """Whether some number is too large for the file's floats."""
+        """Whether some number is too large for the file's floats. One pads the cuts to search."""
+        if self.ranks:
+            return True
         numbers = [array for tree in self.forest.trees for array in (tree.cut, tree.values)]
         numbers += [np.array([self.forest.combine.threshold])] if self.forest.combine else []
         numbers += [np.array(each.feature.missing_range) for each in self.ranged]
