@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treecomp.api.spark_train import train as train
 from treecomp.model import Model
 from treecomp.scoring.predictor import UnseenTally
 from treecomp.scoring.result_options import ResultOptions

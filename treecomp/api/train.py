@@ -59,10 +59,13 @@ def train(
     dataset, settings = read_for_training(
         data, target, names=names, algorithm=algorithm, task=task, **options
     )
+    return model_of(dataset, settings, progress)
+
+
+def model_of(dataset: Dataset, settings: Settings, progress: Progress | None) -> Model:
     fitted = fit(dataset, settings, progress)
-    return Model(
-        fitted.forest, summarize(with_class_weights(dataset, settings.class_weights), fitted)
-    )
+    weighted = with_class_weights(dataset, settings.class_weights)
+    return Model(fitted.forest, summarize(weighted, fitted, dataset.n_rows))
 
 
 def read_for_training(data: Any, target: Any, **options: Any) -> tuple[Dataset, Settings]:
@@ -70,6 +73,11 @@ def read_for_training(data: Any, target: Any, **options: Any) -> tuple[Dataset, 
     check_names(options, Settings, ColumnOptions, ReadOptions)
     settings = Settings(**checked(take(options, Settings), Settings))
     dataset = read_dataset(data, target, threads=settings.threads, **given(options))
+    check_task(dataset, options)
+    return dataset, settings
+
+
+def check_task(dataset: Dataset, options: Mapping[str, Any]) -> None:
     is_declared = dataset.target in np.ravel(options.get("categorical", ())).tolist()
     if options.get("task") is None and not is_declared and _looks_like_amounts(dataset):
         raise TreecompError(
@@ -77,7 +85,6 @@ def read_for_training(data: Any, target: Any, **options: Any) -> tuple[Dataset, 
             'whole numbers, which look like amounts. To predict a number, set task="regress" '
             '(--task regress); if they are classes, set task="classify" (--task classify)'
         )
-    return dataset, settings
 
 
 def _looks_like_amounts(dataset: Dataset) -> bool:

@@ -15,8 +15,8 @@ from treecomp.tree import LEAF
 _MOST_LISTED = 60
 
 
-def summarize(dataset: Dataset, fitted: Fitted) -> str:
-    """The dataset's weights are those that training used, class weights included."""
+def summarize(dataset: Dataset, fitted: Fitted, n_rows: int) -> str:
+    """The dataset has the weights that training used. It may be a sample of the `n_rows`."""
     forest, features = fitted.forest, dataset.features
     goal = (
         "a number" if dataset.classes is None else counted(len(dataset.classes), "class", "classes")
@@ -24,7 +24,7 @@ def summarize(dataset: Dataset, fitted: Fitted) -> str:
     names = [quoted(feature.name)[1:-1] for feature in features[:_MOST_LISTED]]
     width = max(map(len, names), default=0)
     lines = [
-        f"Read {counted(dataset.n_rows, 'row')}. The target is {quoted(dataset.target)}: {goal}.",
+        f"Read {counted(n_rows, 'row')}. The target is {quoted(dataset.target)}: {goal}.",
         *(f"  {name:{width}}  {_kind(each)}" for name, each in zip(names, features, strict=False)),
     ]
     if rest := features[_MOST_LISTED:]:
@@ -101,7 +101,7 @@ def _never_given(dataset: Dataset, fitted: Fitted) -> Iterator[str]:
             "--class-weights; --threshold is for two classes."
         )
     elif not forest.used:
-        yield f"{fact}, and no column ranks the rows, so --threshold and --proba cannot help."
+        yield f"{fact}, and with no split to rank rows by, --threshold and --proba cannot help."
     else:
         rate = float(np.average(dataset.labels, weights=dataset.weights))
         digits = 1 - int(np.log10(max(min(rate, 1 - rate), 1e-9)) // 1)

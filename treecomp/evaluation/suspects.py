@@ -15,7 +15,7 @@ _MOST_ROWS = 10_000  # a sample of these shows a leak
 _STRIDE = 2_654_435_761  # a prime, whose multiples visit the rows in no order that a file has
 _LEFT_UNEXPLAINED = {"classes": 0.1, "numbers": 0.01}
 _MANY_VALUES = 100
-_MANY_CUTS = 30
+_MANY_CUTS = 20
 _CARRYING = 0.4  # its share of the importance, or of the rows that pass a split
 
 

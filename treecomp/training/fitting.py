@@ -15,7 +15,7 @@ from treecomp.tables.dataset import Dataset
 from treecomp.training.algorithms import ALGORITHMS
 from treecomp.training.figures import HeldOut, validation_figures
 from treecomp.training.grow import Advance
-from treecomp.training.kernels.records import ANY_DEPTH, Growth
+from treecomp.training.kernels.records import ANY_DEPTH, Array, Growth
 from treecomp.training.settings import ClassWeights, Settings
 from treecomp.tree import Forest
 
@@ -30,14 +30,19 @@ class Fitted:
 
 
 def fit(dataset: Dataset, settings: Settings, progress: Progress | None = None) -> Fitted:
-    if settings.threshold is not None and len(dataset.classes or ()) != 2:
-        has = counted(len(dataset.classes), "class", "classes") if dataset.classes else "numbers"
-        raise TreecompError(f"a threshold needs two classes, and the target has {has}")
+    check_threshold(dataset, settings.threshold)
     dataset = with_class_weights(dataset, settings.class_weights)
     if dataset.weights is not None and not dataset.weights.max() < 1e290:
         raise TreecompError("the weights are too large to add up; scale them down")
     module = import_module(f"treecomp.training.algorithms.{ALGORITHMS[settings.algorithm][0]}")
     return finished(dataset, module.learn(dataset, settings, progress), settings.threshold)
+
+
+def check_threshold(dataset: Dataset, threshold: float | None) -> None:
+    """Refuses before the work what `with_threshold` would refuse after it."""
+    if threshold is not None and len(dataset.classes or ()) != 2:
+        has = counted(len(dataset.classes), "class", "classes") if dataset.classes else "numbers"
+        raise TreecompError(f"a threshold needs two classes, and the target has {has}")
 
 
 def finished(dataset: Dataset, fitted: Fitted, threshold: float | None) -> Fitted:
@@ -48,7 +53,10 @@ def finished(dataset: Dataset, fitted: Fitted, threshold: float | None) -> Fitte
         if held_out and held_out.second is not None:
             held_out = replace(held_out, answers=(held_out.second > threshold).astype(np.int32))
     if held_out:
-        forest = replace(forest, validation=validation_figures(dataset, held_out))
+        figures = validation_figures(dataset, held_out)
+        if "auc" in figures and not forest.used:  # the folds' own constants differ, which misleads
+            figures["auc"] = 0.5
+        forest = replace(forest, validation=figures)
     return Fitted(forest, fitted.notes, held_out)
 
 
@@ -75,18 +83,21 @@ def advancing(progress: Progress | None, total: int) -> Advance:
 def with_class_weights(dataset: Dataset, class_weights: ClassWeights | None) -> Dataset:
     if class_weights is None:
         return dataset
+    totals = np.bincount(dataset.labels, dataset.weights) if dataset.classes else np.zeros(0)
+    factors = class_factors(dataset, class_weights, totals)[dataset.labels]
+    return replace(dataset, weights=factors * (1.0 if dataset.weights is None else dataset.weights))
+
+
+def class_factors(dataset: Dataset, class_weights: ClassWeights, totals: Array) -> Array:
+    """What each class's rows are multiplied by. `totals` is the weight that the classes have."""
     if dataset.classes is None:
         raise TreecompError("class_weights needs classes, and this is a regression")
-    n_classes = len(dataset.classes)
     if isinstance(class_weights, str):
-        totals = np.bincount(dataset.labels, dataset.weights, n_classes)
-        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
-    else:
-        factors = np.ones(n_classes)
-        target = Feature(dataset.target, "categorical", dataset.classes)
-        for label, weight in class_weights.items():
-            if (code := target.code(label)) >= n_classes:
-                raise no_such("class", label, dataset.classes)
-            factors[code] = weight
-    row_weights = 1.0 if dataset.weights is None else dataset.weights
-    return replace(dataset, weights=factors[dataset.labels] * row_weights)
+        return np.asarray(totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1))
+    factors = np.ones(len(dataset.classes))
+    target = Feature(dataset.target, "categorical", dataset.classes)
+    for label, weight in class_weights.items():
+        if (code := target.code(label)) >= len(factors):
+            raise no_such("class", label, dataset.classes)
+        factors[code] = weight
+    return factors

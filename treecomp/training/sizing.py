@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treecomp.tables.dataset import Dataset
 from treecomp.training import prune
 from treecomp.training.kernels import shrinking
 from treecomp.training.kernels.records import Array, Draft
@@ -34,13 +35,15 @@ _MOST_PROBABILITIES = 500_000  # leaves × classes; a larger tree keeps its coun
 
 _NUMBER_STRENGTHS = np.array([0, 0.4, 1.2, 3.5, 10, 30])
 _NUMBER_PRICES = np.append(0, np.geomspace(1e-3, 3e4, 5 * LANES - 1))  # in variances of the target
+_EVEN_SPREAD = 0.5
 _LEAST_HELP = 0.05  # in standard errors: what shrinking must gain over the plain means
 
 
 class Choice(NamedTuple):
     strength: float
     price: float  # for classes, of a leaf that only ranks; for numbers, a place among the prices
-    label_price: float = 0.0
+    label_price: float
+    spread: float  # of the rows that it was chosen on: a strength means as much only with this
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,13 @@ class Sized:
 class ClassSizer:
     """Splits stay if they rank or if they change the label. Labels need the firmer evidence."""
 
-    def __init__(self, prepared: Prepared, draft: Draft, rows: Array, unit: float) -> None:
+    def __init__(
+        self, prepared: Prepared, draft: Draft, rows: Array, unit: float, spread: float
+    ) -> None:
         self.n_classes, self.draft = prepared.table.n_classes, draft
         self.held = prune.routed(prepared, draft, rows)
         tally = prune.tally(prepared, draft, unit, self.held)
-        counts = tally.trained[tally.bounds[1] : tally.bounds[0]]
-        floor = min(1e-4, 0.1 / prepared.dataset.n_rows)
-        self.spread = max(1 - float(counts @ counts / counts.sum() ** 2), floor)
+        self.spread, floor = spread, min(1e-4, 0.1 * unit / draft.weight[0])
         evidence = np.empty(len(tally.bits))
         shrinking.weigh_evidence(draft, tally.bits, False, unit, self.spread, evidence)
         self._tally, self._constants = tally, (evidence, unit, self.spread, floor)
@@ -101,10 +104,12 @@ class ClassSizer:
         losses += _LEAF_COST * leaves - _TIE_BREAKING * min(gain / _CLEAR_GAIN, 1) * np.log(leaves)
         losses += errors.min(axis=1, keepdims=True) / (2 * self.spread)
         if gain < _LEAST_GAIN:
-            return math.inf, Choice(_STRENGTHS[-1], _RANK_PRICES[-1], _RANK_PRICES[-1])
+            return math.inf, Choice(_STRENGTHS[-1], _RANK_PRICES[-1], _RANK_PRICES[-1], self.spread)
         strength, price = divmod(int(losses.argmin()), losses.shape[1])
         label_price = _LABEL_PRICES[errors[strength].argmin()]
-        return losses.min(), Choice(_STRENGTHS[strength], _RANK_PRICES[price], label_price)
+        return losses.min(), Choice(
+            _STRENGTHS[strength], _RANK_PRICES[price], label_price, self.spread
+        )
 
     def cut(self, choice: Choice, max_leaves: int | None) -> Sized:
         walked = self._walk(np.array([choice.strength]), np.zeros(0))
@@ -133,10 +138,12 @@ class ClassSizer:
 
 
 class NumberSizer:
-    def __init__(self, prepared: Prepared, draft: Draft, rows: Array, unit: float) -> None:
+    def __init__(
+        self, prepared: Prepared, draft: Draft, rows: Array, unit: float, spread: float
+    ) -> None:
         self.draft, self.held = draft, prune.routed(prepared, draft, rows)
         self._evidence = np.empty(len(draft.loss))
-        shrinking.weigh_evidence(draft, draft.loss, True, unit, 0.5, self._evidence)
+        shrinking.weigh_evidence(draft, draft.loss, True, unit, spread, self._evidence)
         # Small leaves pay more: their means are the least sure.
         size = draft.loss[0] / draft.weight[0] * unit * np.sqrt(unit / draft.weight)
         self._lasting = prune.lasting(draft, draft.loss, size, _NUMBER_PRICES)
@@ -156,7 +163,7 @@ class NumberSizer:
         losses[1:] *= 1 + _LEAST_HELP * noise
         losses += _SIZE_PREFERENCE * noise * losses.min() * np.log(leaves / len(scores))
         strength, price = divmod(int(losses.argmin()), losses.shape[1])
-        return losses.min(), Choice(_NUMBER_STRENGTHS[strength], price)
+        return losses.min(), Choice(_NUMBER_STRENGTHS[strength], price, 0.0, _EVEN_SPREAD)
 
     def cut(self, choice: Choice, max_leaves: int | None) -> Sized:
         draft = prune.trimmed(self.draft, self._lasting <= choice.price)
@@ -165,6 +172,23 @@ class NumberSizer:
         reach, shift = np.empty((2, len(draft.loss)))
         shrinking.shrink_numbers(self.draft, self._evidence, choice.strength, reach, shift)
         return Sized(draft, shift=shift)
+
+
+Sizer = ClassSizer | NumberSizer
+
+
+def sizer_of(prepared: Prepared, draft: Draft, rows: Array, unit: float, spread: float) -> Sizer:
+    """`rows` are held out, and `unit` is the weight of one row."""
+    kind = ClassSizer if prepared.table.n_classes else NumberSizer
+    return kind(prepared, draft, rows, unit, spread)
+
+
+def spread_of(dataset: Dataset) -> float:
+    """How much a row tells: the Gini impurity, which is small where a class is rare."""
+    if dataset.classes is None:
+        return _EVEN_SPREAD
+    counts = np.bincount(dataset.labels, dataset.weights)
+    return max(1 - float(np.square(counts / counts.sum()).sum()), 0.1 / dataset.n_rows)
 
 
 @cache

@@ -19,12 +19,13 @@ from treecomp.training.algorithms import id3
 from treecomp.training.figures import HeldOut
 from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.folds import Fold, deal, method
-from treecomp.training.grow import grow
-from treecomp.training.kernels.records import Array, Growth
+from treecomp.training.grow import Advance, grow
+from treecomp.training.kernels.records import Array, Draft, Growth
 from treecomp.training.leaves import lone_tree
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
-from treecomp.training.sizing import Choice, ClassSizer, NumberSizer
+from treecomp.training.sizing import Choice, Sizer, sizer_of, spread_of
+from treecomp.tree import Forest
 
 _MIN_ROWS = 50
 _TOO_FEW = f"Under {_MIN_ROWS} rows there is nothing to validate on, so this is the plain ID3 tree."
@@ -36,7 +37,13 @@ _ROWS_FOR_LONE_LEAVES = 100_000  # beyond this a leaf for each row costs too muc
 _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bound the memory
 _RATIO_HANDICAP = 2.0  # in nats: gain ratio cuts off small ends, which ranks worse at the same loss
 
-Sizer = ClassSizer | NumberSizer
+
+@dataclass(frozen=True)
+class Plan:
+    """What validation chose. Its amounts are counted in rows, so it serves other rows too."""
+
+    way: Growth
+    choice: Choice
 
 
 @dataclass(frozen=True)
@@ -52,23 +59,59 @@ class _Trial:
 def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fitted:
     if dataset.n_rows < _MIN_ROWS:
         return Fitted(id3.learn(dataset, settings, progress).forest, (_TOO_FEW,))
+    prepared, threads = prepare_for_auto(dataset, settings)
+    plan, note, held_out, advance = choose(prepared, settings, threads, progress)
+    return Fitted(follow(prepared, plan, settings, threads, advance), (note,), held_out)
+
+
+def prepare_for_auto(dataset: Dataset, settings: Settings) -> tuple[Prepared, int]:
+    """Also gives the number of threads to use."""
     threads = threads_for(dataset, settings.threads, n_fits=4)
-    prepared = prepare(dataset, threads, whole_weights_repeat=False)
+    return prepare(dataset, threads, whole_weights_repeat=False), threads
+
+
+def follow(
+    prepared: Prepared, plan: Plan, settings: Settings, threads: int, advance: Advance
+) -> Forest:
+    growth = plan.way._replace(max_depth=limits_of(settings).max_depth)
+    draft = grow(prepared, growth, threads, advance)
+    return finish(prepared, draft, _unit(prepared), plan, settings.max_leaves)
+
+
+def finish(
+    prepared: Prepared, draft: Draft, unit: float, plan: Plan, max_leaves: int | None
+) -> Forest:
+    sized = sizer_of(prepared, draft, np.zeros(0, np.intp), unit, plan.choice.spread).cut(
+        plan.choice, max_leaves
+    )
+    return lone_tree(prepared, sized.draft, "auto", sized.reach, sized.shift)
+
+
+def _unit(prepared: Prepared) -> float:
+    """Uneven weights tell less than as many even ones, so a row here is one of Kish's."""
+    table = prepared.table
+    if not table.is_weighted:
+        return 1.0
+    return float(np.square(table.weight, dtype=np.float64).sum() / table.weight.sum())
+
+
+def choose(
+    prepared: Prepared, settings: Settings, threads: int, progress: Progress | None
+) -> tuple[Plan, str, HeldOut, Advance]:
+    """The plan, a sentence on it, its answers, and what takes `progress` on for the last tree."""
+    dataset, unit = prepared.dataset, _unit(prepared)
     ways, rounds = _ways(dataset, settings), _rounds(dataset, settings.seed)
     folds = [fold for each in rounds for fold in each]
     n_kept = sum(int(np.count_nonzero(fold.kept)) for fold in folds)
     advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
-    sizer_of = ClassSizer if dataset.classes else NumberSizer
-    # Uneven weights tell less than as many even ones, so a row here is one of Kish's.
-    weight = prepared.table.weight
-    unit = float(np.square(weight, dtype=np.float64).sum() / weight.sum())
-    n_held = sum(float(weight[fold.held].sum()) for fold in rounds[0]) / unit
+    n_held = sum(float(prepared.table.weight[fold.held].sum()) for fold in rounds[0]) / unit
     is_small = dataset.n_rows * len(prepared.features) <= _CELLS_SIDE_BY_SIDE
+    spread = spread_of(dataset)
 
     def validate(job: tuple[Growth, Fold]) -> tuple[Sizer, Array]:
         growth, fold = job
         draft = grow(prepared.keeping(fold.kept), growth, 1 if is_small else threads, advance)
-        sizer = sizer_of(prepared, draft, fold.held, unit)
+        sizer = sizer_of(prepared, draft, fold.held, unit, spread)
         return sizer, sizer.scores()
 
     jobs = list(product(ways.values(), folds))
@@ -87,13 +130,8 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
         return _Trial(loss + handicap, name, choice, lambda: held_out)
 
     best = min(map(trial, ways), key=lambda each: each.loss)
-    draft = grow(prepared, ways[best.name], threads, advance)
-    sized = sizer_of(prepared, draft, np.zeros(0, np.intp), unit).cut(
-        best.choice, settings.max_leaves
-    )
-    forest = lone_tree(prepared, sized.draft, "auto", sized.reach, sized.shift)
     note = f"Chose {best.name}, the size and the shrinkage by {method(dataset, folds)}."
-    return Fitted(forest, (note,), best.held_out())
+    return Plan(ways[best.name], best.choice), note, best.held_out(), advance
 
 
 def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:

@@ -4,8 +4,9 @@ from treecomp.tables.dataset import Dataset
 from treecomp.training import prune
 from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.grow import grow
+from treecomp.training.kernels.records import Draft
 from treecomp.training.leaves import lone_tree
-from treecomp.training.prepare import prepare, threads_for
+from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 
 
@@ -13,9 +14,15 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
     threads = threads_for(dataset, settings.threads)
     prepared = prepare(dataset, threads)
     draft = grow(prepared, limits_of(settings), threads, advancing(progress, dataset.n_rows))
-    if settings.max_leaves:
-        loss, unit = draft.loss, prepared.table.unit
-        if dataset.classes:  # leaves that correct no error go to the splits that rank
-            loss = prune.errors_then_bits(loss / unit, prune.tally(prepared, draft, unit).bits)
-        draft = prune.within_budget(draft, loss, settings.max_leaves)
+    draft = within_budget(prepared, draft, prepared.table.unit, settings.max_leaves)
     return Fitted(lone_tree(prepared, draft, "id3"))
+
+
+def within_budget(prepared: Prepared, draft: Draft, unit: float, max_leaves: int | None) -> Draft:
+    """Leaves that correct no error go to the splits that rank."""
+    if max_leaves is None:
+        return draft
+    loss = draft.loss
+    if prepared.table.n_classes:
+        loss = prune.errors_then_bits(loss / unit, prune.tally(prepared, draft, unit).bits)
+    return prune.within_budget(draft, loss, max_leaves)

@@ -1,0 +1,171 @@
+"""What the executors do: send rows down the tree so far, grow subtrees, and count the leaves."""
+
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+
+from treecomp.core.totals import leaf_values
+from treecomp.distributed.grafting import Opening, openings
+from treecomp.scoring.predictor import Predictor
+from treecomp.support.errors import TreecompError
+from treecomp.support.text import quoted
+from treecomp.tables.binding import read_labelled
+from treecomp.tables.dataset import Dataset
+from treecomp.training.algorithms import auto
+from treecomp.training.fitting import fit
+from treecomp.training.kernels.records import Array
+from treecomp.training.settings import Settings
+from treecomp.tree import Forest, Tree
+
+BLOCKS = "opening int, place long, block binary"
+SUBTREES = "opening int, subtree binary"
+SUMS = "key long, rows long, weight double, squared_weight double, miss double, squared_miss double"
+
+
+@dataclass(frozen=True, eq=False)
+class Errand:
+    """All that a task needs. It holds no rows."""
+
+    forest: Forest  # the tree so far
+    names: list[str]  # of the columns that the task is given
+    weights: str | None
+    class_factors: Array | None
+    settings: Settings
+    plan: auto.Plan | None  # what "auto" chose on the sample
+    max_rows: int
+
+    def read(self, batch: pa.RecordBatch, features: list[int] | None = None) -> Dataset:
+        table = pa.table(batch.columns, self.names)
+        dataset = read_labelled(self.forest, table, self.forest.target, features)
+        if dataset.classes != self.forest.classes:
+            raise changing_rows()
+        weights = None
+        if self.weights:
+            weights = table[self.weights].cast(pa.float64()).to_numpy()
+            if len(weights) != dataset.n_rows or not np.all(np.isfinite(weights) & (weights > 0)):
+                raise TreecompError(
+                    f"each weight in {quoted(self.weights)} must be a finite number, from 0 up"
+                )
+        if self.class_factors is not None:
+            weights = self.class_factors[dataset.labels] * (1.0 if weights is None else weights)
+        return replace(dataset, weights=weights)
+
+
+def changing_rows() -> TreecompError:
+    return TreecompError("the frame gave other rows when it was read again; cache or save it first")
+
+
+def _record(forest: Forest) -> np.dtype[np.void]:
+    """A row as it is shuffled. Blocks of these cost Spark far less than rows of its own."""
+    columns = [
+        (str(index), np.min_scalar_type(each.unseen_code) if each.is_categorical else np.float64)
+        for index, each in enumerate(forest.features)
+        if each.kind != "ignored"
+    ]
+    return np.dtype([*columns, ("label", "i4" if forest.classes else "f8"), ("weight", "f8")])
+
+
+def send_rows(
+    errand: Errand,
+    opening_of: Array,
+    rates: Array,
+    seed: list[int],
+    batches: Iterator[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    """`opening_of` is by leaf, and -1 where it is finished. `rates` is [opening, class]."""
+    predictor, record = Predictor(errand.forest), _record(errand.forest)
+    features = [int(name) for name in (record.names or ())[:-2]]
+    task: Any = TaskContext.get()
+    random = np.random.default_rng([*seed, task.partitionId()])
+    for number, batch in enumerate(filter(len, batches)):
+        rows = errand.read(batch, features)
+        for index, column in rows.columns.items():  # the kernels take no unseen category
+            if (
+                rows.features[index].is_categorical
+                and column.max() > rows.features[index].missing_code
+            ):
+                raise changing_rows()
+        opening = opening_of[predictor.leaf_nodes(rows.columns, rows.n_rows, 1)]
+        rate = rates[opening, rows.labels if rows.classes else 0]
+        sent = np.flatnonzero((opening >= 0) & (random.random(rows.n_rows) < rate))
+        sent = sent[opening[sent].argsort(kind="stable")]
+        block = np.empty(len(sent), record)
+        for index, column in rows.columns.items():
+            block[str(index)] = column[sent]
+        block["label"] = rows.labels[sent]
+        block["weight"] = 1.0 if rows.weights is None else rows.weights[sent]
+        owners, firsts = np.unique(opening[sent], return_index=True)
+        if len(owners):
+            places = np.full(len(owners), task.partitionId() << 32 | number)
+            blocks = pa.array([each.tobytes() for each in np.split(block, firsts[1:])], pa.binary())
+            yield pa.record_batch(
+                [owners.astype(np.int32), places, blocks], ["opening", "place", "block"]
+            )
+
+
+def grow_subtree(errand: Errand, opened: list[Opening], blocks: pa.Table) -> pa.Table:
+    """Takes all the blocks of one opening. They are put in order, whatever order they came in."""
+    number, forest = blocks["opening"][0].as_py(), errand.forest
+    parts = blocks["block"].to_pylist()
+    in_order = (parts[at] for at in blocks["place"].to_numpy().argsort())
+    rows = np.frombuffer(b"".join(in_order), _record(forest))
+    del parts
+    dataset = Dataset(
+        forest.features,
+        {int(name): rows[name].copy() for name in (rows.dtype.names or ())[:-2]},
+        forest.target,
+        forest.target_position,
+        forest.classes,
+        rows["label"].copy(),
+        rows["weight"].copy() if forest.weighted else None,
+    )
+    del rows
+    opening, depth = opened[number], errand.settings.max_depth
+    settings = replace(errand.settings, threads=1, max_depth=depth and depth - opening.depth)
+    found = with_openings(
+        grown(dataset, settings, errand.plan), dataset, opening.rates, errand.max_rows
+    )
+    return pa.table({"opening": pa.array([number], pa.int32()), "subtree": [pickle.dumps(found)]})
+
+
+def grown(dataset: Dataset, settings: Settings, plan: auto.Plan | None) -> Forest:
+    if plan is None:
+        return fit(dataset, settings).forest
+    prepared, threads = auto.prepare_for_auto(dataset, settings)
+    return auto.follow(prepared, plan, settings, threads, lambda rows: None)
+
+
+def with_openings(
+    forest: Forest, dataset: Dataset, rates: Array, max_rows: int
+) -> tuple[Tree, list[Opening]]:
+    """The tree of these rows and, if they are a sample, the nodes that more rows should regrow."""
+    tree = replace(forest.tree, probabilities=None)
+    if rates.min() == 1:
+        return tree, []
+    leaves = Predictor(forest).leaf_nodes(dataset.columns, dataset.n_rows, 1)
+    classes = dataset.labels if dataset.classes else np.zeros(dataset.n_rows, np.intp)
+    return tree, openings(tree, leaves, classes, rates, max_rows)
+
+
+def sum_leaves(
+    errand: Errand, scale: float, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """Sums by leaf and class. A number is measured from its leaf's value, in units of `scale`."""
+    predictor, n_classes = Predictor(errand.forest), len(errand.forest.classes or ())
+    values = leaf_values(errand.forest.tree)
+    for batch in filter(len, batches):
+        rows = errand.read(batch)
+        leaves = predictor.leaf_nodes(rows.columns, rows.n_rows, 1)
+        keys, place = np.unique(
+            leaves * n_classes + rows.labels if n_classes else leaves, return_inverse=True
+        )
+        weight = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+        miss = 0.0 if n_classes else rows.labels / scale - values[leaves] / scale
+        sums = [np.bincount(place, weight * each) for each in (1.0, weight, miss, miss * miss)]
+        names = [each.split()[0] for each in SUMS.split(", ")]
+        yield pa.record_batch([keys, np.bincount(place), *sums], names)
