@@ -43,8 +43,8 @@ def openings(
     is_end = (tree.feature == LEAF) | (rows <= 0.7 * max_rows) | (seen < _LEAST_SEEN * max_rows)
     is_end[0] = tree.n_nodes == 1
     nodes, place = np.unique(owners_of(tree, is_end)[leaves], return_inverse=True)
-    counts = np.bincount(place * len(rates) + classes, minlength=len(nodes) * len(rates))
-    counts = counts.reshape(len(nodes), -1)
+    cells = np.bincount(place * len(rates) + classes, minlength=len(nodes) * len(rates))
+    counts = cells.reshape(len(nodes), -1)
     # The rows there may well be more than the sample suggests, so the rates allow for that.
     slack = 4 * np.sqrt(seen[nodes] + 4) / rates.min()
     expected = counts / rates * (1 + slack / rows[nodes])[:, None]

@@ -10,7 +10,6 @@ from treecomp.evaluation.nearest import Nearest
 from treecomp.evaluation.refitting import refit
 from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
-from treecomp.training.algorithms import ALGORITHMS
 from treecomp.training.folds import Fold
 from treecomp.training.settings import Settings
 
@@ -28,9 +27,7 @@ def score_baselines(dataset: Dataset, folds: list[Fold], settings: Settings) -> 
     name, rival = (
         ("one tree", "auto") if settings.algorithm == "boosted" else ("boosted", "boosted")
     )
-    if rival in ALGORITHMS and (
-        rival == "auto" or len(dataset.classes or ()) <= _MOST_BOOSTED_CLASSES
-    ):
+    if rival == "auto" or len(dataset.classes or ()) <= _MOST_BOOSTED_CLASSES:
         shared = ("class_weights", "threshold", "threads", "seed")
         kept = Settings(rival, **{each: getattr(settings, each) for each in shared})
         found = refit(_as_trained(dataset), folds, kept)

@@ -110,10 +110,9 @@ def _thresholds(ranked: Ranking, own: float | None) -> tuple[ThresholdScore, ...
 
 
 def _shortened(share: float) -> float:
-    """To two digits of it, or of its distance from 1."""
+    """Rounded up to two digits of it, or of its distance from 1."""
     decimals = 1 - math.floor(math.log10(max(min(share, 1 - share), 1e-9)))
-    steps = share * 10**decimals
-    return round(math.ceil(steps - 1e-9) / 10**decimals, decimals)
+    return math.ceil(share * 10.0**decimals - 1e-9) / 10.0**decimals
 
 
 def _share(part: float, whole: float) -> float | None:

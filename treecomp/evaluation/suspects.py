@@ -20,10 +20,12 @@ _CARRYING = 0.4  # its share of the importance, or of the rows that pass a split
 
 
 def warnings(dataset: Dataset, forest: Forest) -> Iterator[str]:
-    """Only a column near the root can matter this much, so the others cost nothing."""
-    if dataset.n_rows < _FEWEST_ROWS:
+    """Only the root's column, or the one that most rows pass, can matter this much."""
+    tree = forest.trees[0]
+    if dataset.n_rows < _FEWEST_ROWS or tree.n_nodes == 1:
         return
-    for index in sorted(set(forest.trees[0].feature[:3].tolist()) - {LEAF}):
+    busiest = np.bincount(tree.feature + 1, tree.rows)[1:].argmax()
+    for index in sorted({int(tree.feature[0]), int(busiest)}):
         name = quoted(dataset.features[index].name)
         flag = name[1:-1] if name[1:-1].isidentifier() else name
         if dataset.groups is None and (n_values := _ids_in(dataset, forest, index)):
@@ -45,11 +47,11 @@ def _tells_all(dataset: Dataset, index: int) -> bool:
     labels = dataset.labels[rows]
     lined_up = labels[dataset.columns[index][rows].argsort(kind="stable")]
     if dataset.classes is None:
-        by_chance, limit = _gaps(dataset, labels).mean(), _LEFT_UNEXPLAINED["numbers"]
+        by_chance, limit = float(_gaps(dataset, labels).sum()), _LEFT_UNEXPLAINED["numbers"]
     else:
-        shares = np.bincount(labels) / len(labels)
-        by_chance, limit = 1 - shares @ shares, _LEFT_UNEXPLAINED["classes"]
-    return bool(_gaps(dataset, lined_up).mean() < limit * by_chance)
+        counts = np.bincount(labels)
+        by_chance, limit = len(rows) - int(counts @ counts) / len(rows), _LEFT_UNEXPLAINED["classes"]
+    return float(_gaps(dataset, lined_up).sum()) < limit * by_chance
 
 
 def _ids_in(dataset: Dataset, forest: Forest, index: int) -> int:
@@ -58,7 +60,7 @@ def _ids_in(dataset: Dataset, forest: Forest, index: int) -> int:
     if feature.is_categorical:
         is_many = len(feature.categories) >= _MANY_VALUES
         return len(feature.categories) * (is_many and importances(forest)[feature.name] > _CARRYING)
-    if feature.dates or np.any(np.floor(cells[:_MANY_VALUES]) < cells[:_MANY_VALUES]):
+    if feature.dates or any(cell % 1 > 0 for cell in cells[:_MANY_VALUES].tolist()):
         return 0
     columns = np.concatenate([tree.feature for tree in forest.trees])
     rows = np.concatenate([tree.rows for tree in forest.trees])
@@ -77,5 +79,5 @@ def _ids_in(dataset: Dataset, forest: Forest, index: int) -> int:
 def _gaps(dataset: Dataset, labels: Array) -> Array:
     """How much each label differs from the one before."""
     if dataset.classes is None:
-        return np.diff(labels / (np.abs(dataset.labels).max() or 1.0)) ** 2  # type: ignore[no-any-return]
+        return np.diff(labels / (np.abs(dataset.labels).max() or 1.0)) ** 2
     return labels[1:] != labels[:-1]  # type: ignore[no-any-return]

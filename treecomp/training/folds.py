@@ -54,7 +54,7 @@ def _group_folds(
     order = order[np.lexsort((np.frexp(sizes[order])[1], rarest[order]))]
     fold_of = np.zeros(len(sizes), np.intp)
     fold_of[order] = np.arange(len(order)) % n_folds
-    return fold_of[groups]
+    return fold_of.take(groups)
 
 
 def _later_rows(

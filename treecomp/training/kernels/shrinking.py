@@ -176,7 +176,7 @@ def _log2(value: float) -> float:
     mantissa = np.int64((bits & (1 << 52) - 1) + (1023 << 52) - _HALF_AN_OCTAVE).view(np.float64)
     x = (mantissa - 1) / (mantissa + 1)
     series = x * (1 + x * x * (1 / 3 + x * x * (1 / 5 + x * x * (1 / 7))))
-    return exponent + 2 * _LOG2_E * series  # type: ignore[no-any-return]
+    return exponent + 2 * _LOG2_E * series
 
 
 @large_kernel
