@@ -89,7 +89,7 @@ def _never_given(dataset: Dataset, fitted: Fitted) -> Iterator[str]:
         given = fitted.held_out.answers
     else:
         return
-    never = np.flatnonzero(np.bincount(given, minlength=len(classes)) == 0)
+    never = (np.bincount(given, minlength=len(classes)) == 0).nonzero()[0]
     if not len(never):
         return
     named = listing([quoted(classes[each]) for each in never[:MOST_NAMED]], len(never))

@@ -50,7 +50,10 @@ def _tells_all(dataset: Dataset, index: int) -> bool:
         by_chance, limit = float(_gaps(dataset, labels).sum()), _LEFT_UNEXPLAINED["numbers"]
     else:
         counts = np.bincount(labels)
-        by_chance, limit = len(rows) - int(counts @ counts) / len(rows), _LEFT_UNEXPLAINED["classes"]
+        by_chance, limit = (
+            len(rows) - int(counts @ counts) / len(rows),
+            _LEFT_UNEXPLAINED["classes"],
+        )
     return float(_gaps(dataset, lined_up).sum()) < limit * by_chance
 
 

@@ -24,22 +24,8 @@ def lone_tree(
     shift: Array | None = None,
 ) -> Forest:
     """`reach` shrinks probabilities and `shift` moves means, as `sizing.Sized` has them."""
-    dataset, n_nodes = prepared.dataset, len(draft.column)
-    nothing = np.zeros(n_nodes, np.int32)
-    tree, order = arrange(
-        feature=np.concatenate((prepared.features, [LEAF]), dtype=np.int32)[draft.column],
-        cut=draft.cut,
-        otherwise=draft.otherwise,
-        child_ranges=(draft.first_child, draft.n_children),
-        children=np.arange(n_nodes, dtype=np.int32),
-        member_ranges=(draft.member_start[:-1], draft.member_start[1:] - draft.member_start[:-1]),
-        members=draft.members,
-        rows=draft.stop - draft.start,
-        label=draft.answer if dataset.classes else nothing + NO_LABEL,
-        value_ranges=(nothing, nothing),
-        outputs=(),
-        values=(),
-    )
+    dataset = prepared.dataset
+    tree, order = _bare_tree(prepared, draft)
     leaves = (tree.feature == LEAF).nonzero()[0]
     leaves = leaves[draft.start[order[leaves]].argsort()]  # in the order of their rows
     tree = _with_leaves(dataset, tree, draft.rows & prepared.row_mask, leaves)
@@ -52,6 +38,33 @@ def lone_tree(
         halves = tree.values / 2 + np.ldexp(moves, -prepared.target_shift - 1)  # cannot overflow
         tree = replace(tree, values=halves * 2)
     return forest_of(dataset, (tree,), origin)
+
+
+def _bare_tree(prepared: Prepared, draft: Draft) -> tuple[Tree, Array]:
+    """The tree with empty leaves, and each node's number in the draft."""
+    n_nodes, nothing = len(draft.column), np.zeros(len(draft.column), np.int32)
+    feature = np.concatenate((prepared.features, [LEAF]), dtype=np.int32)[draft.column]
+    rows = (draft.stop - draft.start).astype(np.float64)
+    label = draft.answer.astype(np.int32) if prepared.dataset.classes else nothing + NO_LABEL
+    if _is_whole(draft):
+        links = starts_of(draft.n_children, first=1), draft.member_start, draft.members
+        no_values = np.zeros(n_nodes + 1, np.int32), nothing[:0], rows[:0]
+        tree = Tree(feature, draft.cut, draft.otherwise, *links, rows, label, *no_values)
+        return tree, np.arange(n_nodes)
+    return arrange(
+        feature=feature,
+        cut=draft.cut,
+        otherwise=draft.otherwise,
+        child_ranges=(draft.first_child, draft.n_children),
+        children=np.arange(n_nodes, dtype=np.int32),
+        member_ranges=(draft.member_start[:-1], draft.member_start[1:] - draft.member_start[:-1]),
+        members=draft.members,
+        rows=rows,
+        label=label,
+        value_ranges=(nothing, nothing),
+        outputs=(),
+        values=(),
+    )
 
 
 def forest_of(
@@ -67,6 +80,13 @@ def forest_of(
         weighted=dataset.weights is not None,
         target_position=dataset.target_position,
     )
+
+
+def _is_whole(draft: Draft) -> bool:
+    """Whether nothing was pruned or raised, so that the nodes are in a tree's own order."""
+    stops = draft.first_child + draft.n_children
+    is_in_order = (stops[:-1] == draft.first_child[1:]).all() and stops[-1] == len(stops)
+    return bool(is_in_order and np.array_equal(draft.n_children > 0, draft.column >= 0))
 
 
 def _with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tree:
@@ -88,7 +108,11 @@ def _with_leaves(dataset: Dataset, tree: Tree, rows: Array, leaves: Array) -> Tr
         outputs, values = np.zeros(len(leaves)), means[value_owners]
     else:
         pairs = owners * len(dataset.classes) + labels
-        keys, values = np.unique(pairs, return_counts=True)
+        if tree.n_nodes * len(dataset.classes) <= 8 * len(pairs):  # counting beats sorting
+            keys = (counts := np.bincount(pairs)).nonzero()[0]
+            values = counts[keys]
+        else:
+            keys, values = np.unique(pairs, return_counts=True)
         if weights is not None:
             values = _sums(keys.searchsorted(pairs), weights, len(keys))
         value_owners, outputs = np.divmod(keys, len(dataset.classes))

@@ -95,10 +95,13 @@ def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: i
     """[column, row] numbers and codes, filled for the columns that the draft reads."""
     cells = np.empty((len(prepared.features), len(prepared.table.weight[rows])))
 
-    def fill(column: int) -> None:
-        cells[column] = prepared.dataset.columns[prepared.features[column]][rows]
+    used = np.bincount(draft.column + 1)[1:].nonzero()[0]
+    sources = list(zip(used.tolist(), prepared.features[used].tolist(), strict=True))
 
-    map_threads(fill, np.flatnonzero(np.bincount(draft.column + 1)[1:]).tolist(), threads)
+    def fill(source: tuple[int, int]) -> None:
+        cells[source[0]] = prepared.dataset.columns[source[1]][rows]
+
+    map_threads(fill, sources, threads)
     return cells
 
 
