@@ -17,7 +17,8 @@ def defanged(text: str) -> str:
 def quoted(cell: object) -> str:
     """A cell or name as a message shows it: short, and with no control characters."""
     text = str(cell)
-    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:60])
+    if not (shown := text[:60]).isprintable():
+        shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in shown)
     return f'"{shown}{"…" if len(text) > 60 else ""}"'
 
 
