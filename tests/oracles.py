@@ -4,8 +4,9 @@ import itertools
 import math
 import random
 
+from tests.support import reference
 from treecomp.core.build import Node, build
-from treecomp.core.rules import merge_answers
+from treecomp.core.rules import rules_of
 from treecomp.features import Feature
 from treecomp.model import Model
 from treecomp.tree import NO_LABEL, Forest
@@ -63,10 +64,44 @@ def meets(conditions, record, features):
     return all(holds(each, record[each["column"]], named[each["column"]]) for each in conditions)
 
 
-def rule_of(model, record):
+def answer_of(model, record):
+    return reference(model, record)[0]
+
+
+def chances_of(model, record):
+    return dict(zip(model.classes, reference(model, record)[1], strict=True))
+
+
+def shift_of(old, new, record):
+    """How far any class's probability moves, or a regression's answer."""
+    if not old.classes:
+        return abs(answer_of(old, record) - answer_of(new, record))
+    before, after = chances_of(old, record), chances_of(new, record)
+    return max(abs(before.get(each, 0) - after.get(each, 0)) for each in before | after)
+
+
+def risk_tree(at_risk=4):
+    """It always says "no", though `at_risk` of the 10 rows of group b are "yes"."""
+    nodes = [
+        Node(0, children=[1, 2], rows=100, label=0),
+        Node(members=[0], rows=90, label=0, values={0: 90}),
+        Node(members=[1], rows=10, label=0, values={0: 10 - at_risk, 1: at_risk}),
+    ]
+    group = Feature("group", "categorical", ("a", "b"))
+    return Model(Forest((group,), "default", ("no", "yes"), (build(nodes)[0],)))
+
+
+def one_cut(feature, cut):
+    """Says "lo" up to a cut, and "hi" above it or for a missing value."""
+    leaves = [Node(rows=1, label=label, values={label: 1}) for label in (0, 1)]
+    nodes = [Node(0, cut, 1, [1, 2], rows=2, label=0), *leaves]
+    return Model(Forest((feature,), "y", ("lo", "hi"), (build(nodes)[0],)))
+
+
+def rule_of(model, record, by=None):
     forest = model.forest
     leaf = forest.tree.path(forest.features, forest.read(record))[-1]
-    return merge_answers(forest.tree).original_rule[leaf]
+    return rules_of(forest, by).original_rule[leaf]
 
 
 def regrown(model, seed, spoil=False):
@@ -79,7 +114,7 @@ def regrown(model, seed, spoil=False):
         index, column, next_cut, record = pending.pop()
         node = nodes[index]
         if column == len(features):
-            answer = model.predict_one(record)
+            answer = answer_of(model, record)
             node.rows = 1
             node.label = forest.classes.index(answer) if forest.classes else NO_LABEL
             node.values = {node.label: 1} if forest.classes else {0: answer}

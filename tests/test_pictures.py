@@ -118,7 +118,7 @@ def test_plotted_regions_hold_the_models_answers(tmp_path, kind):
     for _ in range(100):
         x, y = (rng.uniform(found[side][0], found[side][-1]) for side in ("x_edges", "y_edges"))
         row = found["answers"][np.searchsorted(found["y_edges"], y) - 1]
-        answer = model.predict_one(found["held"] | {found["x"]: x, found["y"]: y})
+        answer = oracles.answer_of(model, found["held"] | {found["x"]: x, found["y"]: y})
         assert row[np.searchsorted(found["x_edges"], x) - 1] == answer
 
 
@@ -144,40 +144,77 @@ def test_a_plot_has_a_dot_for_each_row_and_refuses_other_columns():
             model.plot(PENGUINS, *columns)
 
 
-def test_a_forest_is_refused_with_the_offer_of_one_tree(tmp_path):
+def test_a_plot_of_a_risk_tree_is_shaded_by_probability():
+    need_module("matplotlib")
+    frame = pd.read_csv(PENGUINS).dropna()
+    rows, labels = frame[["bill_length_mm", "body_mass_g"]], frame.species == "Chinstrap"
+    model = treecomp.train(rows, labels, max_leaves=4).with_threshold(1)
+    found = plane(model.forest, rows, None, None, target=labels)
+    for (row, column), _ in np.ndenumerate(found.answers):
+        edges = {found.x: found.x_edges[column + 1], found.y: found.y_edges[row + 1]}
+        assert found.probabilities[row, column].tolist() == model.forest.answer(edges)[1]
+    assert model.plot(rows, target=labels).axes[1].get_ylabel() == "P(True)"
+    assert len(model.plot(rows, target=labels, by="label").axes) == 1
+
+
+def test_pictures_go_by_probability_and_state_the_threshold(tmp_path):
+    model = oracles.risk_tree()
+    assert {"no, P(yes) 40%", "no, P(yes) 0%"} <= set(svg_texts(model._repr_svg_()))
+    assert "no, P(yes) 40%" not in svg_texts(picture(model.forest, ".svg", by="label"))
+    (path,) = model.write(tmp_path / "tree.svg", threshold=0.2, by="probability")
+    texts = svg_texts(path.read_bytes())
+    assert "yes, P(yes) 40%" in texts
+    assert "The answer is yes where P(yes) is above the threshold of 20%." in texts
+
+
+def test_each_of_many_classes_has_a_colour_of_its_own():
+    svg = treecomp.from_dict({"a": {f"c{n}": f"k{n}" for n in range(26)}})._repr_svg_()
+    marks = ElementTree.fromstring(svg).findall(".//{*}rect[@height='11']")
+    colours = np.array([list(bytes.fromhex(each.get("fill")[1:])) for each in marks], int)
+    gaps = np.linalg.norm(colours[:, None] - colours, axis=2) + 999 * np.eye(26)
+    assert gaps.min() > 45
+
+
+def test_a_forest_is_drawn_whole_or_says_what_it_leaves_out():
+    model = random_model(4, n_trees=3, depth=3)
+    for svg in (picture(model.forest, ".svg"), through_graphviz(picture(model.forest, ".dot"))):
+        texts = svg_texts(svg)
+        assert sum(text.startswith("rule ") for text in texts) == model.n_leaves
+        assert {rule.verdict for rule in model.rules()} <= set(texts)
+    large = random_model(4, n_trees=40)
+    assert "36 more trees" in svg_texts(large._repr_svg_())
+    assert picture(large.forest, ".dot").count("tree 39") == 1
+
+
+def test_each_command_takes_a_forest_whole_or_one_tree(tmp_path):
     model, path = random_model(4, n_trees=3, regress=True), tmp_path / "forest.json"
     model.save(path)
-    record = json.dumps(dict.fromkeys(model.features))
-    for arguments in (
-        ["show", path],
-        ["rules", path],
-        ["explain", path, record],
-        ["diff", path, path],
-        ["show", path, "-o", tmp_path / "tree.svg"],
-        ["show", path, "-o", tmp_path / "tree.html"],
+    for arguments, words in (
+        (["show", path], "3 trees with"),
+        (["rules", path], "tree 2, rule 1:"),
+        (["explain", path, json.dumps(dict.fromkeys(model.features))], "The score for y"),
     ):
-        refused = run(*arguments)
-        assert (refused.exit_code, "--tree N" in refused.stderr) == (2, True)
-        assert run(*arguments, "--tree", 2).exit_code == 0
+        assert words in run(*arguments).stdout
+        one = run(*arguments, "--tree", 2)
+        assert (one.exit_code, words in one.stdout) == (0, False)
+    assert run("diff", path, path).exit_code == run("diff", path, path, "--tree", 2).exit_code == 0
     assert "no tree 3" in run("show", path, "--tree", 3).stderr
-    assert model._repr_svg_() is None
-    assert sum(
-        json.loads(run("show", path, "--importances", "--json").stdout).values()
-    ) == pytest.approx(1)
+    shares = json.loads(run("show", path, "--importances", "--json").stdout)
+    assert sum(shares.values()) == pytest.approx(1)
 
 
 def test_the_trees_of_a_forest_add_up_to_it():
     model = next(
         each
         for each in (random_model(seed, n_trees=4, regress=True) for seed in range(20))
-        if each.forest.combine.link == "identity"
+        if not each.forest.combine.links
     )
     trees, combine = [model.tree(index) for index in range(4)], model.forest.combine
     for tree in trees:
         check_forest(tree.forest)
     for record in random_records(0, 20):
-        total = combine.base[0] + sum(tree.predict_one(record) for tree in trees)
-        assert total / combine.divisor == pytest.approx(model.predict_one(record))
+        total = combine.base[0] + sum(oracles.answer_of(tree, record) for tree in trees)
+        assert total / combine.divisor == pytest.approx(oracles.answer_of(model, record))
 
 
 def test_one_tree_of_a_random_forest_is_that_classifier():

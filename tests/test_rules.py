@@ -6,15 +6,27 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import treecomp
 from tests import oracles
-from tests.support import EXAMPLES, FEATURES, random_model, random_records, run
+from tests.support import (
+    EXAMPLES,
+    FEATURES,
+    calibrated_model,
+    need_module,
+    random_model,
+    random_records,
+    run,
+)
+from treecomp.features import Feature
 from treecomp.inspection.outline import outline_fields
+from treecomp.support.dates import DateForm
 
 PENGUINS = EXAMPLES / "penguins.csv"
 
@@ -27,7 +39,7 @@ def check_partition(model, records):
         (rule,) = [
             r for r in found if oracles.meets(r["conditions"], record, model.forest.features)
         ]
-        assert rule["answer"] == model.predict_one(record)
+        assert rule["answer"] == oracles.answer_of(model, record)
         assert rule["number"] == oracles.rule_of(model, record)
         matched.add(rule["number"])
     for rule in found:
@@ -50,6 +62,139 @@ def test_a_rule_is_reachable_exactly_when_some_record_matches_it(seed, size):
     values = {name: oracles.VALUES[name] for name in ("size", "colour")}
     matched, reachable = check_partition(model, oracles.every_record(values))
     assert matched == reachable
+
+
+@given(st.integers())
+def test_rules_by_probability_give_each_records_probabilities(seed):
+    model = calibrated_model(seed)
+    found = model.rules(by="probability").to_dict()["rules"]
+    for record in random_records(seed, 15):
+        (rule,) = [each for each in found if oracles.meets(each["conditions"], record, FEATURES)]
+        assert rule["number"] == oracles.rule_of(model, record, "probability")
+        assert rule["answer"] == oracles.answer_of(model, record)
+        assert rule["probabilities"] == oracles.chances_of(model, record)
+
+
+def test_rules_go_by_probability_unasked_when_the_label_never_changes(tmp_path):
+    model = oracles.risk_tree()
+    assert [(rule.verdict, rule.premise) for rule in model.rules()] == [
+        ("no, P(yes) 40%", "group = b"),
+        ("no, P(yes) 0%", "group = a (or missing or unseen)"),
+    ]
+    assert "The label is always no" in str(model.rules())
+    assert "group = b → no, P(yes) 40%  [rule 1: 6 of 10 rows]" in str(model)
+    rows = list(csv.DictReader(io.StringIO(model.rules().to_csv(), newline="")))
+    assert [row["probability of yes"] for row in rows] == ["0.4", "0"]
+    model.save(tmp_path / "risk.json")
+    assert run("rules", tmp_path / "risk.json", "--by", "label").stdout.endswith("  always\n")
+
+
+def test_rules_follow_and_state_the_threshold():
+    model = oracles.risk_tree().with_threshold(0.125)
+    assert [(rule.answer, rule.evidence) for rule in model.rules()] == [
+        ("yes", "4 of 10 rows"),
+        ("no", "90 of 90 rows"),
+    ]
+    assert model.rules().threshold == 0.125
+    rules = model.rules()
+    for text in (rules, rules.to_markdown(), model, model.explain({"group": "a"})):
+        assert "yes where P(yes) is above the threshold of 12.5%" in str(text)
+
+
+@pytest.mark.parametrize(
+    ("counts", "cut", "written"),
+    [
+        ("days", 19783, "2024-03-01"),
+        ("seconds", 19783 * 86400 + 60, "2024-03-01 00:01:00"),
+        ("clock", 52200, "14:30:00"),
+    ],
+)
+def test_a_cut_on_dates_reads_as_a_date(counts, cut, written):
+    model = oracles.one_cut(Feature("signup", dates=DateForm(counts)), cut)
+    assert model.rules()[0].premise == f"signup ≤ {written}"
+    assert model.rules()[0].conditions[0].to_dict()["ranges"][0]["at_most"] == written
+    assert f"signup > {written} (or missing) → hi" in str(model)
+    assert f"≤ {written}<" in model._repr_svg_()
+    why = model.explain({"signup": written})
+    assert f"signup is {written}, so signup ≤ {written}" in str(why)
+    assert model.forest.features[0].number(why.changes["signup"]) == cut + 1
+
+
+@given(st.integers(), st.booleans())
+def test_a_forests_rules_add_up_to_its_scores(seed, regress):
+    model = calibrated_model(seed, regress=regress, n_trees=3)
+    forest, rules = model.forest, json.loads(json.dumps(model.rules().to_dict()))["rules"]
+    head = outline_fields(forest)
+    assert len(rules) == model.n_leaves == str(model).count("→")
+    for record in random_records(seed, 8):
+        met = [each for each in rules if oracles.meets(each["conditions"], record, FEATURES)]
+        assert [each["tree"] for each in met] == [0, 1, 2]
+        sums = [
+            base + sum(each["amounts"].get(name, 0) for each in met)
+            for name, base in zip(head["scores"], head["combine"]["base"], strict=True)
+        ]
+        expected = forest.scores(forest.read(record))
+        assert [each / head["combine"]["divisor"] for each in sums] == pytest.approx(expected)
+
+
+def test_a_forests_rules_are_counted_on_data_and_chosen_by_class():
+    model = next(m for seed in range(20) if len((m := random_model(seed, n_trees=3)).classes) == 3)
+    records = [each | {"y": "a"} for each in random_records(0, 60, cuts=(0.0, 0.1))]
+    with pytest.warns(treecomp.UnseenWarning):
+        rules = model.rules(records)
+    for rule, fields in zip(rules, rules.to_dict()["rules"], strict=True):
+        met = [each for each in records if oracles.meets(fields["conditions"], each, FEATURES)]
+        wrong = sum(oracles.answer_of(model, each) != "a" for each in met)
+        assert (rule.support, rule.errors) == (len(met), wrong)
+    assert rules.to_csv().startswith("tree,rule,prediction,")
+    assert rules.to_markdown().startswith("| tree | rule | y |")
+    for tree in range(3):
+        own, kept = (
+            [r for r in each if r.tree == tree] for each in (rules, model.rules(label="b"))
+        )
+        amounts = {rule.number: rule.amounts.get("b", 0) for rule in own}
+        mean = sum(amounts[r.number] * r.rows for r in own) / sum(r.rows for r in own)
+        assert [r.number for r in kept] == [n for n in amounts if amounts[n] > mean + 1e-12]
+
+
+def test_a_forests_importances_are_scikit_learns_before_it_scales_each_tree():
+    ensemble = need_module("sklearn.ensemble")
+    x = np.random.default_rng(0).normal(size=(300, 4))
+    y = x[:, 0] + x[:, 1] ** 2
+    for peer, target in (
+        (ensemble.RandomForestClassifier(5, max_depth=4), np.digitize(y, [0, 1])),
+        (ensemble.RandomForestRegressor(5, max_depth=4), y),
+    ):
+        peer.set_params(random_state=0, bootstrap=False, max_features=2).fit(x, target)
+        gains = sum(each.tree_.compute_feature_importances(False) for each in peer.estimators_)
+        model = treecomp.convert(peer)
+        found = [model.importances()[name] for name in model.features]
+        assert found == pytest.approx(gains / gains.sum())
+
+
+def test_control_characters_never_reach_a_terminal(tmp_path):
+    odd = "\x1b[2J\x9b"
+    features = (Feature(f"c{odd}", "categorical", (f"p{odd}", "q")), Feature(f"n{odd}"))
+    paths = [tmp_path / f"{name}.json" for name in ("tree", "other", "forest")]
+    for path, seed, n_trees in zip(paths, (1, 2, 3), (None, None, 2), strict=True):
+        forest = random_model(seed, features=features, n_trees=n_trees).forest
+        classes = tuple(each + odd for each in forest.classes)
+        treecomp.Model(replace(forest, classes=classes, target=odd, origin=odd)).save(path)
+    record = [f"c{odd}=new{odd}", f"n{odd}=1"]
+    for path in (paths[0], paths[2]):
+        for arguments in (
+            ["show", path],
+            ["show", path, "--importances"],
+            ["rules", path, "--by", "probability"],
+            ["rules", path, "--format", "markdown"],
+            ["explain", path, *record],
+            ["explain", path, record[0]],
+            ["explain", path, record[0], *record],
+            ["diff", paths[1], path],
+        ):
+            result = run(*arguments)
+            assert "\\x1b" in result.output
+            assert not re.search("[\x1b\x9b]", result.output)
 
 
 def test_conditions_on_a_column_are_merged_and_gaps_are_stated():
@@ -90,7 +235,7 @@ def test_support_and_errors_are_counted_on_the_data(penguins):
     model, rows = treecomp.load(penguins), penguin_rows()[::3]
     support = Counter(oracles.rule_of(model, row) for row in rows)
     errors = Counter(
-        oracles.rule_of(model, r) for r in rows if model.predict_one(r) != r["species"]
+        oracles.rule_of(model, r) for r in rows if oracles.answer_of(model, r) != r["species"]
     )
     assert errors
     for rule in model.rules(rows):
@@ -148,7 +293,7 @@ def test_show_has_a_line_for_each_node_as_grown():
     assert len(lines) == model.forest.tree.n_nodes
     assert sum("→" in line for line in lines) == model.n_leaves == 9
     assert model.show(depth=1).splitlines()[1:] == [
-        "├─ tearRate = normal … mostly soft  [rules 1–6: 5 of 12 rows]",
+        "├─ tearRate = normal … 41.7% soft  [rules 1–6: 5 of 12 rows]",
         "└─ tearRate = reduced (or missing or unseen) → no lenses  [rule 7: 12 of 12 rows]",
     ]
 
@@ -162,14 +307,14 @@ def test_show_as_json_routes_records_as_the_model_does(tmp_path):
         while not node["rule"]:
             children = [each for each in nodes if each["parent"] == node["id"]]
             (node,) = [c for c in children if oracles.meets([c["condition"]], record, FEATURES)]
-        assert node["answer"] == model.predict_one(record)
+        assert node["answer"] == oracles.answer_of(model, record)
 
 
 @given(st.integers())
 def test_show_words_each_test_as_its_json_does(seed):
     model = random_model(seed)
     nodes = outline_fields(model.forest)["nodes"][1:]
-    for line, node in zip(str(model).splitlines()[1:], nodes, strict=bool(nodes)):
+    for line, node in zip(str(model).splitlines()[1:], nodes, strict=False):
         assert re.search(f"─ {re.escape(node['condition']['text'])}( →|  \\[)", line)
 
 
@@ -227,7 +372,10 @@ def test_unknown_options_and_values_are_refused(penguins):
         (lambda: model.show(depth=-1), "from 0 up"),
         (lambda: model.rules(top=0), "from 1 up"),
         (lambda: model.rules(encoding="gbk"), "none was given"),
-        (lambda: model.diff(model, tolerance=1), "for regression"),
+        (lambda: model.diff(model, tolerance=-1), "from 0 up"),
+        (lambda: model.rules(by="risk"), '"label", "probability"'),
+        (lambda: random_model(1, regress=True).rules(by="probability"), "no probabilities"),
+        (lambda: random_model(1, regress=True, n_trees=2).show(by="probability"), "no probab"),
     ):
         with pytest.raises(treecomp.TreecompError, match=message):
             call()

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 
     from treecomp.evaluation.assess import Evaluation
     from treecomp.evaluation.evaluate_options import EvaluateOptions
-    from treecomp.inspection.differences import Difference
+    from treecomp.inspection.contrasts import Difference
     from treecomp.inspection.explanations import Explanation
     from treecomp.inspection.inspect_options import (
         DiffOptions,
+        ExplainOptions,
         PlotOptions,
         RuleOptions,
         ShowOptions,
@@ -129,25 +130,25 @@ class Model:
         return Model(member(self.forest, index))
 
     def show(self, **options: Unpack[ShowOptions]) -> str:
-        """The tree as indented text, with its counts."""
+        """The tree as indented text, with its counts; or a forest's summary and trees."""
         from treecomp.inspection.outline import outline
 
         return outline(self.forest, **options)
 
     def rules(self, data: Any = None, **options: Unpack[RuleOptions]) -> Rules:
-        """One rule for each answer of the generated code, under the same number."""
+        """One rule for each answer of the generated code, under the same number; or each leaf."""
         from treecomp.inspection.rule_list import list_rules
 
         return list_rules(self.forest, data, **options)
 
-    def explain(self, record: Record) -> Explanation:
+    def explain(self, record: Record, **options: Unpack[ExplainOptions]) -> Explanation:
         """Why a record gets its answer, and the fewest changes that would alter it."""
         from treecomp.inspection.explanations import explain
 
-        return explain(self.forest, self.forest.named(record))
+        return explain(self.forest, self.forest.named(record), lambda: self.predictor, **options)
 
     def diff(self, other: Model, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
-        """The regions of input where this model and a newer one answer differently."""
+        """Where this model and a newer one differ, in their answers or their probabilities."""
         from treecomp.inspection.differences import diff
 
         if not isinstance(other, Model):
@@ -171,19 +172,19 @@ class Model:
     def plot(
         self, data: Any, x: str | None = None, y: str | None = None, **options: Unpack[PlotOptions]
     ) -> Any:
-        """A Matplotlib figure: two numeric columns of `data` over the tree's decision regions."""
+        """A Matplotlib figure: two numeric columns of `data` over the model's decision regions."""
         from treecomp.pictures.plots import plot
 
         return plot(self.forest, data, x, y, **options)
 
     def __str__(self) -> str:
-        return repr(self) if self.forest.combine else self.show()
+        return self.show()
 
     def __repr__(self) -> str:
         trees = f"{len(self.forest.trees):,} trees, " if self.forest.combine else ""
         return f'<treecomp.Model of "{self.forest.target}": {trees}{self.n_leaves:,} leaves>'
 
-    def _repr_svg_(self) -> str | None:
+    def _repr_svg_(self) -> str:
         from treecomp.pictures.drawing import notebook_svg
 
         return notebook_svg(self.forest)

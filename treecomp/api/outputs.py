@@ -74,13 +74,14 @@ def _render(
         from treecomp.codegen.rendering import render_files
 
         return render_files(forest, path, options)
-    forest = settled(CodeOptions, options).applied_to(forest)
+    shared = settled(CodeOptions, options)
+    forest = shared.applied_to(forest)
     if kind == "model":
         return {path: model_file.dumps(forest)}
     if kind == "report":
         from treecomp.pictures.report import report
 
-        return {path: report(forest)}
+        return {path: report(forest, shared.by)}
     from treecomp.pictures.drawing import picture
 
-    return {path: picture(forest, path.suffix.lower())}
+    return {path: picture(forest, path.suffix.lower(), by=shared.by)}

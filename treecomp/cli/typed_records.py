@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from treecomp.support.errors import TreecompError, no_such
+from treecomp.support.text import quoted
 from treecomp.tree import Forest
 
 
@@ -11,8 +12,9 @@ def typed_record(forest: Forest, arguments: tuple[str, ...]) -> dict[str, Any]:
     """From one JSON object, or from COLUMN=VALUE for each column that the model reads."""
     is_json = len(arguments) == 1 and arguments[0].lstrip().startswith("{")
     record = _json_record(arguments[0]) if is_json else typed_values(forest, arguments)
+    present = {*record, *(name.replace(" ", "_") for name in record if forest.lost_spaces)}
     needed = (forest.features[index].name for index in forest.used)
-    if absent := [f'"{name}"' for name in needed if name not in record]:
+    if absent := [quoted(name) for name in needed if name not in present]:
         raise TreecompError(f"the record also needs {', '.join(absent)}; an empty value is missing")
     return record
 
@@ -23,13 +25,15 @@ def typed_values(forest: Forest, arguments: tuple[str, ...]) -> dict[str, Any]:
     for argument in arguments:
         starts = [argument[:place] for place, letter in enumerate(argument) if letter == "="]
         if not starts:
-            raise TreecompError(f'"{argument}" is not COLUMN=VALUE; for a table, use --data')
+            raise TreecompError(f"{quoted(argument)} is not COLUMN=VALUE; for a table, use --data")
+        if forest.lost_spaces:
+            starts = [start if start in known else start.replace(" ", "_") for start in starts]
         # A name may hold "=" too, so the longest that fits is meant.
         name = next((start for start in reversed(starts) if start in known), None)
         if name is None:
             raise no_such("column", starts[0], names)
         if name in values:
-            raise TreecompError(f'column "{name}" is given twice')
+            raise TreecompError(f"column {quoted(name)} is given twice")
         values[name] = argument[len(name) + 1 :]
     return values
 
@@ -41,5 +45,7 @@ def _json_record(text: str) -> dict[str, Any]:
         raise TreecompError(f"the record is not valid JSON: {error}") from None
     for name, value in record.items():
         if isinstance(value, list | dict):
-            raise TreecompError(f'column "{name}" must hold one value, not {json.dumps(value)}')
+            raise TreecompError(
+                f"column {quoted(name)} must hold one value, not {json.dumps(value)}"
+            )
     return record

@@ -8,14 +8,17 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
 
 from treecomp.core.build import groups_of
-from treecomp.features import MISSING_NUMBER_WORDS, Category, Feature
+from treecomp.features import Category, Feature
 from treecomp.inspection.conditions import Condition
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import MISSING_WORDS
 from treecomp.tree import LEAF, Floats, Forest
 
 Cell = float | None  # a number or a code, as a model reads it; None for a missing number
@@ -25,7 +28,7 @@ class Axis:
     """The places are ranges of numbers, then single values, then missing, and last unseen."""
 
     def __init__(self, readers: Sequence[Feature], cuts: Floats) -> None:
-        self.name = readers[0].name
+        self.name, self.dates = readers[0].name, readers[0].dates
         self.lows, self.highs = _ranges(readers, cuts)
         self.values = _single_values(readers, self.highs)
         self.missing_place = len(self.highs) + self.values.index(None)
@@ -36,12 +39,21 @@ class Axis:
         self.unseen = self.everything ^ below(
             self.missing_place + 1
         )  # none for a column of numbers
+        self.condition = lru_cache(1024)(self._condition)  # a forest's trees repeat their tests
+
+    @property
+    def size(self) -> int:
+        return len(self.highs) + len(self.values)
 
     def cells(self, reader: Feature) -> list[Cell]:
         """What a model reads at each place."""
         if reader.is_categorical or reader.missing_range:
             return [_read(reader, value) for value in [*self.highs, *self.values]]
         return [*self.highs, *(_read(reader, value) for value in self.values)]
+
+    def stated_cells(self, reader: Feature) -> Floats:
+        """The same as scoring takes them: before any fill or missing range."""
+        return np.array(self.cells(replace(reader, missing_range=None, fill=None)), np.float64)
 
     def place(self, number: float) -> int:
         """The range that holds a number, or else the place of a missing one."""
@@ -50,7 +62,7 @@ class Axis:
         is_held = not math.isnan(number) and (low is None or low < number)
         return place if is_held else self.missing_place
 
-    def condition(self, places: int) -> Condition:
+    def _condition(self, places: int) -> Condition:
         missing, unseen = bool(places & self.missing), bool(places & self.unseen)
         last = len(self.highs)
         ranges = tuple(
@@ -60,7 +72,7 @@ class Axis:
             ]
         )
         if not self._categories and not unseen:
-            return Condition(self.name, ranges, (), False, missing)
+            return Condition(self.name, ranges, (), False, missing, dates=self.dates)
         inside = places & self._categories
         outside = self._categories ^ inside if unseen else 0
         negated = unseen and (not outside or outside.bit_count() + 1 < inside.bit_count())
@@ -76,7 +88,8 @@ class Axis:
         """A raw value in one of the places: if it can be, an ordinary one, short and `near`."""
         numbers = [self._number(*each, near) for each in runs(places & self.numbers)]
         if numbers:
-            return min(numbers, key=lambda number: abs(number - near))
+            number = min(numbers, key=lambda number: abs(number - near))
+            return self.dates.written(number) if self.dates else number
         return self.values[lowest(places) - len(self.highs)]
 
     def _number(self, first: int, stop: int, near: float) -> float:
@@ -98,16 +111,18 @@ class Axis:
 
 
 def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
-    """An axis for each column that any of these lone trees reads, by name."""
+    """An axis for each column that any of these models reads, by name."""
     readers: dict[str, list[Feature]] = {}
     cuts: dict[str, list[Floats]] = {}
     for forest in forests:
-        splits = np.flatnonzero(forest.tree.feature != LEAF)
-        for index, group in groups_of(forest.tree.feature[splits]):
+        tested = np.concatenate([tree.feature for tree in forest.trees])
+        all_cuts = np.concatenate([tree.cut for tree in forest.trees])
+        splits = np.flatnonzero(tested != LEAF)
+        for index, group in groups_of(tested[splits]):
             feature = forest.features[index]
             if feature not in readers.setdefault(feature.name, []):
                 readers[feature.name].append(feature)
-            own_cuts = np.empty(0) if feature.is_categorical else forest.tree.cut[splits[group]]
+            own_cuts = np.empty(0) if feature.is_categorical else all_cuts[splits[group]]
             cuts.setdefault(feature.name, []).append(own_cuts)
     return {name: Axis(readers[name], np.concatenate(cuts[name])) for name in readers}
 
@@ -167,9 +182,12 @@ def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Categ
         return [None]
 
     def is_new(text: str) -> bool:
-        return not any(text in reader.codes for reader in readers)
+        return not any(text in reader.listed for reader in readers)
 
-    unseen = next(filter(is_new, ("(unseen)" + "_" * extra for extra in count())))
+    def is_unseen(text: str) -> bool:
+        return all(each.code(text) == each.unseen_code for each in readers if each.is_categorical)
+
+    unseen = next(filter(is_unseen, ("(unseen)" + "_" * extra for extra in count())))
     if len(readers) == 1:
         return [*readers[0].categories, None, unseen]
 
@@ -178,8 +196,12 @@ def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Categ
     texts = [str(number + 0) for number in numbers]
     respelled = [next(filter(is_new, _respellings(text))) for text in texts]
     categories = [category for reader in readers for category in reader.categories]
+    # One may know a spelling that the other does not, or heed spaces and letter case.
+    listed = [*(text for reader in readers for text in reader.listed), *MISSING_WORDS]
+    cased = [form for text in listed for form in (text, text.upper(), text.swapcase())]
+    padded = [next(filter(is_new, (text + " " * n for n in count(1)))) for text in cased]
     found: dict[tuple[Cell, ...], int] = {}
-    values = [*highs, None, unseen, *categories, *numbers, *respelled, *MISSING_NUMBER_WORDS]
+    values = [*highs, None, unseen, *categories, *numbers, *respelled, *cased, *padded]
     for index, value in enumerate(values):
         with suppress(TreecompError):  # no model is compared on text that it refuses
             found.setdefault(tuple(_read(reader, value) for reader in readers), index)

@@ -1,11 +1,12 @@
 """What a rule, a branch or a region asks of one column."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from treecomp.features import Category
+from treecomp.support.dates import DateForm
 from treecomp.support.phrases import exact, listing, printable, word
 from treecomp.support.results import jsonable
 
@@ -22,6 +23,7 @@ class Condition:
     negated: bool = False  # whether `categories` are the only ones that fail
     missing: bool = False
     unseen: bool = False
+    dates: DateForm | None = field(default=None, repr=False)  # what the ranges count, if dates
 
     def __str__(self) -> str:
         return self._full_text
@@ -35,7 +37,7 @@ class Condition:
         name = printable(self.column)
         if self.ranges == ((None, None),) or (self.negated and not self.categories):
             return f"{name} is anything" if self.missing else f"{name} is not missing"
-        tests = [range_text(name, *each) for each in self.ranges]
+        tests = [range_text(name, *each, self.dates) for each in self.ranges]
         if len(self.categories) == 1:
             tests.append(f"{name} {'≠' if self.negated else '='} {word(self.categories[0])}")
         elif self.categories:
@@ -51,7 +53,8 @@ class Condition:
         if self.ranges == ((None, None),) or (self.negated and not self.categories):
             values = "any value"
         elif self.ranges:
-            values = " or ".join(range_text("…", *each).removeprefix("… ") for each in self.ranges)
+            tests = (range_text("…", *each, self.dates) for each in self.ranges)
+            values = " or ".join(test.removeprefix("… ") for test in tests)
         else:
             values = "all but " * self.negated + self.named(most)
         if not values:
@@ -71,25 +74,32 @@ class Condition:
         fields: dict[str, Any] = {"column": self.column, "text": str(self)}
         if self.ranges:
             fields["ranges"] = [
-                {"above": jsonable(low), "at_most": jsonable(high)} for low, high in self.ranges
+                {"above": self._bound(low), "at_most": self._bound(high)}
+                for low, high in self.ranges
             ]
         if self.categories or self.negated:
             fields["not_in" if self.negated else "in"] = list(map(jsonable, self.categories))
         return fields | {"missing": self.missing, "unseen": self.unseen}
 
+    def _bound(self, cut: float | None) -> Any:
+        return self.dates.written(cut) if self.dates and cut is not None else jsonable(cut)
 
-def range_text(name: str, low: float | None, high: float | None) -> str:
+
+def range_text(
+    name: str, low: float | None, high: float | None, dates: DateForm | None = None
+) -> str:
+    spelled = (lambda cut: (dates.written(cut), False)) if dates else _shorter
     if high is None:
         assert low is not None
-        bound, moved = _shorter(low)
+        bound, moved = spelled(low)
         return f"{name} {'≥' if moved else '>'} {bound}"
-    bound, moved = _shorter(high)
+    bound, moved = spelled(high)
     upper = f"{name} {'<' if moved else '≤'} {bound}"
     if low is None:
         return upper
-    if math.nextafter(low, math.inf) == high:
-        return f"{name} = {exact(high)}"
-    bound, moved = _shorter(low)
+    if (low + 1 if dates else math.nextafter(low, math.inf)) == high:
+        return f"{name} = {bound if dates else exact(high)}"
+    bound, moved = spelled(low)
     return f"{bound} {'≤' if moved else '<'} {upper}"
 
 

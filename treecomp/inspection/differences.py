@@ -1,150 +1,104 @@
-"""Where two trees answer differently, however each is arranged."""
+"""Where two models answer differently, however each is arranged."""
 
-import heapq
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, count, islice
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
 from numbers import Real
 from typing import Any, Unpack
 
-import numpy as np
-
 from treecomp.features import Category
-from treecomp.inspection.axes import shared_axes
-from treecomp.inspection.conditions import Condition
+from treecomp.inspection.axes import Axis, shared_axes
+from treecomp.inspection.contrasts import (
+    ROUNDING,
+    Difference,
+    Example,
+    Flip,
+    OnData,
+    Outcome,
+    Region,
+)
 from treecomp.inspection.digest import Digest
 from treecomp.inspection.inspect_options import DEFAULT_LIMIT, DiffOptions
+from treecomp.inspection.mismatches import (
+    interface_notes,
+    is_comparable,
+    misreadings,
+    shared_columns,
+    with_seconds_like,
+)
+from treecomp.inspection.overlaps import Pair, largest_shift, overlaps
+from treecomp.inspection.overview import reading_notes
 from treecomp.inspection.sieve import Box
 from treecomp.support.errors import TreecompError
-from treecomp.support.phrases import percent, printable, rounded, word
-from treecomp.support.results import Result
-from treecomp.support.text import counted, quoted
+from treecomp.support.text import counted
 from treecomp.tables.keywords import split_options
-from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Forest
-
-Pair = tuple[int, int]  # a node of the old tree, and one of the new
-
-
-@dataclass(frozen=True)
-class Region:
-    """The records that match one old rule and one new rule, whose answers differ."""
-
-    old_rule: int
-    new_rule: int
-    old_answer: Category
-    new_answer: Category
-    conditions: tuple[Condition, ...]
-    example: dict[str, Category | None]  # has each column that either model reads
-    rows: int | None  # the rows of the data that lie in it, if data was given
-
-    def __str__(self) -> str:
-        rows = "" if self.rows is None else f"; {counted(self.rows, 'row')}"
-        change = _change_text(self.old_answer, self.new_answer)
-        lines = [f"{change}  [old rule {self.old_rule}, new rule {self.new_rule}{rows}]"]
-        if not self.conditions:
-            return f"{lines[0]}\n  for every record"
-        lines += [f"  {'  and' if n else 'where'} {each}" for n, each in enumerate(self.conditions)]
-        columns = (condition.column for condition in self.conditions)
-        example = ", ".join(f"{printable(name)} = {word(self.example[name])}" for name in columns)
-        return "\n".join([*lines, f"  for example: {example}"])
-
-
-@dataclass(frozen=True)
-class Flip:
-    """The rows of the data that go from one old rule to one new rule, and change their answer."""
-
-    old_rule: int
-    new_rule: int
-    old_answer: Category
-    new_answer: Category
-    rows: int
-
-
-@dataclass(frozen=True, repr=False)
-class Difference(Result):
-    equivalent: bool
-    ok: bool  # equivalent or, with `fail_over`, few enough flips
-    regions: tuple[Region, ...]  # those with the most flips first, then the broadest
-    complete: bool  # whether those are all the regions
-    rows: int | None  # of the data
-    flipped: int | None
-    flips: tuple[Flip, ...]  # every group, whatever the limit
-    notes: tuple[str, ...]
-
-    def __bool__(self) -> bool:
-        """Whether there is any difference."""
-        return not self.equivalent
-
-    def __str__(self) -> str:
-        if self.equivalent:
-            verdict = "The models are equivalent: they agree on every record."
-        elif self.complete:
-            verdict = f"The models differ in {counted(len(self.regions), 'region')}."
-        else:
-            verdict = (
-                f"The models differ in more than {counted(len(self.regions), 'region')}. "
-                "A higher limit lists more, and a limit of 0 lists all."
-            )
-        head = [verdict, *self.notes]
-        if self.rows is not None and self.flipped is not None:
-            share = percent(self.flipped / max(self.rows, 1))
-            groups = f", in {counted(len(self.flips), 'group')} by old and new rule"
-            head.append(
-                f"{self.flipped:,} of {counted(self.rows, 'row')} flip ({share})"
-                f"{groups if self.flips else ''}."
-            )
-        return "\n\n".join(["\n".join(head), *map(str, self.regions)])
 
 
 def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
     own, reading = split_options(options, DiffOptions, data)
     limit, fail_over = own.get("limit", DEFAULT_LIMIT), own.get("fail_over")
     tolerance = own.get("tolerance", 0.0)
-    _check_bounds(old, new, data, tolerance, fail_over)
-    axes = shared_axes([old, new])
-    trees = _Trees(Digest(old, axes), Digest(new, axes), tolerance)
+    labels_only = own.get("labels_only", False) and bool(old.classes or new.classes)
+    _check_bounds(data, tolerance, fail_over)
+    old, new = with_seconds_like(old, new), with_seconds_like(new, old)
+    changes = None
+    if data is not None:
+        from treecomp.inspection.row_changes import RowChanges
 
-    n_rows, flips = (None, {}) if data is None else trees.flips(data, reading)
-    if fail_over is not None and not n_rows:
-        raise TreecompError("fail_over is a share of the rows, but the data has none")
-    # Rows name their regions directly, so the search only has to find those that no row is in.
-    with_rows = ((pair, trees.overlap(pair)) for pair in flips)
-    others = (found for found in trees.disagreements() if found[0] not in flips)
-    inhabited = (found for found in chain(with_rows, others) if all(found[1].values()))
-    found = list(islice(inhabited, limit + 1 if limit else None))
+        changes = RowChanges(old, new, data, reading, tolerance)
+        if fail_over is not None and not changes.n_rows:
+            raise TreecompError("fail_over is a share of the rows, but the data has none")
 
-    free = {name: axis.example(axis.everything) for name, axis in axes.items()}
-    regions = [
-        Region(
-            *trees.rules_and_answers(pair),
-            conditions=tuple(
-                axes[name].condition(places)
-                for name, places in box.items()
-                if places != axes[name].everything
-            ),
-            example=free | {name: axes[name].example(places) for name, places in box.items()},
-            rows=None if data is None else flips.get(pair, 0),
-        )
-        for pair, box in found[: limit or None]
-    ]
-    flipped = sum(flips.values())
+    flips: list[Flip] = []
+    if not all(is_comparable(*pair) for pair in shared_columns(old, new)):
+        outcome, flips = Outcome(tried=0), changes.by_labels() if changes else []
+    elif old.combine or new.combine:
+        from treecomp.inspection.trials import try_records
+
+        outcome = try_records(old, new, shared_axes([old, new]), tolerance)
+        flips = changes.by_labels() if changes else []
+    else:
+        axes = shared_axes([old, new])
+        trees = _Trees(Digest(old, None, axes), Digest(new, None, axes), axes, tolerance)
+        rows = changes.by_leaves(trees.old, trees.new) if changes else None
+        outcome = Outcome(None, trees.regions(rows, limit))
+        outcome = outcome if labels_only else trees.with_shift(outcome)
+        flips = [Flip(*trees.rules_and_answers(pair), n) for pair, n in (rows or {}).items()]
+    if labels_only:
+        outcome = replace(outcome, shift=None, shift_at=None)
+
+    found = changes.findings(flips, limit, labels_only) if changes else OnData()
+    misread = list(misreadings(old, new))
+    differs = bool(outcome.regions or outcome.shift or misread or found.flipped or found.shifted)
+    equivalent = False if differs else outcome.tried is None or None
+    ok = bool(equivalent)
+    if changes and fail_over is not None:
+        ok = changes.share_changed("tolerance" in own and not labels_only) <= fail_over
+    regions, is_exact = outcome.regions[: limit or None], not (old.combine or new.combine)
+    common_notes = [note for note in reading_notes(old) if note in reading_notes(new)]
     return Difference(
-        equivalent=not found,
-        ok=not found if fail_over is None else flipped / (n_rows or 1) <= fail_over,
+        **vars(found),
+        equivalent=equivalent,
+        ok=ok,
         regions=tuple(regions),
-        complete=len(regions) == len(found),
-        rows=n_rows,
-        flipped=None if data is None else flipped,
-        flips=tuple(Flip(*trees.rules_and_answers(pair), rows) for pair, rows in flips.items()),
-        notes=tuple(dict.fromkeys(_notes(trees))),
+        complete=outcome.tried is None and len(outcome.regions) == len(regions) * is_exact,
+        shift=outcome.shift,
+        shift_at=outcome.shift_at,
+        tried=outcome.tried or None,
+        verdict=_verdict(outcome, found, len(regions), bool(misread), labels_only),
+        notes=(*misread, *interface_notes(old, new), *common_notes),
     )
 
 
 @dataclass(frozen=True)
 class _Trees:
+    """Two lone trees, which are compared exactly."""
+
     old: Digest
     new: Digest
+    axes: Mapping[str, Axis]
     tolerance: float
 
     def rules_and_answers(self, pair: Pair) -> tuple[int, int, Category, Category]:
@@ -153,60 +107,82 @@ class _Trees:
 
     def differ(self, pair: Pair) -> bool:
         old, new = self.old.answers[pair[0]], self.new.answers[pair[1]]
-        return abs(float(old) - float(new)) > self.tolerance if self.tolerance else old != new
+        if self.old.forest.classes or self.new.forest.classes:
+            return old != new
+        return abs(float(old) - float(new)) > self.tolerance
 
-    def overlap(self, pair: Pair) -> Box:
-        return self.new.sieve.box(pair[1], within=self.old.sieve.box(pair[0]))
+    def regions(self, rows: Mapping[Pair, int] | None, limit: int) -> Sequence[Region]:
+        """One more than the limit, if there are so many."""
+        old, new, known = self.old.sieve, self.new.sieve, rows or {}
+        # Rows name their regions directly, so the search only has to find those that no row is in.
+        with_rows = ((pair, new.box(pair[1], within=old.box(pair[0]))) for pair in known)
+        others = ((p, box) for _, p, box in overlaps(old, new) if self.differ(p) and p not in known)
+        inhabited = (found for found in chain(with_rows, others) if all(found[1].values()))
+        if None not in (self.old.only_label, self.new.only_label):
+            first_leaves = self.old.rule.index(1), self.new.rule.index(1)
+            if not self.differ(first_leaves):  # however many pieces their probabilities make
+                return []
+        return [
+            self._region(pair, box, None if rows is None else rows.get(pair, 0))
+            for pair, box in islice(inhabited, limit + 1 if limit else None)
+        ]
 
-    def disagreements(self) -> Iterator[tuple[Pair, Box]]:
-        """Each pair of leaves with different answers that some record reaches, and their overlap.
+    def with_shift(self, outcome: Outcome) -> Outcome:
+        old, new = self.old, self.new
+        if (old.forest.classes is None) != (new.forest.classes is None):
+            return outcome
+        floor = max(self.tolerance, ROUNDING * bool(old.forest.classes))
+        fine = [
+            Digest(each.forest, "probability", self.axes) if each.forest.classes else each
+            for each in (old, new)
+        ]
+        if (found := largest_shift(fine[0], fine[1], floor)) is None:
+            return outcome
+        shift, _, box = found
+        # The rules that it cites are those that `rules` lists unasked.
+        pair = old.sieve.descend(0, box)[0], new.sieve.descend(0, box)[0]
+        return replace(outcome, shift=shift, shift_at=self._region(pair, box, None))
 
-        Both trees cut up the input together, so trees that are alike cost no more than one. The
-        piece likeliest to hold a training row goes next, so the broadest regions come first.
-        """
-        trees, ties = (self.old, self.new), count()
-        # A piece waits as its parent's box, and the tree that cut it: a wide split's own boxes
-        # would fill memory.
-        pieces: list[tuple[float, int, Pair, Box, int | None]] = [(-1.0, 0, (0, 0), {}, None)]
-        while pieces:
-            share, _, pair, box, side = heapq.heappop(pieces)
-            if side is not None:
-                box = trees[side].sieve.narrowed(box, pair[side])
-            old, old_parts = self.old.sieve.descend(pair[0], box)
-            new, new_parts = self.new.sieve.descend(pair[1], box)
-            if not old_parts and not new_parts:
-                if self.differ((old, new)):
-                    yield (old, new), box
-                continue
-            is_heavier = self.new.rows[new] > self.old.rows[old]
-            side = 1 if new_parts and (is_heavier or not old_parts) else 0
-            weights = {part: trees[side].rows[part] or 1.0 for part in (old_parts, new_parts)[side]}
-            scale = share / sum(weights.values())
-            for part, weight in weights.items():
-                pair = (old, part) if side else (part, new)
-                heapq.heappush(pieces, (scale * weight, -next(ties), pair, box, side))
+    def _region(self, pair: Pair, box: Box, rows: int | None) -> Region:
+        asked = {name: held for name, held in box.items() if held != self.axes[name].everything}
+        conditions = tuple(self.axes[name].condition(held) for name, held in asked.items())
+        example = self._any_record | {name: self.axes[name].example(box[name]) for name in box}
+        return Region(*self.rules_and_answers(pair), conditions, example, rows)
 
-    def flips(self, data: Any, reading: ReadOptions) -> tuple[int, dict[Pair, int]]:
-        """The number of rows, and of those in each pair of leaves that differ, most first."""
-        from treecomp.inspection.placing import rereadable, rule_leaves
+    @cached_property
+    def _any_record(self) -> Example:
+        return {name: axis.example(axis.everything) for name, axis in self.axes.items()}
 
-        data, reading = rereadable(data, reading)
-        old_leaves, new_leaves = (rule_leaves(each, data, reading) for each in (self.old, self.new))
-        width = self.new.tree.n_nodes
-        keys, sizes = np.unique(
-            old_leaves.astype(np.int64) * width + new_leaves, return_counts=True
+
+def _verdict(outcome: Outcome, found: OnData, listed: int, misread: bool, labels_only: bool) -> str:
+    tried = outcome.tried and counted(outcome.tried, "derived record")
+    if outcome.regions and outcome.regions[0].old_rule is not None:
+        if listed == len(outcome.regions):
+            return f"The models differ in {counted(listed, 'region')}."
+        return (
+            f"The models differ in more than {counted(listed, 'region')}. "
+            "A higher limit lists more, and a limit of 0 lists all."
         )
-        order = np.argsort(-sizes, kind="stable")
-        pairs = zip((keys[order] // width).tolist(), (keys[order] % width).tolist(), strict=True)
-        groups = zip(pairs, sizes[order].tolist(), strict=True)
-        return len(old_leaves), {pair: size for pair, size in groups if self.differ(pair)}
+    if outcome.regions or found.flipped:
+        return "The models differ: some records get another answer."
+    if (outcome.shift or found.shifted) and tried:
+        return f"The models differ in their probabilities. No label differs on {tried}."
+    if outcome.shift:
+        return "The models give every record the same label, but differ in their probabilities."
+    if misread:
+        return "The models differ in how they read their columns."
+    if tried:
+        return (
+            f"No difference shows on {tried}. That does not prove that there is none: "
+            "the trees do not match one by one, and there are too many inputs to try them all."
+        )
+    what = "on every record's label" if labels_only else "on every record"
+    return f"The models are equivalent: they agree {what}."
 
 
-def _check_bounds(old: Forest, new: Forest, data: Any, tolerance: float, fail_over: Any) -> None:
+def _check_bounds(data: Any, tolerance: float, fail_over: Any) -> None:
     if not tolerance >= 0:
         raise TreecompError(f"tolerance must be a number from 0 up, not {tolerance!r}")
-    if tolerance and (old.classes or new.classes):
-        raise TreecompError("tolerance is for regression; classes are the same or they are not")
     if fail_over is None:
         return
     if not isinstance(fail_over, Real) or not 0 <= float(fail_over) <= 1:
@@ -215,31 +191,3 @@ def _check_bounds(old: Forest, new: Forest, data: Any, tolerance: float, fail_ov
         )
     if data is None:
         raise TreecompError("fail_over is a share of the rows, so it needs data (--data FILE)")
-
-
-def _notes(trees: _Trees) -> Iterator[str]:
-    """Changes that a caller of the new model has to know of, whatever the answers."""
-    old, new = trees.old.forest, trees.new.forest
-    if old.target != new.target:
-        yield f"The target was {quoted(old.target)}, and is now {quoted(new.target)}."
-    before, after = ({f.features[i].name: f.features[i] for i in f.used} for f in (old, new))
-    for verb, names in (
-        ("also reads", [name for name in after if name not in before]),
-        ("no longer reads", [name for name in before if name not in after]),
-    ):
-        if names:
-            yield f"The new model {verb} {', '.join(map(quoted, names))}."
-    for name, feature in after.items():
-        if before.get(name, feature).kind != feature.kind:
-            yield (
-                f"Column {quoted(name)} was {before[name].kind}, and is now {feature.kind}. "
-                "Text that is no number, which one model refuses, is not compared."
-            )
-    yield from (note for note in trees.old.notes if note in trees.new.notes)
-
-
-def _change_text(old: Category, new: Category) -> str:
-    """The shortest wording that tells the two apart."""
-    if isinstance(old, float) and isinstance(new, float) and rounded(old) != rounded(new):
-        return f"{rounded(old)} → {rounded(new)}"
-    return f"{word(old)} → {word(new)}" if word(old) != word(new) else f"{old!r} → {new!r}"

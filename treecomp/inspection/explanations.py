@@ -1,28 +1,30 @@
-"""Why one record gets its answer, and the fewest changes that would alter it."""
+"""Why one record gets its answer: the path through a tree, or what adds up in a forest."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from treecomp.features import Category, Feature
-from treecomp.inspection.axes import Axis, lowest, runs
+from treecomp.inspection.changes import Alternative, change_to, given_cell, nearest_leaves
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.digest import Digest
+from treecomp.inspection.inspect_options import ExplainOptions
 from treecomp.inspection.sieve import Box
+from treecomp.support.options import checked
 from treecomp.support.phrases import MOST_NAMED, percent, printable, word
 from treecomp.support.results import Result
 from treecomp.support.text import counted
 from treecomp.tree import Forest
 
+if TYPE_CHECKING:
+    from treecomp.scoring.predictor import Predictor
+
 Fallback = Literal["missing", "unseen", "unlisted"]
 
-_MOST_ALTERNATIVES = 3
 _MOST_STEPS = 40  # the text of a longer path leaves out its middle
-_REASONS = {
+REASONS = {
     "missing": ", which counts as missing",
     "unseen": ", which the model has never seen",
     "unlisted": ", which has no branch here",
@@ -39,7 +41,7 @@ class Decision:
     def __str__(self) -> str:
         fact = f"{printable(self.column)} is {word(self.value)}"
         if self.fallback and self.value is not None:
-            fact += _REASONS[self.fallback]
+            fact += REASONS[self.fallback]
         test = self.condition.text(MOST_NAMED)
         if self.fallback and (self.condition.ranges or self.condition.categories):
             return f"{fact}, so it falls back on the branch {test}"
@@ -52,41 +54,24 @@ class Decision:
         return f"{fact}, so {test.removesuffix(f' (or {self.condition.gaps})')}"
 
 
-@dataclass(frozen=True)
-class Change:
-    column: str
-    old: Category | None
-    new: Category | None  # one value that will do
-    condition: Condition  # all the values that will
-
-    def __str__(self) -> str:
-        move = f"{printable(self.column)} from {word(self.old)} to {word(self.new)}"
-        allowed = self.condition
-        if allowed.ranges or allowed.negated or len(allowed.categories) > 1:
-            return f"{move} [{allowed.text(MOST_NAMED)}]"
-        return move
-
-
-@dataclass(frozen=True)
-class Alternative:
-    """Changes that together give another answer."""
-
-    changes: tuple[Change, ...]
-    answer: Category
-    rule: int
-
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Explanation(Result):
     answer: Category
-    rule: int
-    rows: float  # the rule's training rows, or their weight
-    confidence: float | None  # the share of those that have its answer
-    counts: dict[Category, float]
     probabilities: dict[Category, float]  # as `predict_proba` gives them
-    steps: tuple[Decision, ...]
-    alternatives: tuple[Alternative, ...]  # each with the fewest changes; empty if none can exist
+    alternatives: tuple[Alternative, ...]  # each with the fewest changes
     text: str
+    # Of a lone tree:
+    rule: int | None = None
+    rows: float | None = None  # the rule's training rows, or their weight
+    confidence: float | None = None  # the share of those that have its answer
+    counts: dict[Category, float] = field(default_factory=dict)
+    steps: tuple[Decision, ...] = ()
+    # Of a forest, where the base and the contributions add up to the score:
+    score_for: Category | None = None  # a class, or a regression's target
+    base: float | None = None
+    contributions: dict[str, float] = field(default_factory=dict)  # the largest first
+    score: float | None = None
+    closest: tuple[Alternative, ...] = ()  # if no one column alters the label: those that do most
 
     @property
     def changes(self) -> dict[str, Category | None]:
@@ -97,14 +82,27 @@ class Explanation(Result):
         return self.text
 
 
-def explain(forest: Forest, record: Mapping[str, Any]) -> Explanation:
-    digest = Digest(forest)
+def explain(
+    forest: Forest,
+    record: Mapping[str, Any],
+    predictor: "Callable[[], Predictor]",
+    **options: Unpack[ExplainOptions],
+) -> Explanation:
+    """A lone tree needs no kernel, so the predictor is asked for only if this is a forest."""
+    by = checked(options, ExplainOptions).get("by")
+    if not forest.combine:
+        return _explain_path(Digest(forest, by), record)
+    from treecomp.inspection.forest_reasons import explain_sum
+
+    return explain_sum(predictor(), record, by)
+
+
+def _explain_path(digest: Digest, record: Mapping[str, Any]) -> Explanation:
+    forest = digest.forest
     cells = forest.read(record)
     path = digest.tree.path(forest.features, cells)
-    values, places = {}, {}
-    for index, cell in cells.items():
-        feature, axis = forest.features[index], digest.sieve.axes[index]
-        values[axis.name], places[axis.name] = _located(axis, feature, cell, record[axis.name])
+    raw = ((forest.features[index], value) for index, value in forest.needed(record).items())
+    given = {feature.name: given_cell(feature, value) for feature, value in raw}
 
     steps: list[Decision] = []
     box: Box = {}
@@ -112,33 +110,32 @@ def explain(forest: Forest, record: Mapping[str, Any]) -> Explanation:
         index, name = digest.tree.lists.feature[split], digest.sieve.axis(split).name
         box = digest.sieve.narrowed(box, child)
         fallback = _fallback(digest, child, forest.features[index], cells[index])
-        steps.append(Decision(name, values[name], digest.branch(child, box[name]), fallback))
+        steps.append(Decision(name, given[name].value, digest.branch(child, box[name]), fallback))
 
-    leaf = path[-1]
-    nearest = _nearest_leaves(digest, leaf, places)
-    alternatives = [_alternative(digest, other, moves, values) for other, moves in nearest.items()]
+    def alternative(other: int, moves: Box) -> Alternative:
+        changes = tuple(change_to(digest.axes[n], held, given[n]) for n, held in moves.items())
+        changed = forest.read({**record, **{each.column: each.new for each in changes}})
+        return Alternative(changes, digest.answers[other], digest.rule[other], chances(changed))
+
+    def chances(read: Mapping[int, float]) -> dict[Category, float]:
+        return dict(zip(forest.classes or (), forest.answer(read)[1], strict=True))
+
+    leaf, places = path[-1], {name: each.place(digest.axes[name]) for name, each in given.items()}
+    nearest = nearest_leaves(digest, leaf, places)
+    alternatives = {other: alternative(other, moves) for other, moves in nearest.items()}
+    probabilities = chances(cells)
+    lines = _path_lines(digest, leaf, steps, probabilities) + _change_lines(digest, alternatives)
     return Explanation(
         answer=digest.answers[leaf],
+        probabilities=probabilities,
+        alternatives=tuple(alternatives.values()),
+        text="\n".join(lines + digest.notes),
         rule=digest.rule[leaf],
         rows=digest.rows[leaf],
         confidence=digest.confidence(leaf),
-        counts=digest.class_counts(leaf),
-        probabilities=dict(zip(forest.classes or (), forest.answer(cells)[1], strict=True)),
+        counts=digest.by_class(digest.counts(leaf)),
         steps=tuple(steps),
-        alternatives=tuple(alternatives),
-        text=_text(digest, leaf, steps, dict(zip(nearest, alternatives, strict=True))),
     )
-
-
-def _located(axis: Axis, feature: Feature, cell: float, raw: Any) -> tuple[Category | None, int]:
-    """A raw value in plain form, and its place."""
-    if not feature.is_categorical:
-        number = Feature(feature.name).number(raw)  # before any fill or missing range
-        return None if math.isnan(number) else number, axis.place(number)
-    if cell != feature.unseen_code:
-        return axis.values[int(cell)], int(cell)
-    raw = raw.item() if isinstance(raw, np.generic) else raw
-    return raw if isinstance(raw, Category) else str(raw), int(cell)
 
 
 def _fallback(digest: Digest, child: int, feature: Feature, cell: float) -> Fallback | None:
@@ -151,65 +148,16 @@ def _fallback(digest: Digest, child: int, feature: Feature, cell: float) -> Fall
     return "unseen" if cell == feature.unseen_code else "unlisted"
 
 
-def _nearest_leaves(digest: Digest, own_leaf: int, places: Mapping[str, int]) -> dict[int, Box]:
-    """Leaves with another answer that need the fewest columns changed, and those columns' boxes.
-
-    A record reaches a leaf once each column lies in the leaf's box, so the columns outside it are
-    exactly those that must change. They only grow on the way down, which bounds the search.
-    """
-    sieve, answers = digest.sieve, digest.answers
-    fewest = len(places)
-    # The least effort found for each set of columns.
-    best: dict[frozenset[str], tuple[tuple[float, float], int, Box]] = {}
-    stack: list[tuple[int, Box, frozenset[str]]] = [(0, {}, frozenset())]
-    while stack:
-        node, box, changed = stack.pop()
-        if node:
-            box, name = sieve.narrowed(box, node), sieve.axis(sieve.nodes.parent[node]).name
-            changed = changed if (box[name] >> places[name]) & 1 else changed | {name}
-        if len(changed) > fewest:
-            continue
-        if not digest.rule[node]:
-            # The record's own branch goes first, so that the bound falls early.
-            children, own = sieve.reached(node, box), places[sieve.axis(node).name]
-            children.sort(key=lambda child: (sieve.admitted(child) >> own) & 1)
-            stack += [(child, box, changed) for child in children]
-        elif answers[node] != answers[own_leaf]:
-            if len(changed) < fewest:
-                fewest, best = len(changed), {}
-            moves = {name: held for name, held in box.items() if name in changed}
-            distance = sum(_distance(digest.axes[n], places[n], held) for n, held in moves.items())
-            found = ((distance, -digest.rows[node]), node, moves)
-            best[changed] = min(best.get(changed, found), found)
-    return {leaf: moves for _, leaf, moves in sorted(best.values())[:_MOST_ALTERNATIVES]}
-
-
-def _distance(axis: Axis, place: int, held: int) -> float:
-    """Breaks ties: a small move of a number is best, and wiping out a value is the last resort."""
-    if lowest(held) >= axis.missing_place:
-        return 1000.0
-    if place >= len(axis.highs):
-        return 1.0
-    gaps = (max(first - place, place + 1 - stop) for first, stop in runs(held & axis.numbers))
-    return min(gaps) / len(axis.highs)
-
-
-def _alternative(
-    digest: Digest, leaf: int, moves: Box, values: Mapping[str, Category | None]
-) -> Alternative:
-    changes = []
-    for name, held in moves.items():
-        axis, old = digest.axes[name], values[name]
-        new = axis.example(held, near=old if isinstance(old, float) else math.nan)
-        changes.append(Change(name, old, new, axis.condition(held)))
-    return Alternative(tuple(changes), digest.answers[leaf], digest.rule[leaf])
-
-
-def _text(
-    digest: Digest, leaf: int, steps: list[Decision], alternatives: Mapping[int, Alternative]
-) -> str:
-    target = printable(digest.forest.target)
-    lines = [f"{target} = {digest.answer_text(leaf)}, by rule {digest.rule[leaf]}"]
+def _path_lines(
+    digest: Digest, leaf: int, steps: list[Decision], probabilities: Mapping[Category, float]
+) -> list[str]:
+    forest = digest.forest
+    head = f"{printable(forest.target)} = {digest.answer_text(leaf)}, by rule {digest.rule[leaf]}"
+    # The counts below give the probability, unless it was smoothed or is what the reader is after.
+    is_smoothed = forest.tree.probabilities is not None
+    if digest.by == "probability" or is_smoothed or forest.threshold is not None:
+        head += f"; {digest.chances(list(enumerate(probabilities.values())))}"
+    lines = [head]
     if steps:
         numbered = [f"  {number}. {step}" for number, step in enumerate(steps, 1)]
         if len(steps) > _MOST_STEPS:
@@ -220,14 +168,19 @@ def _text(
         lines += ["", "Path:", *numbered]
     if digest.rows[leaf]:
         evidence = f"The rule rests on {digest.size_text(leaf)} in training"
-        if digest.forest.classes:
+        if forest.classes:
             evidence += f": {digest.spread(leaf)}; {percent(digest.confidence(leaf))} agree"
         lines += ["", evidence + "."]
+    return lines
+
+
+def _change_lines(digest: Digest, alternatives: Mapping[int, Alternative]) -> list[str]:
+    what = "probability" if digest.by == "probability" else "answer"
     if not alternatives:
-        return "\n".join([*lines, "", "No change to the record alters the answer.", *digest.notes])
-    fewest = len(next(iter(alternatives.values())).changes)
-    lines += ["", f"The answer changes with {counted(fewest, 'column')} changed, and no fewer:"]
-    for other, alternative in alternatives.items():
+        return ["", f"No change to the record alters the {what}."]
+    fewest = counted(len(next(iter(alternatives.values())).changes), "column")
+    lines = ["", f"The {what} changes with {fewest} changed, and no fewer:"]
+    for leaf, alternative in alternatives.items():
         changes = " and ".join(map(str, alternative.changes))
-        lines.append(f"  {changes} → {digest.answer_text(other)}, by rule {alternative.rule}")
-    return "\n".join(lines + digest.notes)
+        lines.append(f"  {changes} → {digest.verdict(leaf)}, by rule {alternative.rule}")
+    return lines

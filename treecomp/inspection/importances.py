@@ -1,10 +1,16 @@
 """How much of what the splits gain is owed to each column."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
+from treecomp.core.build import Ranges, arrange, starts_of
 from treecomp.core.totals import add_up, node_weights
+from treecomp.inspection.members import groups_of_trees
 from treecomp.support.phrases import percent, printable, table
 from treecomp.tree import LEAF, NO_LABEL, Floats, Forest, Tree
+
+_NODES_AT_ONCE = 100_000
 
 
 def importances(forest: Forest) -> dict[str, float]:
@@ -12,8 +18,8 @@ def importances(forest: Forest) -> dict[str, float]:
     gains = np.zeros(len(forest.features))
     # Squares of the numbers themselves could overflow.
     unit = max(float(np.abs(tree.values).max(initial=0)) for tree in forest.trees) or 1.0
-    for tree in forest.trees:
-        splits = np.flatnonzero(tree.feature != LEAF)
+    for tree, first in _joined(forest):
+        splits = first + np.flatnonzero(tree.feature[first:] != LEAF)
         cost = _entropies(tree) if tree.label[0] != NO_LABEL else _squared_errors(tree, unit)
         gained = cost - np.bincount(tree.parent[1:], cost[1:], tree.n_nodes)
         gains += np.bincount(tree.feature[splits], np.maximum(gained[splits], 0), len(gains))
@@ -31,6 +37,39 @@ def importance_lines(shares: dict[str, float], most: int | None = None) -> list[
     if others := used[len(rows) :]:
         rows.append((f"… {len(others):,} more", percent(sum(share for _, share in others))))
     return table([("column", "importance"), *rows]) if rows else ["No split gains anything."]
+
+
+def _joined(forest: Forest) -> Iterator[tuple[Tree, int]]:
+    """The trees in groups, and the first node that counts: a pass over one small tree is slow."""
+    for group in groups_of_trees(forest, _NODES_AT_ONCE):
+        trees = forest.trees[group.start : group.stop]
+        yield (trees[0], 0) if len(trees) == 1 else (_under_one_root(trees), 1)
+
+
+def _under_one_root(trees: Sequence[Tree]) -> Tree:
+    def joined(name: str, root: int = 0) -> Floats:
+        return np.concatenate([[root], *(getattr(tree, name) for tree in trees)])
+
+    def ranges(name: str, root: int) -> Ranges:
+        sizes = np.concatenate([[root], *(np.diff(getattr(tree, name)) for tree in trees)])
+        return starts_of(sizes)[:-1], sizes
+
+    roots = starts_of([tree.n_nodes for tree in trees], first=1)
+    nothing = np.zeros(roots[-1], np.int32)
+    return arrange(
+        feature=joined("feature"),
+        cut=nothing,
+        otherwise=nothing,
+        child_ranges=ranges("child_start", len(trees)),
+        children=np.concatenate((roots[:-1], np.delete(np.arange(1, roots[-1]), roots[:-1] - 1))),
+        member_ranges=(nothing, nothing),
+        members=[],
+        rows=joined("rows"),
+        label=nothing + NO_LABEL,
+        value_ranges=ranges("value_start", 0),
+        outputs=joined("outputs")[1:],
+        values=joined("values")[1:],
+    )[0]
 
 
 def _entropies(tree: Tree) -> Floats:

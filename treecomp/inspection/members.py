@@ -1,11 +1,13 @@
-"""Makes one tree of a forest into a model of its own."""
+"""Takes a forest apart: into groups of trees, or one tree as a model of its own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from treecomp.core.build import starts_of
 from treecomp.core.totals import add_up, leaf_values, node_weights
+from treecomp.inspection.overview import score_names
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
@@ -21,21 +23,32 @@ def member(forest: Forest, index: int) -> Forest:
     combine, tree = forest.combine, forest.trees[index]
     if combine is None:
         return forest
-    lone = replace(forest, combine=None, origin=f"tree {index} of {forest.origin or 'a forest'}")
-    if forest.classes and combine.link == "identity" and _holds_shares(tree):
+    origin = f"tree {index} of {forest.origin or 'a forest'}"
+    lone = replace(forest, combine=None, origin=origin, threshold=None, validation={})
+    if len(combine.base) > 1 and not combine.links and _holds_shares(tree):
         return replace(lone, trees=(_as_classifier(tree),))
     outputs = np.unique(tree.outputs).tolist() or [0]
     if len(outputs) > 1:
         raise TreecompError(
             f"tree {index} adds to the scores of {len(outputs)} classes at once, "
-            "so it has no single answer to inspect"
+            "so it has no single answer; `show` and `rules` list it with the whole forest"
         )
     target = f"part of the score for {forest.target}"
     if forest.classes:
-        target += f" being {forest.classes[1 if combine.link == 'sigmoid' else outputs[0]]}"
-    elif combine.divisor == len(forest.trees) > 1 and combine.link == "identity":
+        target += f" being {score_names(forest)[outputs[0]]}"
+    elif combine.divisor == len(forest.trees) > 1 and not combine.links:
         target = forest.target  # each tree of an average is a whole estimate
-    return replace(lone, classes=None, target=target, trees=(_as_regressor(tree),))
+    return replace(lone, classes=None, target=target, trees=(as_regressor(tree),))
+
+
+def groups_of_trees(forest: Forest, most_nodes: int) -> Iterator[range]:
+    """Runs of trees: enough to share the cost of a pass, and few enough to bound its memory."""
+    first = n_nodes = 0
+    for stop, tree in enumerate(forest.trees, 1):
+        n_nodes += tree.n_nodes
+        if n_nodes >= most_nodes or stop == len(forest.trees):
+            yield range(first, stop)
+            first, n_nodes = stop, 0
 
 
 def _holds_shares(tree: Tree) -> bool:
@@ -56,7 +69,7 @@ def _as_classifier(tree: Tree) -> Tree:
     return replace(tree, rows=rows, values=counts, label=label)
 
 
-def _as_regressor(tree: Tree) -> Tree:
+def as_regressor(tree: Tree) -> Tree:
     is_leaf = tree.feature == LEAF
     return replace(
         tree,

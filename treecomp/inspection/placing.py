@@ -1,25 +1,62 @@
 """Puts rows of data through a model. Importing this module imports pyarrow and numba."""
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from io import IOBase
 from typing import Any
 
-from treecomp.inspection.digest import Digest
-from treecomp.scoring.predictor import Predictor
-from treecomp.support.errors import TreecompError
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.inspection.digest import Branches, Digest
+from treecomp.inspection.members import as_regressor
+from treecomp.scoring.predictor import Predictor, UnseenTally
+from treecomp.support.errors import TreecompError, UnseenWarning
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
+from treecomp.support.threads import thread_count
 from treecomp.tables.binding import Binder
+from treecomp.tables.infer.categories import code_type
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
 from treecomp.tables.table import Batch
 from treecomp.tree import Forest, Ints
 
+ByFeature = dict[int, NDArray[Any]]  # a column of numbers or codes for each feature that is read
 
-def rule_leaves(digest: Digest, data: Any, reading: ReadOptions) -> Ints:
-    """The leaf of the digest's tree that each row reaches."""
-    return digest.merged.node_of[Predictor(digest.forest).leaves(data, **reading)]
+
+def scoring_cells(forest: Forest, columns: Mapping[int, NDArray[Any]]) -> ByFeature:
+    """Made-up columns, in the types that the kernels take."""
+
+    def kind(index: int) -> Any:
+        feature = forest.features[index]
+        return code_type(len(feature.categories)) if feature.is_categorical else np.float64
+
+    return {index: column.astype(kind(index), copy=False) for index, column in columns.items()}
+
+
+def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeature, int]:
+    """The cells that a model reads, and the number of rows."""
+    binder, tally, threads = Binder(forest), UnseenTally(forest, None), thread_count(None)
+    with binder.open(data, reading) as table:
+        positions = binder.positions(table)
+        rows = whole(table, positions, threads)
+    columns, unseen = binder.read(table, rows, positions)
+    tally.add(table, unseen)
+    if report := tally.report():
+        warnings.warn(report, UnseenWarning, stacklevel=5)
+    return columns, rows.n_rows
+
+
+def rule_leaves(tree: Branches, cells: ByFeature, n_rows: int) -> Ints:
+    """The leaf that each row reaches."""
+    if isinstance(tree, Digest):
+        leaves = Predictor(tree.forest).leaf_nodes(cells, n_rows, thread_count(None))
+        return tree.merged.node_of[leaves]
+    alone = replace(tree.forest, trees=(as_regressor(tree.tree),), combine=None, classes=None)
+    return Predictor(alone).leaf_nodes(cells, n_rows, thread_count(None))
 
 
 def rereadable(data: Any, reading: ReadOptions) -> tuple[Any, ReadOptions]:
@@ -46,7 +83,7 @@ def record_at(forest: Forest, data: Any, row: int | None, reading: ReadOptions) 
     def value(index: int, position: int) -> Any:
         feature, cell = forest.features[index], columns[index][at]
         if not feature.is_categorical:
-            return float(cell)
+            return feature.written(float(cell)) or float(cell)
         if cell != feature.unseen_code:
             return (*feature.categories, None)[cell]
         alone = Batch(1, lambda each: rows.column(each)[at : at + 1])

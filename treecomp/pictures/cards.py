@@ -2,18 +2,25 @@
 
 import heapq
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from treecomp.inspection.conditions import Condition
-from treecomp.inspection.digest import Digest
-from treecomp.pictures.colours import class_colour, tint
+from treecomp.inspection.digest import Addend, Digest, addends
+from treecomp.inspection.overview import size_text, sum_notes
+from treecomp.pictures.colours import WHITE, class_colour
+from treecomp.pictures.shading import bar, fills
+from treecomp.support.options import By
 from treecomp.support.phrases import MOST_NAMED, printable, word
 from treecomp.support.text import counted
+from treecomp.tree import Forest
 
-_LINE_LENGTH = 32
+_LINE_LENGTH, _NOTE_LENGTH = 32, 100
 _MOST_BRANCHES = 30  # of one split, where the whole tree does not fit
+_MOST_IN_LEGEND = 40
+_LEAVES_OF_AN_ADDEND = 8  # where a forest does not fit, each tree that is shown gets this many
 
 
 class Card(NamedTuple):
@@ -28,101 +35,105 @@ class Card(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cards:
-    """Depth first. Past `most_leaves`, the splits with the fewest rows stay folded."""
+class Deck:
+    heading: str
+    legend: list[tuple[str, str]]  # the colour and name of the commonest classes
+    cards: list[Card]  # depth first
+    notes: list[str]
 
-    digest: Digest
-    max_depth: int | None
-    most_leaves: int | None
 
-    @cached_property
-    def cards(self) -> list[Card]:
-        digest, sieve, opened = self.digest, self.digest.sieve, self._opened
-        cards: list[Card] = []
-        stack: list[tuple[int | None, int, int, dict[str, int]]] = [(0, -1, -1, {})]
-        while stack:
-            node, split, parent, box = stack.pop()
-            if node is None:
-                rest = f"{len(sieve.children(split)) - len(opened[split]):,} more branches"
-                cards.append(Card(parent, [], "", "…", rest, "#ffffff", [], True))
-                continue
-            caption: tuple[list[str], str] = ([], "")
-            if node:
-                box = sieve.narrowed(box, node)
-                caption = _caption(digest.branch(node, box[sieve.axis(split).name]))
-            shown = opened.get(node, [])
-            if shown and len(shown) < len(sieve.children(node)):
-                stack.append((None, node, len(cards), box))
-            stack += [(child, node, len(cards), box) for child in reversed(shown)]
-            title, remark = self._words(node, bool(shown))
-            is_folded = not shown and not digest.rule[node]
-            fill = self.fill(node) if digest.rule[node] else "#ffffff"
-            cards.append(Card(parent, *caption, title, remark, fill, self.shares(node), is_folded))
-        return cards
+def deck_of(forest: Forest, by: By | None, max_depth: int | None, most_leaves: int | None) -> Deck:
+    """Past `most_leaves`, the lightest splits stay folded, and so do a forest's last trees."""
+    legend = []
+    if forest.combine:
+        cards, notes = _forest_cards(forest, by, max_depth, most_leaves), sum_notes(forest)
+        size = f"The model has {size_text(forest)}"
+    else:
+        digest = Digest(forest, by)
+        cards, notes = list(_cards(digest, 0, max_depth, most_leaves)), digest.notes
+        size = f"The tree has {counted(digest.tree.n_leaves, 'rule')}"
+        commonest = sorted(digest.counts(0), key=lambda each: -each[1])[:_MOST_IN_LEGEND]
+        classes = forest.classes or ()
+        legend = [(class_colour(k), _clipped(word(classes[k]))) for k, _ in sorted(commonest)]
+    if any(card.is_folded for card in cards):
+        notes.append(f"Dashed nodes are folded. {size} in all.")
+    lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_LENGTH)]
+    return Deck(_clipped(printable(forest.target), 2 * _LINE_LENGTH), legend, cards, lines)
 
-    @property
-    def heading(self) -> str:
-        return _clipped(printable(self.digest.forest.target), 2 * _LINE_LENGTH)
 
-    @property
-    def legend(self) -> list[tuple[str, str]]:
-        """The colour and name of the commonest classes."""
-        classes = self.digest.forest.classes or ()
-        counts = sorted(self.digest.counts(0), key=lambda each: -each[1])[:MOST_NAMED]
-        return [(class_colour(k), _clipped(word(classes[k]))) for k, _ in sorted(counts)]
+def _forest_cards(
+    forest: Forest, by: By | None, max_depth: int | None, most_leaves: int | None
+) -> list[Card]:
+    n_trees, room = len(forest.trees), None
+    if most_leaves and sum(tree.n_leaves for tree in forest.trees) > most_leaves:
+        room = max(most_leaves // n_trees, _LEAVES_OF_AN_ADDEND)
+        n_trees = min(n_trees, most_leaves // room)
+    cards = [Card(-1, [], "", "sum", counted(len(forest.trees), "tree"), WHITE, [])]
+    for tree in islice(addends(forest, by), n_trees):
+        root, *rest = _cards(tree, len(cards), max_depth, room)
+        cards += (root._replace(parent=0, caption=[_clipped(tree.title)]), *rest)
+    if more := len(forest.trees) - n_trees:
+        cards.append(Card(0, [], "", "…", counted(more, "more tree"), WHITE, [], True))
+    return cards
 
-    @property
-    def notes(self) -> list[str]:
-        if not any(card.is_folded for card in self.cards):
-            return self.digest.notes
-        rules = counted(self.digest.tree.n_leaves, "rule")
-        return [*self.digest.notes, f"Dashed nodes are folded. The tree has {rules} in all."]
 
-    def fill(self, leaf: int) -> str:
-        if self.digest.forest.classes:
-            return tint(class_colour(self.digest.tree.label[leaf]), 0.18)
-        low, high = self._answer_range
-        height = (float(self.digest.answers[leaf]) / 2 - low / 2) / ((high / 2 - low / 2) or 1.0)
-        return tint(class_colour(0), 0.04 + 0.4 * height)
+def _cards(
+    tree: Digest | Addend, place: int, max_depth: int | None, most_leaves: int | None
+) -> Iterator[Card]:
+    """`place` is that of the first among all the cards."""
+    sieve, opened, fill_of = tree.sieve, _opened(tree, max_depth, most_leaves), fills(tree)
+    stack: list[tuple[int | None, int, int, dict[str, int]]] = [(0, -1, -1, {})]
+    while stack:
+        node, split, parent, box = stack.pop()
+        here, place = place, place + 1
+        if node is None:
+            rest = f"{len(sieve.children(split)) - len(opened[split]):,} more branches"
+            yield Card(parent, [], "", "…", rest, WHITE, [], True)
+            continue
+        caption: tuple[list[str], str] = ([], "")
+        if node:
+            box = sieve.narrowed(box, node)
+            caption = _caption(tree.branch(node, box[sieve.axis(split).name]))
+        shown = opened.get(node, [])
+        if shown and len(shown) < len(sieve.children(node)):
+            stack.append((None, node, here, box))
+        stack += [(child, node, here, box) for child in reversed(shown)]
+        fill = fill_of(node) if tree.rule[node] else WHITE
+        shares = [(class_colour(index), share) for index, share in bar(tree, node)]
+        is_folded = not shown and not tree.rule[node]
+        yield Card(parent, *caption, *_words(tree, node, bool(shown)), fill, shares, is_folded)
 
-    def shares(self, node: int) -> list[tuple[str, float]]:
-        """Classes too rare to see are left out."""
-        counts = self.digest.counts(node)
-        total = sum([rows for _, rows in counts])
-        return [(class_colour(k), rows / total) for k, rows in counts if rows > total / 200]
 
-    @cached_property
-    def _answer_range(self) -> tuple[float, float]:
-        return float(self.digest.tree.values.min()), float(self.digest.tree.values.max())
+def _opened(
+    tree: Digest | Addend, max_depth: int | None, most_leaves: int | None
+) -> dict[int, list[int]]:
+    """The children to show of each split that is not folded."""
+    room = most_leaves or tree.tree.n_leaves
+    fits = tree.tree.n_leaves <= room
+    opened, waiting = {}, [(0.0, 0, 0)]
+    while waiting and room > 1:
+        _, node, depth = heapq.heappop(waiting)
+        if tree.rule[node] or depth == max_depth:
+            continue
+        children = tree.sieve.children(node)
+        if not fits:
+            heaviest = set(heapq.nlargest(_MOST_BRANCHES, children, tree.rows.__getitem__))
+            children = [child for child in children if child in heaviest]
+        opened[node] = children
+        room -= len(children) - 1
+        for child in children:
+            heapq.heappush(waiting, (-tree.rows[child], child, depth + 1))
+    return opened
 
-    @cached_property
-    def _opened(self) -> dict[int, list[int]]:
-        """The children to show of each split that is not folded."""
-        digest, sieve = self.digest, self.digest.sieve
-        room = self.most_leaves or digest.tree.n_leaves
-        fits = digest.tree.n_leaves <= room
-        opened, waiting = {}, [(0.0, 0, 0)]
-        while waiting and room > 1:
-            _, node, depth = heapq.heappop(waiting)
-            if digest.rule[node] or depth == self.max_depth:
-                continue
-            children = sieve.children(node)
-            if not fits:
-                heaviest = set(heapq.nlargest(_MOST_BRANCHES, children, digest.rows.__getitem__))
-                children = [child for child in children if child in heaviest]
-            opened[node] = children
-            room -= len(children) - 1
-            for child in children:
-                heapq.heappush(waiting, (-digest.rows[child], child, depth + 1))
-        return opened
 
-    def _words(self, node: int, is_open: bool) -> tuple[str, str]:
-        digest = self.digest
-        if is_open:
-            title = printable(digest.sieve.axis(node).name)
-            mean = "" if digest.forest.classes else f"mean {digest.answer_text(node)}"
-            return _clipped(title), ", ".join(filter(None, (digest.size_text(node), mean)))
-        return _clipped(digest.verdict(node)), digest.citation(node)
+def _words(tree: Digest | Addend, node: int, is_open: bool) -> tuple[str, str]:
+    if not is_open:
+        is_label = isinstance(tree, Digest) and tree.by == "label"
+        length = _LINE_LENGTH if is_label else 2 * _LINE_LENGTH  # the numbers come last
+        return _clipped(tree.verdict(node), length), tree.citation(node)
+    has_mean = isinstance(tree, Digest) and (tree.by == "probability" or not tree.forest.classes)
+    facts = tree.size_text(node), _clipped(tree.verdict(node)) if has_mean else ""
+    return _clipped(printable(tree.sieve.axis(node).name)), ", ".join(filter(None, facts))
 
 
 def _caption(condition: Condition) -> tuple[list[str], str]:

@@ -1,13 +1,13 @@
-"""The tree as a picture: Graphviz source, SVG or PNG."""
+"""A tree or a forest as a picture: Graphviz source, SVG or PNG."""
 
 import math
 
-from treecomp.inspection.digest import Digest
 from treecomp.pictures import colours
-from treecomp.pictures.cards import Cards
+from treecomp.pictures.cards import Deck, deck_of
 from treecomp.pictures.pages import render
 from treecomp.pictures.shapes import Drawing, lay_out
 from treecomp.support.errors import TreecompError
+from treecomp.support.options import By
 from treecomp.tree import Forest
 
 # As much as a reader can take in, as levels and leaves. An SVG file scrolls; an image is shrunk.
@@ -15,21 +15,21 @@ _LIMITS = {".dot": (None, None), ".svg": (20, 120), ".png": (8, 32)}
 _MOST_PIXELS, _LONGEST_SIDE = 30e6, 32000
 
 
-def picture(forest: Forest, suffix: str, depth: int | None = None) -> str | bytes:
-    """With no `depth`, DOT has the whole tree, and an image as much as can be read."""
-    limits = _LIMITS[suffix] if depth is None else (depth, None)
-    deck = Cards(Digest(forest), *limits)
+def picture(
+    forest: Forest, suffix: str, depth: int | None = None, by: By | None = None
+) -> str | bytes:
+    """With no `depth`, DOT has the whole model, and an image as much as can be read."""
+    deck = deck_of(forest, by, *(_LIMITS[suffix] if depth is None else (depth, None)))
     if suffix == ".dot":
         return render("picture.dot.j2", deck=deck)
     return _svg(deck) if suffix == ".svg" else _png(lay_out(deck))
 
 
-def notebook_svg(forest: Forest) -> str | None:
-    """None for a forest, which a notebook then shows as text."""
-    return None if forest.combine else _svg(Cards(Digest(forest), *_LIMITS[".png"]))
+def notebook_svg(forest: Forest) -> str:
+    return _svg(deck_of(forest, None, *_LIMITS[".png"]))
 
 
-def _svg(deck: Cards) -> str:
+def _svg(deck: Deck) -> str:
     return render("picture.svg.j2", drawing=lay_out(deck), title=deck.heading)
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import arrange
-from treecomp.features import Category, Feature
+from treecomp.core.rules import rules_of
+from treecomp.features import Category
+from treecomp.inspection.changes import given_cell
 from treecomp.inspection.importances import importances
 from treecomp.inspection.inspect_options import PlotOptions
 from treecomp.scoring.predictor import Predictor
@@ -35,6 +37,7 @@ class Plane:
     x_edges: Floats
     y_edges: Floats
     answers: NDArray[Any]  # [y cell, x cell]: class indices or numbers
+    probabilities: Floats | None  # [y cell, x cell, class], if the shading goes by them
     held: dict[str, Category | None]
     is_exact: bool  # if not, splits on the other columns went the way of most training rows
 
@@ -49,6 +52,7 @@ class Plane:
             "x_edges": self.x_edges.tolist(),
             "y_edges": self.y_edges.tolist(),
             "answers": jsonable(answers.tolist()),
+            "probabilities": None if self.probabilities is None else self.probabilities.tolist(),
         }
 
 
@@ -75,8 +79,17 @@ def plane(
     xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
     columns = {index: np.repeat(cell, xs.size) for index, cell in cells.items()}
     columns |= {across: xs.ravel(), up: ys.ravel()}
-    answers = Predictor(flat).answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
-    return Plane(dataset, across, up, x_edges, y_edges, answers, held, known >= {*forest.used})
+    predictor, shares = Predictor(flat), None
+    answers = predictor.answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
+    by = own.get("by")
+    if by is None and forest.classes:  # a forest's label is known only where it is tried
+        is_constant = np.ptp(answers) == 0 if forest.combine else rules_of(forest).by != "label"
+        by = "probability" if is_constant else "label"
+    if by == "probability":
+        shape = *xs.shape, len(forest.require_classes())
+        shares = predictor.probabilities(columns, xs.size, thread_count(None)).reshape(shape)
+    is_exact = known >= {*forest.used}
+    return Plane(dataset, across, up, x_edges, y_edges, answers, shares, held, is_exact)
 
 
 def _held(
@@ -98,8 +111,8 @@ def _held(
             held[name] = (*feature.categories, None)[code]
             cells[index] = code_type(len(feature.categories)).type(code)
         else:
-            cells[index] = number = Feature(name).number(value)
-            held[name] = None if np.isnan(number) else number
+            feature.number(value)  # refuses what is no number
+            held[name], cells[index] = given_cell(feature, value)
     return held, cells
 
 
@@ -111,7 +124,7 @@ def _testing_only(tree: Tree, features: Collection[int]) -> Tree:
     for level in reversed(tree.levels):
         dropped = level.start + np.flatnonzero(is_dropped[level])
         stand_in[dropped] = stand_in[heaviest_first[tree.child_start[dropped]]]
-    return arrange(
+    kept, order = arrange(
         feature=tree.feature[stand_in],
         cut=tree.cut[stand_in],
         otherwise=tree.otherwise[stand_in],
@@ -124,7 +137,12 @@ def _testing_only(tree: Tree, features: Collection[int]) -> Tree:
         value_ranges=(tree.value_start[stand_in], np.diff(tree.value_start)[stand_in]),
         outputs=tree.outputs,
         values=tree.values,
-    )[0]
+    )
+    if tree.probabilities is None:
+        return kept
+    leaf_places = np.cumsum(tree.feature == LEAF) - 1
+    leaves = stand_in[order][kept.feature == LEAF]
+    return replace(kept, probabilities=tree.probabilities[leaf_places[leaves]])
 
 
 def _index(forest: Forest, name: str) -> int:

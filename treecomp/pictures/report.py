@@ -1,93 +1,216 @@
-"""One HTML file that shows a tree, its rules and its code, and tries records on that code."""
+"""One HTML file that shows a model, its rules and its code, and tries records on that code."""
 
 import json
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from treecomp.codegen import emit
+import numpy as np
+
+from treecomp.codegen import rendering
+from treecomp.core.fingerprint import fingerprint
+from treecomp.core.totals import branch_shares
 from treecomp.features import Feature
-from treecomp.inspection.digest import Digest
+from treecomp.inspection.axes import Axis, shared_axes
+from treecomp.inspection.digest import Addend, Digest, readable_trees
+from treecomp.inspection.explanations import REASONS
 from treecomp.inspection.importances import importances
+from treecomp.inspection.overview import score_names, size_text, sum_notes, validation_text
 from treecomp.inspection.rule_list import all_rules
-from treecomp.pictures.cards import Cards
+from treecomp.inspection.sieve import Sieve, meshes_of
+from treecomp.pictures.colours import class_colour
 from treecomp.pictures.pages import render
+from treecomp.pictures.shading import bar, fills
+from treecomp.support.errors import TreecompError
+from treecomp.support.options import By
 from treecomp.support.phrases import exact, percent, printable, word
 from treecomp.support.results import jsonable
 from treecomp.support.text import counted
-from treecomp.tree import Forest
+from treecomp.tree import Forest, Tree
+
+MOST_LEAVES = 200_000  # of a forest; past this the page is hundreds of megabytes
+_SUFFIXES = {"python": ".py", "c": ".h", "javascript": ".mjs"}  # of the code that it shows
 
 
-def report(forest: Forest) -> str:
-    digest = Digest(forest)
-    deck = Cards(digest, None, None)
-    rules = all_rules(digest)
-    texts: dict[str, int] = {}  # rules share most of their conditions
+class _Texts(dict[str, int]):
+    """Numbers each text as it is first asked for: nodes and rules share most of their words."""
+
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def report(forest: Forest, by: By | None = None) -> str:
+    if forest.combine and sum(tree.n_leaves for tree in forest.trees) > MOST_LEAVES:
+        raise TreecompError(
+            f"a report holds {MOST_LEAVES:,} leaves, but the model has {size_text(forest)}; "
+            "report on one tree with `treecomp show MODEL --tree N`, or with model.tree(N)"
+        )
+    trees, texts = readable_trees(forest, by), _Texts()
+    lone = trees[0] if isinstance(trees[0], Digest) else None
+    classes = [word(label) for label in forest.classes or ()]
     content = {
-        "nodes": _nodes(deck),
-        "rules": [
-            [texts.setdefault(str(each), len(texts)) for each in rule.conditions]
-            if rule.reachable and rule.conditions
-            else [texts.setdefault(rule.premise, len(texts))]
-            for rule in rules
-        ],
+        "trees": [_shown(tree, texts) for tree in trees],
         "texts": list(texts),
-        "columns": _columns(digest),
-        "code": {
-            "Python": emit(forest, "python"),
-            "C": emit(forest, "c"),
-            "JavaScript": emit(forest, "javascript", rule=True),
-        },
+        "classes": [{"name": name, "colour": class_colour(k)} for k, name in enumerate(classes)],
+        "watched": lone.watched if lone else 1 if len(classes) == 2 else None,
+        "columns": _columns(forest),
+        "reasons": REASONS,
+        "sum": _sum(forest),
+        "code": list(_listings(forest, lone, by)),
     }
-    facts = [counted(len(rules), "rule"), f"depth {digest.tree.depth}", digest.size_text(0)]
+    if lone:
+        rules = counted(lone.tree.n_leaves, "rule")
+        facts = [rules, f"depth {lone.tree.depth}", lone.size_text(0)]
+    else:
+        facts = [size_text(forest), trees[0].size_text(0)]
     shares = importances(forest)
+    largest = max(shares.values(), default=0)
+    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return render(
         "report.html.j2",
-        target=printable(forest.target),
+        title=f"Decision {'tree' if lone else 'forest'} for {printable(forest.target)}",
+        is_forest=not lone,
         facts=[fact for fact in (*facts, printable(forest.origin)) if fact],
-        legend=deck.legend,
-        notes=digest.notes,
-        importances=[
-            (printable(name), share / max(shares.values()), percent(share))
-            for name, share in shares.items()
-            if share
+        fingerprint=fingerprint(forest),
+        validation=validation_text(forest),
+        classes=content["classes"],
+        notes=lone.notes if lone else sum_notes(forest),
+        importances=[(printable(n), s / largest, percent(s)) for n, s in shares.items() if s],
+        content=text.replace("<", "\\u003c"),  # so that no text can end the element that holds it
+    )
+
+
+def _listings(forest: Forest, lone: Digest | None, by: By | None) -> Iterator[dict[str, Any]]:
+    """The form runs the JavaScript, so that always gives probabilities."""
+    for name, suffix in _SUFFIXES.items():
+        has_chances = name == "javascript" or (lone.by if lone else by) == "probability"
+        options = {"proba": bool(forest.classes) and has_chances, "by": lone and by}
+        program = rendering.program_for(forest, name, options)
+        yield {
+            "title": program.language.title,
+            "suffix": suffix,
+            "text": rendering.render(f"{name}/module.j2", program, companion=None),
+            "reads": [forest.features[index].name for index in program.used],
+        }
+
+
+def _shown(tree: Digest | Addend, texts: _Texts) -> dict[str, Any]:
+    """An array for each field of the nodes. Words are places in `texts`."""
+    nodes, fill_of = range(tree.tree.n_nodes), fills(tree)
+    tests = [texts[tree.title if isinstance(tree, Addend) else "all records"]] * len(nodes)
+    for node, _, places in tree.sieve.walk():
+        tests[node] = texts[tree.branch_text(node, places)]
+    fields = _routes(tree.forest, tree.tree) | {
+        "test": tests,
+        "rule": tree.rule,
+        "rows": [round(rows) if rows.is_integer() else rows for rows in tree.rows],
+        "verdict": [texts[tree.verdict(node)] for node in nodes],
+        "evidence": [texts[tree.evidence(node)] for node in nodes],
+        "fill": [texts[fill_of(node) if tree.rule[node] else ""] for node in nodes],
+        "conditions": [
+            [texts[str(each)] for each in rule.conditions]
+            if rule.reachable and rule.conditions
+            else texts[rule.premise]
+            for rule in all_rules(tree)
         ],
-        # Without a "<", no text can end the script element that holds it.
-        content=json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-        .replace("<", "\\u003c"),
-    )  # fmt: skip
+    }
+    if isinstance(tree, Addend):
+        return fields | _weights(tree.tree)
+    leaves = [node for node in nodes if tree.rule[node]]
+    watched = tree.watched if tree.by == "probability" else None
+    if not tree.forest.classes:
+        heights = [tree.answers[leaf] for leaf in leaves]
+    elif watched is None:
+        heights = [tree.confidence(leaf) or 0.0 for leaf in leaves]
+    else:
+        heights = [dict(tree.shares(leaf)).get(watched, 0.0) for leaf in leaves]
+    return fields | {
+        "label": tree.tree.label.tolist(),
+        "size": [texts[tree.size_text(node)] for node in nodes],
+        "bar": [[(k, round(100 * share, 1)) for k, share in bar(tree, node)] for node in nodes],
+        "height": dict(zip(leaves, heights, strict=True)),
+        "sortsBy": "probability"
+        if watched is not None
+        else "confidence"
+        if tree.forest.classes
+        else "answer",
+    }
 
 
-def _nodes(deck: Cards) -> list[list[Any]]:
-    """Depth first, each with the fields in the order that report.js unpacks them."""
-    digest = deck.digest
-
-    def fields(node: int, parent: int, test: str) -> list[Any]:
-        rule = digest.rule[node]
-        shares = [(colour, round(100 * share, 1)) for colour, share in deck.shares(node)]
-        fill, size = (deck.fill(node), "") if rule else ("", digest.size_text(node))
-        words = (digest.verdict(node), digest.citation(node), size)
-        return [parent, test, rule, *words, fill, shares]
-
-    nodes, above = [fields(0, -1, "all records")], [0]
-    for node, depth, places in digest.sieve.walk():
-        above[depth:] = [len(nodes)]
-        nodes.append(fields(node, above[depth - 1], digest.branch_text(node, places)))
-    return nodes
+def _routes(forest: Forest, tree: Tree) -> dict[str, Any]:
+    """What the page needs to send a record down a tree."""
+    nodes = tree.lists
+    cuts = nodes.cut if np.isfinite(tree.cut).all() else list(map(_as_javascript, nodes.cut))
+    return {
+        "column": np.where(
+            tree.feature < 0, -1, np.searchsorted(forest.used, tree.feature)
+        ).tolist(),
+        "cut": cuts,
+        "childStart": nodes.child_start,
+        "otherwise": tree.otherwise.tolist(),
+        "memberStart": nodes.member_start,
+        "members": nodes.members,
+    }
 
 
-def _columns(digest: Digest) -> list[dict[str, Any]]:
-    """The form's fields, filled in with a record of the rule that has the most rows."""
-    leaves = (node for node, rule in enumerate(digest.rule) if rule)
-    box = digest.sieve.box(max(leaves, key=digest.rows.__getitem__))
+def _weights(tree: Tree) -> dict[str, Any]:
+    """What it needs besides for contributions."""
+    return {
+        "share": branch_shares(tree).tolist(),
+        "valueStart": tree.value_start.tolist(),
+        "outputs": tree.outputs.tolist(),
+        "values": tree.values.tolist(),
+    }
 
-    def fields(feature: Feature) -> dict[str, Any]:
-        axis = digest.axes[feature.name]
-        start = axis.example(box.get(feature.name) or axis.everything)
-        if feature.is_categorical:
-            # JavaScript has no exact whole numbers past 2**53, and the generated code reads text.
-            values = [str(each) if isinstance(each, int) else each for each in axis.values]
-            labels = [*map(word, feature.categories), "(missing)", "(unseen)"]
-            return {"values": jsonable(values), "labels": labels, "start": feature.code(start)}
-        return {"start": "" if start is None else exact(float(start)).replace("inf", "Infinity")}
 
-    features = (digest.forest.features[index] for index in digest.forest.used)
-    return [{"name": each.name, "label": printable(each.name), **fields(each)} for each in features]
+def _sum(forest: Forest) -> dict[str, Any]:
+    """What contributions add up to: a forest's scores, or a lone tree's own answers."""
+    depth = min(max(tree.depth for tree in forest.trees), len(forest.used))
+    points, weights = np.polynomial.legendre.leggauss(depth // 2 + 1)
+    fields: dict[str, Any] = {
+        "points": ((points + 1) / 2).tolist(),
+        "weights": (weights / 2).tolist(),
+    }
+    if combine := forest.combine:
+        names = [word(name) for name in score_names(forest)]
+        return fields | {"base": combine.base, "divisor": combine.divisor, "names": names}
+    tree, names = forest.tree, [word(name) for name in forest.classes or [forest.target]]
+    if forest.classes:
+        starts, outputs, shares = tree.shares
+        tree = replace(tree, value_start=starts, outputs=outputs, values=shares)
+    grown = _routes(forest, tree) | _weights(tree)
+    return fields | {"base": [0] * len(names), "divisor": 1, "names": names, "grown": grown}
+
+
+def _columns(forest: Forest) -> list[dict[str, Any]]:
+    """The form's fields, filled in with a record of the first tree's leaf with the most rows."""
+    axes, tree = shared_axes([forest]), forest.trees[0]
+    heaviest = int(np.where(tree.feature < 0, tree.rows, -1).argmax())
+    box = Sieve(tree, meshes_of(forest, axes)).box(heaviest)
+    features = [forest.features[index] for index in forest.used]
+    return [_field(each, axes[each.name], box.get(each.name)) for each in features]
+
+
+def _field(feature: Feature, axis: Axis, held: int | None) -> dict[str, Any]:
+    start = axis.example(held or axis.everything)
+    field = {"name": feature.name, "label": printable(feature.name)}
+    if feature.is_categorical:
+        # JavaScript has no exact whole numbers past 2**53, and the generated code reads text.
+        values = [str(each) if type(each) is int else each for each in axis.values]
+        return field | {
+            "values": jsonable(values),
+            "words": [*map(word, feature.categories), "(missing)", "(unseen)"],
+            "codes": axis.cells(feature),
+            "start": axis.values.index(start),
+        }
+    if feature.dates:
+        return field | {"start": start or "", "counts": feature.dates.counts}
+    typed = "" if start is None else exact(float(start)).replace(".", feature.notation.decimal)
+    return field | {"start": typed, "hasGaps": feature.missing_range is not None}
+
+
+def _as_javascript(number: float) -> float | str:
+    """JSON has no infinity, but JavaScript compares a number with this text as if it had."""
+    return number if math.isfinite(number) else repr(number).replace("inf", "Infinity")

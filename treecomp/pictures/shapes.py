@@ -7,7 +7,7 @@ of line for its words, so that nothing overlaps however wide a split or long a n
 import unicodedata
 from dataclasses import dataclass, field
 
-from treecomp.pictures.cards import Card, Cards
+from treecomp.pictures.cards import Card, Deck
 from treecomp.pictures.colours import FAINT, INK, LINE
 
 _MARGIN, _PADDING, _ELBOW = 16.0, 9.0, 14.0
@@ -51,7 +51,7 @@ class Drawing:
     texts: list[Words] = field(default_factory=list)
 
 
-def lay_out(deck: Cards) -> Drawing:
+def lay_out(deck: Deck) -> Drawing:
     drawing, cards = Drawing(), deck.cards
     children: list[list[int]] = [[] for _ in cards]
     for place, card in enumerate(cards[1:], 1):
@@ -103,7 +103,7 @@ def _rows(children: list[list[int]]) -> list[float]:
     return [rows[place] for place in range(len(children))]
 
 
-def _draw_heading(drawing: Drawing, deck: Cards, right: float) -> float:
+def _draw_heading(drawing: Drawing, deck: Deck, right: float) -> float:
     """Gives the height that the heading and legend take."""
     y = _MARGIN + _TITLE
     drawing.texts.append(Words(_MARGIN, y, deck.heading, _TITLE + 2, bold=True))

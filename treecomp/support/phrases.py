@@ -31,8 +31,24 @@ def exact(number: float) -> str:
     return repr(number).removesuffix(".0")
 
 
-def rounded(number: float) -> str:
-    return f"{number:.0f}" if 1e5 <= abs(number) < 1e16 else f"{number:.6g}"
+def rounded(number: float, digits: int = 6) -> str:
+    """Whole numbers keep all their digits, up to where floats stop holding them."""
+    is_long = 10 ** (digits - 1) <= abs(number) < 1e16
+    return f"{number:.0f}" if is_long else f"{number:.{digits}g}"
+
+
+def signed(number: float, digits: int = 6) -> str:
+    return ("-" if number < 0 else "+") + rounded(abs(number), digits)
+
+
+def fine_percent(share: float, digits: int = 3) -> str:
+    """For probabilities, which differ where they are small. Only certainty reads as 100%."""
+    text = rounded(100 * share, digits)
+    return ">99.9%" if text == "100" and share < 1 - 1e-12 else f"{text}%"
+
+
+def chance(label: str | float, probability: float) -> str:
+    return f"P({word(label)}) {fine_percent(probability)}"
 
 
 def percent(share: float | None) -> str:

@@ -14,7 +14,7 @@ from treecomp.inspection.inspect_options import DiffOptions
 @click.command("diff")
 @click.argument("old")
 @click.argument("new")
-@click.option("--data", metavar="FILE", help="Count the rows that flip, by old and new rule.")
+@click.option("--data", metavar="FILE", help="Count the rows that flip or shift, and say why.")
 @flags_of(DiffOptions)
 @tree_option
 @json_option
@@ -23,8 +23,8 @@ def diff_command(
 ) -> None:
     """Find the inputs on which two models answer differently.
 
-    It compares meaning, not text. The exit status is 0 if the models are equivalent, and 1 if
-    they differ.
+    It compares meaning, not text: labels, probabilities and how cells are read. The exit status is
+    0 if the models are shown to be equivalent, and else 1.
 
     \b
       treecomp diff old.json new.json

@@ -5,8 +5,10 @@ from typing import Any
 import click
 
 from treecomp.cli.console import echo_result, load_model
-from treecomp.cli.flags import json_option, reading_options, tree_option
+from treecomp.cli.flags import flags_of, json_option, tree_option
 from treecomp.cli.typed_records import typed_record
+from treecomp.inspection.inspect_options import ExplainOptions
+from treecomp.support.options import By
 from treecomp.tables.keywords import split_options
 from treecomp.tables.read_options import ReadOptions
 
@@ -16,7 +18,7 @@ from treecomp.tables.read_options import ReadOptions
 @click.argument("record", nargs=-1)
 @click.option("--data", metavar="FILE", help="Take the record from a table.")
 @click.option("--row", type=int, metavar="N", help="Its row there; the first record is 1.")
-@reading_options
+@flags_of(ExplainOptions, ReadOptions)
 @tree_option
 @json_option
 def explain_command(
@@ -24,14 +26,16 @@ def explain_command(
     record: tuple[str, ...],
     data: str | None,
     row: int | None,
+    by: By | None,
     tree: int | None,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Say why a record gets its answer, and what would change it.
 
-    RECORD is COLUMN=VALUE for each column that the tree reads, or one JSON object. Nothing after
-    the = is a missing value.
+    A tree gives its path, and a forest what each column adds to the score. RECORD is COLUMN=VALUE
+    for each column that the model reads, or one JSON object. Nothing after the = is a missing
+    value.
 
     \b
       treecomp explain fish.json "no surfacing=1" flippers=0
@@ -50,4 +54,4 @@ def explain_command(
         from treecomp.inspection.placing import record_at
 
         values = record_at(loaded.forest, data, row, reading)
-    echo_result(loaded.explain(values), as_json)
+    echo_result(loaded.explain(values, by=by), as_json)

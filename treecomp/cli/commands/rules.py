@@ -15,8 +15,7 @@ _RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "jso
 @click.command("rules")
 @click.argument("model")
 @click.option("--data", metavar="FILE", help="Count each rule's support and errors on these rows.")
-@click.option("--label", "--class", metavar="CLASS", help="Only the rules that give this class.")
-@flags_of(RuleOptions, without=("label",))
+@flags_of(RuleOptions)
 @tree_option
 @click.option(
     "--format",
@@ -37,11 +36,12 @@ def rules_command(
 ) -> None:
     """List the rules, numbered as in the generated code.
 
-    Every record matches exactly one rule. A missing or unseen value meets a condition only where
-    the condition says so.
+    Every record matches exactly one rule, or in a forest one rule of each tree. A missing or unseen
+    value meets a condition only where the condition says so.
 
     \b
       treecomp rules lenses.json --class soft
+      treecomp rules loans.json --by probability
       treecomp rules lenses.json --data new.csv -o rules.md
     """
     at_most_one(format=style, json=as_json)

@@ -6,33 +6,45 @@ from pathlib import Path
 
 import click
 
-from treecomp.api.outputs import described, suffixes_of
 from treecomp.cli.console import echo, echo_json, load_model, require_suffix, write_output
 from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option, tree_option
-from treecomp.codegen.languages import languages
 from treecomp.inspection.inspect_options import ShowOptions
-from treecomp.support.options import checked
+from treecomp.support.options import By, checked
 from treecomp.tree import Forest
 
 
-@click.command("show")
+class _Show(click.Command):
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """The languages load only here, so that printing a tree does not wait for them."""
+        from treecomp.api.outputs import described
+        from treecomp.codegen.languages import languages
+
+        lists = {"languages": ", ".join(languages()), "files": described("picture", "report")}
+        for each in self.params:
+            if isinstance(each, click.Option) and each.help:
+                each.help = each.help.format(**lists)
+        super().format_help(ctx, formatter)
+
+
+@click.command("show", cls=_Show)
 @click.argument("model")
 @flags_of(ShowOptions)
 @tree_option
-@click.option("--code", metavar="LANGUAGE", help=f"Print code instead: {', '.join(languages())}.")
+@click.option("--code", metavar="LANGUAGE", help="Print code instead: {languages}.")
 @click.option("--importances", is_flag=True, help="Print each column's importance instead.")
-@output_option(f"Write {described('picture', 'report')} instead.")
+@output_option("Write {files} instead.")
 @json_option
 def show_command(
     model: str,
     depth: int | None,
+    by: By | None,
     tree: int | None,
     code: str | None,
     importances: bool,
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Print a tree with its counts, or draw it.
+    """Print a tree or a forest with its counts, or draw it.
 
     \b
       treecomp show lenses.json --depth 2
@@ -41,14 +53,15 @@ def show_command(
     """
     at_most_one(code=code, importances=importances, output=output)
     at_most_one(code=code, importances=importances, depth=depth)
+    at_most_one(importances=importances, by=by)
     at_most_one(output=output, json=as_json)
     checked({"depth": depth}, ShowOptions)
     loaded = load_model(model, tree)
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     if output:
-        write_output(output, _drawn(loaded.forest, output, depth), [model])
+        write_output(output, _drawn(loaded.forest, output, depth, by), [model])
     elif code is not None:
-        source = loaded.emit(code)
+        source = loaded.emit(code, by=by)
         if as_json:
             echo_json({"language": code, "code": source})
         else:
@@ -61,21 +74,22 @@ def show_command(
     elif as_json:
         from treecomp.inspection.outline import outline_fields
 
-        echo_json(outline_fields(loaded.forest, depth=depth))
+        echo_json(outline_fields(loaded.forest, depth=depth, by=by))
     else:
-        echo(loaded.show(depth=depth, color=color))
+        echo(loaded.show(depth=depth, by=by, color=color))
 
 
-def _drawn(forest: Forest, path: Path, depth: int | None) -> str | bytes:
+def _drawn(forest: Forest, path: Path, depth: int | None, by: By | None) -> str | bytes:
+    from treecomp.api.outputs import suffixes_of
     from treecomp.pictures.drawing import picture
     from treecomp.pictures.report import report
 
     require_suffix(path, suffixes_of("picture", "report"))
     if path.suffix.lower() in suffixes_of("picture"):
-        return picture(forest, path.suffix.lower(), depth)
+        return picture(forest, path.suffix.lower(), depth, by)
     if depth is not None:
         raise click.UsageError("a report takes no --depth: its tree folds")
-    return report(forest)
+    return report(forest, by)
 
 
 def _highlighted(source: str, language: str) -> str:

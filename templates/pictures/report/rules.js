@@ -1,0 +1,71 @@
+// The rules, with their filters.
+const plain = (text) => text.toLowerCase().replace(/\s/g, "").replaceAll("<=", "≤").replaceAll(">=", "≥").replaceAll("!=", "≠");
+const clausesOf = (leaf) => [leaf.tree.conditions[leaf.rule - 1]].flat();
+const height = (leaf) => leaf.tree.height?.[leaf.at] ?? Math.max(0, ...amountsOf(leaf).map(Math.abs));
+const amountsOf = ({ tree, at }) => tree.values.slice(tree.valueStart[at], tree.valueStart[at + 1]);
+const ORDERS = {
+  number: () => 0,
+  rows: (a, b) => b.tree.rows[b.at] - a.tree.rows[a.at],
+  [content.trees[0].sortsBy ?? "amount"]: (a, b) => height(b) - height(a),
+};
+let plainTexts;
+
+function ruleRow(leaf, isLit) {
+  const premise = element("div", "");
+  const isConditional = Array.isArray(leaf.tree.conditions[leaf.rule - 1]);
+  clausesOf(leaf).forEach((text, place) => {
+    const link = isConditional ? element("b", "and", place ? "and " : "if ") : "";
+    premise.append(element("span", "clause", link, texts[text]), " ");
+  });
+  const tree = isForest ? `${wording(roots[leaf.number], "test")}, ` : "";
+  return element("div", isLit ? "rule lit" : "rule", answerOf(leaf), " ", element("span", "faint", tree + citation(leaf)), premise);
+}
+
+// The name of a class means that class, and "rule 3" that rule: as mere letters they are in most.
+function wordsTest(typed) {
+  const wanted = plain(typed);
+  const named = (match) => (isForest ? -1 : classes.findIndex(({ name }) => match(name)));
+  const label = named((name) => name === typed.trim());
+  const index = label >= 0 ? label : named((name) => plain(name) === wanted);
+  if (index >= 0) return (leaf) => leaf.tree.label[leaf.at] === index;
+  const [, noun, number] = /^(rule|tree)(\d+)$/.exec(wanted) ?? [];
+  if (noun) return (leaf) => (noun === "rule" ? leaf.rule : leaf.number) === Number(number);
+  plainTexts ??= texts.map(plain);
+  const has = plainTexts.map((text) => text.includes(wanted));
+  return (leaf) => has[leaf.tree.verdict[leaf.at]] || clausesOf(leaf).some((text) => has[text]);
+}
+
+function keptRules() {
+  const choice = byId("class").value;
+  let kept = choice === "record" ? reached : leaves;
+  if (/\d/.test(choice)) kept = kept.filter((leaf) => leaf.tree.label[leaf.at] === Number(choice));
+  if (byId("filter").value.trim()) kept = kept.filter(wordsTest(byId("filter").value));
+  return [...kept].sort(ORDERS[byId("order").value]);
+}
+
+function drawRules(most = PAGE) {
+  const kept = keptRules();
+  const all = count(leaves.length, "rule");
+  byId("matches").textContent = kept.length < leaves.length ? `${kept.length.toLocaleString("en")} of ${all}` : all;
+  const shown = kept.filter((leaf, place) => place < most || (!isForest && litPath.has(leaf)));
+  const rows = shown.map((leaf) => ruleRow(leaf, litPath.has(leaf)));
+  if (shown.length < kept.length) rows.push(moreButton(kept.length - shown.length, () => drawRules(2 * most)));
+  if (!kept.length) rows.push(element("p", "none faint", "No rule matches."));
+  fill(byId("rules"), rows);
+}
+
+function startRules() {
+  const choices = [["all", isForest || !classes.length ? "all rules" : "all classes"]];
+  if (isForest) choices.push(["record", "those of the record"]);
+  else classes.forEach(({ name }, index) => choices.push([index, name]));
+  fill(byId("class"), choices.map(([value, text]) => new Option(text, value)));
+  byId("class").hidden = choices.length === 1;
+  fill(byId("order"), Object.keys(ORDERS).map((name) => new Option(`by ${name}`, name)));
+  for (const id of ["class", "order", "filter"]) {
+    byId(id).oninput = () => {
+      drawRules();
+      byId("rules").scrollTop = 0;
+    };
+  }
+}
+

@@ -1,0 +1,209 @@
+"""Explains a forest's answer by its contributions, and tries each value of each column in turn."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.core.build import groups_of, spans
+from treecomp.core.flat_forest import FlatForest
+from treecomp.features import Category, Feature
+from treecomp.inspection.axes import Axis, below, runs
+from treecomp.inspection.changes import (
+    MOST_ALTERNATIVES,
+    MOST_EACH_WAY,
+    Alternative,
+    Given,
+    change_to,
+    distance,
+    given_cell,
+)
+from treecomp.inspection.explanations import REASONS, Explanation
+from treecomp.inspection.overview import answer_notes, chances_text, reading_notes, score_names
+from treecomp.inspection.placing import scoring_cells
+from treecomp.scoring.predictor import Predictor
+from treecomp.support.options import By
+from treecomp.support.phrases import printable, rounded, signed, word
+from treecomp.support.text import counted
+from treecomp.support.threads import thread_count
+from treecomp.tree import LEAF, Floats, Forest, Ints
+
+_MOST_CONTRIBUTIONS = 8  # in the text
+_DIGITS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Sweep:
+    """The record's answers at each place of one column."""
+
+    feature: Feature
+    axis: Axis
+    given: Given
+    answers: NDArray[Any]  # class indices, or numbers
+    probabilities: Floats  # [place, class]
+
+    def nearest(self, is_wanted: NDArray[np.bool_]) -> tuple[float, int]:
+        """How far the nearest of these places is, and those about it that answer as it does."""
+        axis, own = self.axis, self.given.place(self.axis)
+        wanted = np.flatnonzero(is_wanted)
+        ordinary = wanted[wanted < axis.missing_place]
+        place = int(ordinary[np.abs(ordinary - own).argmin()] if len(ordinary) else wanted[0])
+        is_alike = is_wanted & (self.answers == self.answers[place])
+        held = int.from_bytes(np.packbits(is_alike, bitorder="little").tobytes(), "little")
+        for first, stop in runs(held & axis.numbers):
+            if not first <= place < stop:
+                held ^= below(stop) ^ below(first)
+        return distance(axis, own, held), held
+
+    def alternative(self, held: int, classes: tuple[Category, ...] | None) -> Alternative:
+        change = change_to(self.axis, held, self.given)
+        place = given_cell(self.feature, change.new).place(self.axis)
+        answer = classes[self.answers[place]] if classes else float(self.answers[place])
+        shares = dict(zip(classes or (), self.probabilities[place].tolist(), strict=True))
+        return Alternative((change,), answer, None, shares)
+
+
+def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) -> Explanation:
+    forest = predictor.forest
+    classes = forest.require_classes() if by == "probability" else forest.classes
+    cells = forest.read(record)
+    given = {i: given_cell(forest.features[i], raw) for i, raw in forest.needed(record).items()}
+    row = scoring_cells(forest, {index: np.array([each.cell]) for index, each in given.items()})
+    scores = predictor.scores(row, 1, 1)[0].tolist()
+    answer, shares = forest.prediction(scores), forest.probabilities(scores) if classes else []
+    label = classes.index(answer) if classes else 0
+    output = label if len(scores) > 1 else 0
+    amounts = predictor.contributions(row, 1, 1).reshape(len(forest.features), -1)[:, output]
+    ranked = sorted(given, key=lambda index: -abs(amounts[index]))
+
+    sweeps = list(_sweeps(predictor, cells, given))
+    watched = 1 if len(shares) == 2 else label
+    closest: list[Alternative] = []
+    if classes and by != "probability":
+        alternatives = _other_labels(sweeps, label, classes)
+        heading = "A change to one column alters the answer:"
+        if not alternatives:
+            closest = _furthest(sweeps, label, -1, MOST_ALTERNATIVES, classes)
+            heading = "No change to one column alters the answer."
+            heading += " These come closest:" * bool(closest)
+    else:
+        ways = (_furthest(sweeps, watched, sign, MOST_EACH_WAY, classes) for sign in (1, -1))
+        alternatives = [each for way in ways for each in way]
+        what = "probability" if classes else "answer"
+        heading = f"The changes to one column that move the {what} most:"
+        heading = heading if alternatives else f"No change to one column alters the {what}."
+
+    base, name = float(predictor.contribution_base[output]), score_names(forest)[output]
+    terms = [(_fact(forest.features[i], given[i], cells[i]), float(amounts[i])) for i in ranked]
+    probabilities = dict(zip(classes or (), shares, strict=True))
+    lines = [f"{printable(forest.target)} = {_outcome(forest, answer, probabilities)}", ""]
+    lines += [f"The score for {word(name)}:", *_sum_lines(base, terms, scores[output])]
+    lines += [*answer_notes(forest), "", heading]
+    for each in alternatives or closest:
+        lines.append(f"  {each.changes[0]} → {_outcome(forest, each.answer, each.probabilities)}")
+    return Explanation(
+        answer=answer,
+        probabilities=probabilities,
+        alternatives=tuple(alternatives),
+        text="\n".join(lines + reading_notes(forest)),
+        score_for=name,
+        base=base,
+        contributions={forest.features[index].name: float(amounts[index]) for index in ranked},
+        score=scores[output],
+        closest=tuple(closest),
+    )
+
+
+def _sweeps(
+    predictor: Predictor, cells: Mapping[int, float], given: Mapping[int, Given]
+) -> Iterator[_Sweep]:
+    """The model itself scores each place, so that sums round as they do in scoring."""
+    forest, threads = predictor.forest, thread_count(None)
+    flat = FlatForest.of(forest)
+    splits = _splits_in_reach(flat, np.array([cells[index] for index in forest.used], np.float64))
+    for column, group in groups_of(flat.column[splits]):
+        index = forest.used[column]
+        feature = forest.features[index]
+        axis = Axis([feature], flat.cut[splits[group]])
+        columns = {other: np.full(axis.size, each.cell) for other, each in given.items()}
+        rows = scoring_cells(forest, columns | {index: axis.stated_cells(feature)})
+        shares = np.empty((axis.size, 0))
+        if forest.classes:
+            shares = predictor.probabilities(rows, axis.size, threads)
+        answers = predictor.answers(rows, axis.size, threads)
+        yield _Sweep(feature, axis, given[index], answers, shares)
+
+
+def _splits_in_reach(flat: FlatForest, cells: Floats) -> Ints:
+    """The splits that a record meets, on a column, as that column alone takes every value."""
+    taken, numeric = flat.fallback.copy(), flat.numeric_splits
+    numeric = numeric[~np.isnan(cells[flat.column[numeric]])]
+    taken[numeric] = flat.first_child[numeric] + (cells[flat.column[numeric]] > flat.cut[numeric])
+    cases = flat.case[flat.code == cells[flat.column[flat.parent[flat.case]]]]
+    taken[flat.parent[cases]] = cases
+
+    unchanged, found = -1, [flat.tree_start[:0]]
+    nodes = flat.tree_start[:-1]
+    changed = np.full(len(nodes), unchanged)  # the column that has to change to get to each node
+    while len(nodes):
+        is_split = flat.column[nodes] != LEAF
+        nodes, changed = nodes[is_split], changed[is_split]
+        is_free = (changed == unchanged) | (changed == flat.column[nodes])
+        free = nodes[is_free]
+        found.append(free)
+        others = spans(flat.first_child[free], flat.n_children[free])
+        others = others[others != taken[flat.parent[others]]]
+        nodes = np.concatenate((taken[nodes], others))
+        changed = np.concatenate((changed, flat.column[flat.parent[others]]))
+    return np.concatenate(found)
+
+
+def _other_labels(
+    sweeps: list[_Sweep], label: int, classes: tuple[Category, ...]
+) -> list[Alternative]:
+    flipping = [each for each in sweeps if np.any(each.answers != label)]
+    found = [(*each.nearest(each.answers != label), each) for each in flipping]
+    found.sort(key=lambda each: each[0])
+    return [sweep.alternative(held, classes) for _, held, sweep in found[:MOST_ALTERNATIVES]]
+
+
+def _furthest(
+    sweeps: list[_Sweep], watched: int, sign: int, most: int, classes: tuple[Category, ...] | None
+) -> list[Alternative]:
+    """The columns that move a class's probability, or the number, furthest up or down."""
+    found = []
+    for sweep in sweeps:
+        values = sign * (sweep.probabilities[:, watched] if classes else sweep.answers)
+        own, ordinary = values[sweep.given.place(sweep.axis)], values[: sweep.axis.missing_place]
+        peak = ordinary.max(initial=own) if np.any(ordinary > own) else values.max()
+        if peak > own:
+            found.append((own - peak, sweep.nearest(values == peak)[1], sweep))
+    found.sort(key=lambda each: each[0])
+    return [sweep.alternative(held, classes) for _, held, sweep in found[:most]]
+
+
+def _fact(feature: Feature, given: Given, cell: float) -> str:
+    fact = f"{printable(feature.name)} is {word(given.value)}"
+    if feature.is_categorical:
+        return fact + REASONS["unseen"] * (cell == feature.unseen_code)
+    return fact + REASONS["missing"] * (given.value is not None and cell != cell)
+
+
+def _sum_lines(base: float, terms: list[tuple[str, float]], score: float) -> list[str]:
+    terms = [each for each in terms if each[1]]
+    if len(terms) > _MOST_CONTRIBUTIONS + 1:
+        rest = [amount for _, amount in terms[_MOST_CONTRIBUTIONS:]]
+        terms[_MOST_CONTRIBUTIONS:] = [(counted(len(rest), "other column"), sum(rest))]
+    rows = [(rounded(base, _DIGITS + 1), "the base: the mean score in training")]
+    rows += [(signed(amount, _DIGITS), fact) for fact, amount in terms]
+    rows.append((rounded(score, _DIGITS + 1), "the score"))
+    width = max(len(number) for number, _ in rows)
+    return [f"  {number:<{width}}  {words}" for number, words in rows]
+
+
+def _outcome(forest: Forest, answer: Category, probabilities: Mapping[Category, float]) -> str:
+    if not forest.classes:
+        return rounded(float(answer))
+    return f"{word(answer)}; {chances_text(forest, list(enumerate(probabilities.values())))}"

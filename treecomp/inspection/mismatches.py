@@ -1,0 +1,121 @@
+"""How two models differ apart from their trees: in their columns, and how they read a cell."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from treecomp.features import Feature
+from treecomp.support.dates import DAY
+from treecomp.support.phrases import exact, fine_percent
+from treecomp.support.text import quoted
+from treecomp.tree import Forest
+
+
+def shared_columns(old: Forest, new: Forest) -> Iterator[tuple[Feature, Feature]]:
+    before, after = _by_name(old), _by_name(new)
+    return ((before[name], feature) for name, feature in after.items() if name in before)
+
+
+def interface_notes(old: Forest, new: Forest) -> Iterator[str]:
+    """Changes that a caller of the new model has to know of, whatever the answers."""
+    if old.target != new.target:
+        yield f"The target was {quoted(old.target)}, and is now {quoted(new.target)}."
+    if old.threshold != new.threshold:
+        was, now = (
+            "unset" if f.threshold is None else fine_percent(f.threshold, 12) for f in (old, new)
+        )
+        yield f"The threshold was {was}, and is now {now}."
+    before, after = _by_name(old), _by_name(new)
+    for verb, names in (
+        ("also reads", [name for name in after if name not in before]),
+        ("no longer reads", [name for name in before if name not in after]),
+    ):
+        if names:
+            yield f"The new model {verb} {', '.join(map(quoted, names))}."
+    for one, other in shared_columns(old, new):
+        if one.kind != other.kind and is_comparable(one, other):
+            yield (
+                f"Column {quoted(one.name)} was {one.kind}, and is now {other.kind}. "
+                "Text that is no number, which one model refuses, is not compared."
+            )
+
+
+def misreadings(old: Forest, new: Forest) -> Iterator[str]:
+    """The columns in which the same text is not the same number or date to both.
+
+    Categories need no such note: each way of spelling one is a place of its axis.
+    """
+    for one, other in shared_columns(old, new):
+        name = quoted(one.name)
+        if not is_comparable(one, other):
+            yield f"Column {name} held {_content(one)}, and now holds {_content(other)}."
+        elif (one.notation, one.dates) != (other.notation, other.dates):
+            texts = (text for each in (one, other) for text in _telling_texts(each))
+            readings = ((text, _reading(one, text), _reading(other, text)) for text in texts)
+            found = next((each for each in readings if each[1] != each[2]), None)
+            such = f": {quoted(found[0])} was {found[1]}, and is now {found[2]}" if found else ""
+            yield f"Column {name} is read in another way{such}."
+
+
+def is_comparable(one: Feature, other: Feature) -> bool:
+    """Whether the two can share an axis."""
+    return _content(one) == _content(other) or not (one.dates or other.dates)
+
+
+def with_seconds_like(forest: Forest, other: Forest) -> Forest:
+    """The same model, but counting seconds where it counts days and the other does not."""
+    names = {
+        own.name
+        for own, theirs in shared_columns(forest, other)
+        if own.dates
+        and theirs.dates
+        and (own.dates.counts, theirs.dates.counts) == ("days", "seconds")
+    }
+    if not names:
+        return forest
+    features = tuple(
+        replace(each, dates=replace(each.dates, counts="seconds"))
+        if each.dates and each.name in names
+        else each
+        for each in forest.features
+    )
+    is_changed = np.array([each.name in names for each in features] + [False])  # the last is LEAF's
+    trees = tuple(
+        replace(t, cut=np.where(is_changed[t.feature], (np.floor(t.cut) + 1) * DAY - 1, t.cut))
+        for t in forest.trees
+    )
+    return replace(forest, features=features, trees=trees)
+
+
+def _by_name(forest: Forest) -> dict[str, Feature]:
+    return {forest.features[index].name: forest.features[index] for index in forest.used}
+
+
+def _content(feature: Feature) -> str:
+    if feature.dates:
+        return "times of day" if feature.dates.counts == "clock" else "dates"
+    return "categories" if feature.is_categorical else "numbers"
+
+
+def _telling_texts(feature: Feature) -> list[str]:
+    """Cells that only this way of reading takes as it does."""
+    if form := feature.dates:
+        fields = {"y": "24" if form.short_year else "2024", "m": "03", "d": "02"}
+        day = form.separator.join(fields[field] for field in form.order)
+        return [day, f"{day} 1:30 PM", "1:30 PM"]
+    notation = feature.notation
+    numerals = ["2.500", "2,500", f"2{notation.group}500{notation.decimal}5"]
+    return [
+        *numerals,
+        f"{notation.prefix}1{notation.suffix}",
+        *(f"{old}1" for old, _ in notation.swaps),
+        *map(str, feature.categories[:100]),
+    ]
+
+
+def _reading(feature: Feature, text: str) -> str:
+    if feature.is_categorical:
+        return [*map(quoted, feature.categories), "missing", "unseen"][feature.code(text)]
+    number = feature.stated_number(text)
+    return "refused" if number is None else feature.written(number) or exact(number)
