@@ -2,14 +2,40 @@
 
 import warnings
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 import treecomp
-from tests.support import EXAMPLES, public_table
+from tests.support import EXAMPLES, need_module, public_table
 
 TASKS = {"two classes": "heavy", "three classes": "island", "regression": "body_mass_g"}
+
+
+@cache
+def sklearn_names():
+    """All that the tests take from scikit-learn, in one place."""
+    modules = (
+        "calibration compose decomposition ensemble feature_selection frozen impute "
+        "model_selection pipeline preprocessing tree"
+    )
+    loaded = [need_module(f"sklearn.{each}") for each in modules.split()]
+    names = {name: value for module in loaded for name, value in vars(module).items()}
+    return SimpleNamespace(**names)
+
+
+def xgb(task="two classes", **settings):
+    library = need_module("xgboost")
+    kind = library.XGBRegressor if task == "regression" else library.XGBClassifier
+    return kind(**{"n_estimators": 8, "n_jobs": 1, "enable_categorical": True} | settings)
+
+
+def lgb(task="two classes", **settings):
+    library = need_module("lightgbm")
+    kind = library.LGBMRegressor if task == "regression" else library.LGBMClassifier
+    small = {"n_estimators": 8, "min_child_samples": 5, "min_data_per_group": 5}
+    return kind(**small | settings, n_jobs=1, verbose=-1)
 
 
 @cache

@@ -1,6 +1,5 @@
 """XGBoost's and LightGBM's models and files, imported, against the libraries themselves."""
 
-import json
 import pickle
 from types import SimpleNamespace
 
@@ -14,10 +13,12 @@ from tests.importing import (
     assert_same,
     assert_same_answers,
     label_codes,
+    lgb,
     numeric,
     penguins,
     public_frame,
     with_category_types,
+    xgb,
 )
 from tests.support import need_module, run
 from treecomp import TreecompError
@@ -25,22 +26,18 @@ from treecomp import TreecompError
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def xgb(task="two classes", **settings):
-    library = need_module("xgboost")
-    kind = library.XGBRegressor if task == "regression" else library.XGBClassifier
-    return kind(**{"n_estimators": 8, "n_jobs": 1, "enable_categorical": True} | settings)
-
-
-def lgb(task="two classes", **settings):
-    library = need_module("lightgbm")
-    kind = library.LGBMRegressor if task == "regression" else library.LGBMClassifier
-    small = {"n_estimators": 8, "min_child_samples": 5, "min_data_per_group": 5}
-    return kind(**small | settings, n_jobs=1, verbose=-1)
-
-
 def table(task):
     x, y = penguins(task)
     return with_category_types(x), y / 1000 if task == "regression" else label_codes(y)
+
+
+def saves_categories(since=(3, 1)):
+    return tuple(map(int, need_module("xgboost").__version__.split(".")[:2])) >= since
+
+
+def converted(source, x):
+    """With rows only for an XGBoost that needs them for its categories."""
+    return treecomp.convert(source, data=None if saves_categories() else x)
 
 
 def as_codes(x):
@@ -55,9 +52,11 @@ def as_codes(x):
 def test_xgboost_from_its_object_and_its_file(task, tmp_path):
     x, y = table(task)
     source = xgb(task).fit(x, y)
-    source.save_model(tmp_path / "model.json")
-    for given in (source, source.get_booster(), tmp_path / "model.json"):
-        assert_same(source, x, 1e-5, treecomp.convert(given), unseen=False)
+    files = [tmp_path / "model.json", tmp_path / "model.ubj"]
+    for path in files:
+        source.save_model(path)
+    for given in (source, source.get_booster(), *files):
+        assert_same(source, x, 1e-5, converted(given, x), unseen=False)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -75,7 +74,8 @@ def test_lightgbm_from_its_object_and_its_file(task, tmp_path):
 def test_public_tables(name):
     x, y = public_frame(name)
     x = with_category_types(x).rename(columns=lambda name: name.replace(" ", "_"))
-    assert_same(xgb(n_estimators=3).fit(x, label_codes(y)), x, 1e-5, unseen=False)
+    source = xgb(n_estimators=3).fit(x, label_codes(y))
+    assert_same(source, x, 1e-5, converted(source, x), unseen=False)
     assert_same(lgb(n_estimators=3).fit(x, y), x)
 
 
@@ -155,13 +155,17 @@ def test_categories_given_as_codes():
 
 def test_xgboost_with_a_missing_number_that_is_also_a_code():
     x, y = table("two classes")
-    assert_same(xgb(missing=0).fit(x, y), x, 1e-5, unseen=False)
+    source = xgb(missing=0).fit(x, y)
+    assert_same(source, x, 1e-5, converted(source, x), unseen=False)
 
 
-def test_categories_that_are_numbers():
-    x = pd.DataFrame({"code": pd.Categorical([30, 10, 20, 40] * 20, [40, 10, 30, 20])})
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_categories_that_are_numbers(dtype):
+    categories = np.array([40, 10, 30, 20], dtype)
+    x = pd.DataFrame({"code": pd.Categorical([30, 10, 20, 40] * 20, categories)})
     y = np.array([0, 1, 0, 1] * 20)
-    assert_same(xgb().fit(x, y), x, 1e-5)
+    source = xgb().fit(x, y)
+    assert_same(source, x, 1e-5, converted(source, x))
     assert_same(lgb().fit(x, y), x)
 
 
@@ -172,11 +176,8 @@ def test_categories_beyond_ascii():
     )
     assert_same(lgb().fit(x, y), x)
     source = xgb().fit(x, y)
-    if json.loads(source.get_booster().save_raw("json"))["version"] >= [3, 4]:
-        assert_same(source, x, 1e-5, unseen=False)
-    else:
-        with pytest.raises(TreecompError, match="garbles"):
-            treecomp.convert(source)
+    model = treecomp.convert(source, data=None if saves_categories((3, 4)) else x)
+    assert_same(source, x, 1e-5, model, unseen=False)
 
 
 def test_lightgbm_finds_the_columns_that_its_category_lists_belong_to():
@@ -212,6 +213,23 @@ def test_the_best_iteration_counts_where_the_source_uses_it(tmp_path):
         keep_training_booster=True,
     )
     assert len(assert_same(booster, x).forest.trees) < booster.num_trees()
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("make", [xgb, lgb])
+def test_the_trees_keep_the_covers_that_their_librarys_shapley_values_use(make, task):
+    x, y = table(task)
+    source, x = make(task).fit(x, y), x[::5]
+    if make is lgb:
+        theirs = source.predict(x, pred_contrib=True)
+    else:
+        matrix = need_module("xgboost").DMatrix(x, enable_categorical=True)
+        theirs = source.get_booster().predict(matrix, pred_contribs=True)
+    theirs = theirs.reshape(len(x), -1, x.shape[1] + 1)[:, :, :-1].transpose(0, 2, 1)
+    ours = converted(source, x).contributions(x).values
+    np.testing.assert_allclose(
+        ours.reshape(theirs.shape), theirs, atol=1e-5 if make is xgb else 1e-9
+    )
 
 
 def test_even_odds_go_to_the_first_class():
@@ -259,14 +277,14 @@ def test_the_command_names_what_the_file_does_not(tmp_path):
 def test_the_command_refuses_other_formats_and_spares_its_input(tmp_path):
     x, y = table("two classes")
     source = xgb().fit(x, y)
-    source.save_model(tmp_path / "model.ubj")
+    (tmp_path / "cut.ubj").write_bytes(source.get_booster().save_raw("ubj")[:900])
     source.save_model(tmp_path / "model.json")
     (tmp_path / "model.pkl").write_bytes(pickle.dumps(source))
-    treecomp.convert(source).save(tmp_path / "ours.json")
+    converted(source, x).save(tmp_path / "ours.json")
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")
     before = (tmp_path / "model.json").read_bytes()
     for name, words in [
-        ("model.ubj", "binary format"),
+        ("cut.ubj", "damaged"),
         ("model.pkl", "pickle"),
         ("ours.json", "already"),
         ("table.csv", "not an XGBoost or LightGBM model"),

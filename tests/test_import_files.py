@@ -1,6 +1,8 @@
 """Model files read with neither library, whole and damaged."""
 
+import gzip
 import json
+import pickle
 import random
 import subprocess
 import sys
@@ -98,6 +100,41 @@ def test_damage_is_named(case, tmp_path):
     text, words = DAMAGED[case]
     with pytest.raises(TreecompError, match=words):
         converted(text, tmp_path)
+
+
+def test_a_lightgbm_file_of_2018_has_no_line_for_the_end_of_its_trees(tmp_path):
+    trees, _, rest = LIGHTGBM.partition("end of trees")
+    old = f"{trees}\nfeature importances:\nsize=1\n\n{rest[rest.index('pandas_categorical') :]}"
+    assert converted(old, tmp_path).emit() == converted(LIGHTGBM, tmp_path).emit()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"CBM1\x90\x1f\x00\x00\x0c\xff", "CatBoost model; .* format="),
+        (b'{\n  "features_info":\n {', "CatBoost model"),
+        (pickle.dumps([1]), r"pickle.*treecomp\.convert\(model\)"),
+        (b"booster[0]:\n0:[f2<2.45] yes=1,no=2,missing=1\n", "text dump .*save_model"),
+        (b'[\n  { "nodeid": 0, "depth": 0', "text dump .*save_model"),
+        (b'{"name": "tree", "version": "v4"', "dump of a LightGBM .*save_model"),
+        (b"binf\x00\x00\x00?", "old binary format"),
+        (b"|--- petal <= 2.45\n", "drawing"),
+        (b"version https://git-lfs", "git lfs pull"),
+        (gzip.compress(b"tree"), "compressed"),
+    ],
+    ids=lambda each: each[:12] if isinstance(each, str) else "",
+)
+def test_a_file_that_cannot_be_imported_is_called_what_it_is(content, words, tmp_path):
+    (tmp_path / "model").write_bytes(content)
+    with pytest.raises(TreecompError, match=words):
+        treecomp.convert(tmp_path / "model")
+
+
+def test_ubjson_without_xgboost_says_what_to_do(tmp_path, monkeypatch):
+    (tmp_path / "model.ubj").write_bytes(b"{L\0\0\0\0\0\0\0\x07learner{")
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    with pytest.raises(TreecompError, match=r"UBJSON.*pip install xgboost"):
+        treecomp.convert(tmp_path / "model.ubj")
 
 
 def chain(depth):

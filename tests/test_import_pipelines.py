@@ -1,7 +1,6 @@
 """Pipelines folded into their trees, against the pipelines themselves."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,16 @@ import pytest
 
 import treecomp
 from tests.importing import (
+    TASKS,
     assert_same,
     assert_same_answers,
+    at_the_cuts,
     dead_branches,
     label_codes,
     numeric,
     penguins,
     public_frame,
+    sklearn_names,
     text_columns,
 )
 from tests.support import need_module, need_tool
@@ -26,19 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 @pytest.fixture(scope="module")
 def sk():
-    modules = (
-        "compose",
-        "decomposition",
-        "ensemble",
-        "impute",
-        "pipeline",
-        "preprocessing",
-        "tree",
-    )
-    names = {}
-    for module in modules:
-        names |= vars(need_module(f"sklearn.{module}"))
-    return SimpleNamespace(**names)
+    return sklearn_names()
 
 
 def by_kind(sk, x, for_numbers, for_text, **settings):
@@ -175,7 +165,12 @@ def test_missing_text_is_whatever_the_encoder_met(sk, blank):
     x = pd.DataFrame({"colour": ["red", "red", "red", "blue", blank]}, dtype=object)
     steps = sk.SimpleImputer(strategy="most_frequent"), dense(sk), final(sk, "tree")
     source = sk.make_pipeline(*steps).fit(x, [0, 0, 0, 1, 2])
-    assert_same_answers(treecomp.convert(source), source, x)
+    assert_same_answers(treecomp.convert(source, data=x), source, x)
+    if blank == "":  # the imputer leaves no trace of whether there were NaNs as well
+        with pytest.raises(TreecompError, match="data="):
+            treecomp.convert(source)
+    else:
+        assert_same_answers(treecomp.convert(source), source, x)
 
 
 def test_an_imputer_comes_before_a_listed_missing_category(sk):
@@ -223,13 +218,78 @@ def test_scalers_that_round_to_float32(sk, steps):
     assert_same_answers(treecomp.convert(source, float32=steps == "standard"), source, x, 1e-5)
 
 
+OTHER_STEPS = {
+    "robust, quantile": lambda sk: [sk.RobustScaler(), sk.QuantileTransformer(n_quantiles=20)],
+    "max-abs, power": lambda sk: [sk.MaxAbsScaler(), sk.PowerTransformer()],
+    "log of negatives": lambda sk: [sk.SimpleImputer(), sk.FunctionTransformer(np.log1p)],
+    "log, then imputer": lambda sk: [sk.FunctionTransformer(np.log1p), sk.SimpleImputer()],
+    "falling": lambda sk: [sk.FunctionTransformer(lambda x: np.sqrt(2007.5 - x.clip(0)))],
+    "bins": lambda sk: [sk.SimpleImputer(), sk.KBinsDiscretizer(3, encode="ordinal")],
+    "one-hot bins": lambda sk: [sk.SimpleImputer(), sk.KBinsDiscretizer(4)],
+    "selected": lambda sk: [sk.SimpleImputer(add_indicator=True), sk.SelectKBest(k=5)],
+    "union": lambda sk: [sk.make_union(sk.MissingIndicator(), sk.MinMaxScaler())],
+    "as frames": lambda sk: [sk.StandardScaler().set_output(transform="pandas")],
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("last", ["tree", "xgboost"])
+@pytest.mark.parametrize("steps", OTHER_STEPS)
+def test_any_step_that_keeps_a_columns_order_is_asked(sk, steps, last):
+    x, y = penguins("three classes")
+    x = numeric(x)
+    source = sk.make_pipeline(*OTHER_STEPS[steps](sk), final(sk, last)).fit(x, label_codes(y))
+    model = treecomp.convert(source, data=x)
+    rows = pd.concat([x, at_the_cuts(model, x)]).replace(-1, -2)  # whose logarithm is refused
+    assert_same_answers(model, source, rows.fillna(1) if steps == "union" else rows, 1e-5)
+    assert dead_branches(model) == 0
+
+
+def test_branches_that_repeat_around_a_bin_keep_the_count_of_rows(sk, monkeypatch):
+    x, y = penguins("three classes")
+    x = numeric(x).fillna(0)
+    source = sk.make_pipeline(sk.KBinsDiscretizer(5, strategy="uniform"), final(sk, "tree"))
+    tree = treecomp.convert(source.fit(x, y)).forest.tree
+    assert tree.n_leaves > source[-1].get_n_leaves()
+    assert tree.rows[0] == pytest.approx(len(x)) == tree.values.sum()
+    monkeypatch.setattr("treecomp.importers.unfolding.MAX_NODES", 20)
+    with pytest.raises(TreecompError, match='encode="ordinal"'):
+        treecomp.convert(source)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("text", ["passthrough", "imputed", "by target"])
+def test_our_own_estimators_in_a_pipeline(sk, task, text):
+    ours, (x, y) = need_module("treecomp.sklearn"), penguins(task)
+    for_text = {
+        "passthrough": "passthrough",
+        "imputed": sk.SimpleImputer(strategy="most_frequent"),
+        "by target": sk.TargetEncoder(target_type="continuous" if task == "regression" else "auto"),
+    }[text]
+    columns = by_kind(sk, x, [sk.StandardScaler()], [for_text])
+    last = ours.TreeRegressor() if task == "regression" else ours.TreeClassifier("c4.5")
+    if text == "passthrough":
+        columns, last = columns.set_output(transform="pandas"), type(last)()
+    source = sk.make_pipeline(columns, last).fit(x, y)
+    model = assert_same(source, x)
+    if text != "by target":  # which trains on other numbers than it gives later
+        assert model.n_leaves == source[-1].model_.n_leaves
+
+
 def test_what_cannot_fold_is_refused_by_name(sk):
     x, y = penguins("three classes")
     x = numeric(x).fillna(0)
     twice = [("a", dense(sk), ["year"]), ("b", "passthrough", ["year"])]
     for steps, words in [
         ([sk.PCA()], "PCA"),
-        ([sk.FunctionTransformer(np.abs)], "FunctionTransformer"),
+        ([sk.Normalizer()], "Normalizer"),
+        ([sk.KNNImputer()], "KNNImputer"),
+        ([sk.FunctionTransformer(np.abs)], r"FunctionTransformer\(absolute\)"),
+        ([sk.FunctionTransformer(lambda x: x**2)], "monotone"),
+        ([sk.FunctionTransformer(lambda x: 1 / (x + 0.5))], "monotone"),
+        ([sk.FunctionTransformer(lambda x: x - x.mean())], "mix columns or rows"),
+        ([sk.FunctionTransformer(lambda x: x.iloc[:, ::-1])], "mix columns or rows"),
+        ([sk.FunctionTransformer(lambda x: np.where(x == 2007, 0, x))], "monotone"),
         ([sk.StandardScaler(), dense(sk)], "scales column"),
         ([sk.ColumnTransformer(twice)], '"year" both as numbers and as categories'),
         ([sk.ColumnTransformer(twice[:1], transformer_weights={"a": 2})], "transformer_weights"),

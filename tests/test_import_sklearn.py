@@ -158,3 +158,14 @@ def test_what_is_not_supported_is_refused_by_name():
 def test_options_that_do_not_fit_are_refused(options, words):
     with pytest.raises(TreecompError, match=words):
         treecomp.convert(estimator("DecisionTree").fit([[1], [2]], [0, 1]), **options)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("member", ["DecisionTree", "ExtraTrees"])
+def test_bagged_trees(member, task):
+    x, y = penguins(task)
+    ensemble = need_module("sklearn.ensemble")
+    kind = ensemble.BaggingRegressor if task == "regression" else ensemble.BaggingClassifier
+    settings = {"max_features": 0.75, "bootstrap_features": True, "max_samples": 9}
+    source = kind(estimator(member, task), 3, **settings, random_state=0)
+    assert_same(source.fit(numeric(x), y), numeric(x))

@@ -1,22 +1,37 @@
 """`treecomp.convert`: another library's model, as a model of ours."""
 
+import warnings
 from typing import Any, Unpack, cast
 
 import numpy as np
 
-from treecomp.importers.assembly import assemble, summary
+from treecomp.core.threshold import with_threshold
+from treecomp.importers.assembly import assemble, headline, renamed
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.libraries import read_source
-from treecomp.importers.pipelines import unwrapped
+from treecomp.importers.wrappers import unwrapped
 from treecomp.model import Model
 from treecomp.support.options import checked
 
 
-@np.errstate(all="ignore")  # cuts run to both ends of the floats; what overflows is refused later
 def convert(model: Any, **options: Unpack[ConvertOptions]) -> Model:
-    """Imports a fitted scikit-learn, XGBoost or LightGBM model, a pipeline, or a model file."""
+    """Imports a fitted scikit-learn, XGBoost or LightGBM model, a pipeline, or a model file.
+
+    A fitted model is run beside the result, and any difference is refused. `data`, rows as it takes
+    them, is checked too, and shows what it does not record: categories, types and sparseness.
+    """
     options = cast(ConvertOptions, checked(options, ConvertOptions))
-    transformers, estimator = unwrapped(model)
-    source = read_source(estimator, options)
-    forest = assemble(transformers, source, options)
-    return Model(forest, summary(forest, transformers, source))
+    # The source is asked about odd values, up to both ends of the floats.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        parts = unwrapped(model)
+        source = read_source(parts.estimator, options)
+        assembly = assemble(parts, source, options)
+        forest = renamed(assembly.forest, options)
+        if (threshold := options.get("threshold")) is not None:
+            forest = with_threshold(forest, threshold)
+        verdict = "Not checked: only a fitted model, given in Python, can be run beside the result."
+        if source.run:
+            from treecomp.importers.self_check import check
+
+            verdict = check(model, source, assembly)
+    return Model(forest, "\n".join((headline(forest), *assembly.notes, verdict)))

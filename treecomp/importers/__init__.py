@@ -1,6 +1,9 @@
-"""Other libraries' models as forests.
+"""Other libraries' models as forests. `assembly` joins the parts, in this order:
 
-A `from_*` module reads a library's two-way trees into a `Source`, and `libraries` lists them.
-`pipelines` says how each of its columns is made from a raw one, `folding` restates each split on
-that raw column, and `tidying` drops dead branches and joins chains of category tests.
+- a `from_*` module, listed in `libraries`, reads a library's two-way trees into a `Source`;
+- `learning` finds the way from the raw columns to the trees, from `pipelines` and the user's rows;
+- `folding` restates each split on its raw column, by `asking` the fitted steps;
+- `unfolding` and `tidying` make plain trees with no dead branch, and `wrappers` adds what follows.
+
+`self_check` then runs the source beside the result.
 """

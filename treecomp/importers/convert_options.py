@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypedDict
 import numpy as np
 
 from treecomp.features import Category
-from treecomp.support.options import Option, split_names
+from treecomp.support.options import THRESHOLD, Option, split_names
 
 
 def _listed(given: Any) -> list[Any]:
@@ -15,6 +15,9 @@ def _listed(given: Any) -> list[Any]:
 
 
 class ConvertOptions(TypedDict, total=False):
+    data: Annotated[
+        Any, Option("Rows that it was fitted on, to show what the model does not record.", "FILE")
+    ]
     names: Annotated[
         Sequence[str] | None,
         Option("Name all the columns.", "A,B,…", from_text=split_names, check=_listed),
@@ -31,4 +34,10 @@ class ConvertOptions(TypedDict, total=False):
         Sequence[str] | None,
         Option("LightGBM: a column that had a category type.", "COL", repeats=True, check=_listed),
     ]
-    float32: bool  # a pipeline's scalers are given float32; the command takes no pipeline
+    codes: Annotated[
+        bool,
+        Option("XGBoost: records hold the codes of categories that it did not name.", kind=bool),
+    ]
+    exact: Annotated[bool, Option("Match text only as the source spells it.", kind=bool)]
+    threshold: Annotated[float | None, THRESHOLD]
+    float32: bool  # whether a pipeline's steps are given float32; the command takes no pipeline

@@ -1,36 +1,38 @@
 """Reads LightGBM's text model."""
 
 import json
-import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import spans
-from treecomp.importers.column_steps import Codes, Encode
+from treecomp.importers.category_lists import met_codes, owners_of_lists
 from treecomp.importers.convert_options import ConvertOptions
+from treecomp.importers.raw_columns import objects
+from treecomp.importers.sample import Sample
 from treecomp.importers.source import (
+    Encoding,
     Indices,
     Source,
     Splits,
     even_odds,
     listed_codes,
+    run_estimator,
     set_bits,
     unsupported,
 )
-from treecomp.support.errors import TreecompError, no_such
-from treecomp.tree import Combine, Link
+from treecomp.tree import Combine, links_named
 
 _ZERO = float(np.float32(1e-35))  # to LightGBM, any number this small is zero
 _ON_SET, _DEFAULT_LEFT = 1, 2  # bits of a split's `decision_type`; the next two are its kind
 _NAN_IS_ZERO, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
-_MAX_MATCHING_WORK = 1_000_000
-_OBJECTIVES: dict[Link, tuple[str, ...]] = {
+_END_OF_TREES = re.compile(
+    "\n(?:end of trees|feature[ _]importances:)"
+)  # old files have only the second
+_OBJECTIVES: dict[str, tuple[str, ...]] = {
     "identity": (
         "regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank",
         "rank_xendcg", "custom",
@@ -45,16 +47,18 @@ def read_object(model: Any, options: ConvertOptions) -> Source:
     """A Booster, or one of the scikit-learn wrappers. Its text stops at the best iteration."""
     name = type(model).__name__
     if hasattr(model, "model_to_string"):
-        return read_file(model.model_to_string(), options)
+        source = read_file(model.model_to_string(), options)
+        return replace(source, run=run_estimator, narrowed_kinds="iuO")
     if not getattr(model, "fitted_", False):
         raise unsupported(f"an {name} that holds no fitted model")
     if model.get_params().get("pred_early_stop"):
         raise unsupported("LightGBM's pred_early_stop")
     source = read_file(model.booster_.model_to_string(), options)
+    source = replace(source, run=run_estimator)
     assert source.combine
     if not hasattr(model, "predict_proba"):
         return replace(source, classes=None)
-    if source.combine.link not in ("sigmoid", "softmax"):
+    if source.combine.links not in map(links_named, ("sigmoid", "softmax")):
         raise unsupported(f"an {name} with the objective {model.objective_}")
     return replace(source, classes=tuple(model.classes_.tolist()))
 
@@ -64,8 +68,8 @@ def is_its_file(content: Any) -> bool:
 
 
 def read_file(text: str, options: ConvertOptions) -> Source:
-    categorical = options.get("categorical")
-    body, end, trailer = text.partition("\nend of trees")
+    end = _END_OF_TREES.search(text)
+    body, trailer = (text[: end.start()], text[end.end() :]) if end else ("", "")
     if not end or ("\nparameters:" in trailer and "\nend of parameters" not in trailer):
         raise ValueError("it is cut short")
     header, *blocks = map(_fields, body.split("\nTree="))
@@ -92,21 +96,34 @@ def read_file(text: str, options: ConvertOptions) -> Source:
     if any((column, _NAN_IS_MISSING) in kinds for column in zero_is_missing):
         raise unsupported("a model that has zero_as_missing in only some of its trees")
 
-    encodings: dict[int, Encode | Codes] = {
-        column: Codes.around(codes | _met_codes(infos[column]))
-        for column, codes in listed_codes(trees).items()
-    }
-    for column, categories in _frame_categories(trailer, names, infos, categorical).items():
-        encodings[column] = Encode.of(categories)
+    stated = re.search(r"^pandas_categorical:(.*)", trailer, re.MULTILINE)
+    lists = (json.loads(stated[1]) if stated else None) or []
+    if not all(isinstance(each, list) for each in lists):
+        raise ValueError("its categories are not lists")
+    setting = re.search(r"^\[categorical_feature: ([\d,]+)\]", trailer, re.MULTILINE)
+    declared = set(map(int, setting[1].split(","))) if setting else set()
+
+    def encodings(sample: Sample | None) -> dict[int, Encoding]:
+        found = {
+            column: Encoding.of_codes(codes | met_codes(infos[column]), truncates=True)
+            for column, codes in listed_codes(trees).items()
+        }
+        owners = owners_of_lists(lists, names, infos, declared, options.get("categorical"), sample)
+        for column, categories in zip(owners, lists, strict=True):
+            found[column] = Encoding.by_place(categories, objects(categories))
+        return found
+
     return Source(
         trees=trees,
         names=names,
         classes=classes,
         combine=combine,
         origin="LightGBM",
+        has_names=names != [f"Column_{index}" for index in range(len(names))],
         encodings=encodings,
         missing_ranges=dict.fromkeys(zero_is_missing, (-_ZERO, _ZERO)),
         dense_zero=_ZERO,
+        narrowed_kinds="iu",
     )
 
 
@@ -128,11 +145,13 @@ def _outputs(
     divisor = (n_iterations if "average_output" in header else 1) / steepness
     threshold = even_odds(np.float64) if link == "sigmoid" else 0.0
     classes = tuple(range(max(n_outputs, 2))) if objective in ("binary", "multiclass") else None
-    return classes, Combine((0.0,) * n_outputs, divisor, link, threshold)
+    return classes, Combine((0.0,) * n_outputs, divisor, links_named(link), threshold)
 
 
 def _splits(block: dict[str, str], output: int) -> tuple[Splits, Indices]:
     """The tree, with its leaves after its splits; and each split's way with missing values."""
+    if "default_value" in block:  # its decision types meant other things
+        raise unsupported("a file of LightGBM 2.0, from 2017", "refit with a later LightGBM")
     if block.get("is_linear", "0") != "0":
         raise unsupported("LightGBM's linear_tree, whose leaves are linear models")
 
@@ -180,61 +199,3 @@ def _splits(block: dict[str, str], output: int) -> tuple[Splits, Indices]:
         sets=(np.flatnonzero(on_set)[set_of], 32 * (places[word] - first[set_of]) + bit),
     )
     return tree, kind
-
-
-def _met_codes(info: str) -> set[int]:
-    """The codes that training met, from a categorical column's entry in `feature_infos`."""
-    if info == "none" or info.startswith("["):
-        return set()
-    return {code for code in map(int, info.split(":")) if code >= 0}
-
-
-def _frame_categories(
-    trailer: str, names: list[str], infos: list[str], categorical: Sequence[str] | None
-) -> dict[int, list[Any]]:
-    """The categories of each column that had a pandas category type.
-
-    The file lists them in order, but does not say which columns they belong to. As a rule those
-    are the categorical columns; but an ordered one counts as numeric, and whole numbers may have
-    been declared categorical. So look for the one choice that fits the codes seen in training.
-    """
-    stated = re.search(r"^pandas_categorical:(.*)", trailer, re.MULTILINE)
-    lists = (json.loads(stated[1]) if stated else None) or []
-    if not all(isinstance(each, list) for each in lists):
-        raise ValueError("its categories are not lists")
-    if categorical is not None:
-        wanted = [str(name).replace(" ", "_") for name in categorical]
-        for name in set(wanted) - set(names):
-            raise no_such("column", name, names)
-        if len(set(wanted)) != len(lists):
-            raise TreecompError(f"the model has {len(lists)} category columns, not {len(wanted)}")
-        return dict(zip(sorted(map(names.index, wanted)), lists, strict=True))
-
-    highest = [_highest_code(info) for info in infos]
-    setting = re.search(r"^\[categorical_feature: ([\d,]+)\]", trailer, re.MULTILINE)
-    declared = {column for column, info in enumerate(infos) if _met_codes(info)}
-    declared.update(map(int, setting[1].split(",")) if setting else ())
-    longest = max(map(len, lists), default=0)
-    pool = [column for column, code in enumerate(highest) if code < longest]
-    certain = sorted(declared) if len(lists) >= len(declared) else []
-    pool = [column for column in pool if (column in declared) != (len(lists) >= len(declared))]
-    fitting = []
-    if math.comb(len(pool), len(lists) - len(certain)) * len(lists) <= _MAX_MATCHING_WORK:
-        for chosen in combinations(pool, len(lists) - len(certain)):
-            choice = dict(zip(sorted((*certain, *chosen)), lists, strict=True))
-            if all(highest[column] < len(each) for column, each in choice.items()):
-                fitting.append(choice)
-    if len(fitting) != 1:
-        raise TreecompError(
-            f"the LightGBM model does not say which {len(lists)} of its columns had a pandas "
-            "category type; name them with --categorical, or categorical=[...]"
-        )
-    return fitting[0]
-
-
-def _highest_code(info: str) -> float:
-    """The greatest value that training met, if they could all have been codes; else infinity."""
-    if not info.startswith("["):
-        return max(_met_codes(info), default=-1)
-    low, high = map(float, info.strip("[]").split(":"))
-    return high if low >= 0 and low.is_integer() and high.is_integer() else math.inf

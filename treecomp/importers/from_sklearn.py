@@ -1,28 +1,31 @@
-"""Reads scikit-learn's trees, forests and gradient boosting."""
+"""Reads scikit-learn's trees and its ensembles of them."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.importers.column_steps import Encode
-from treecomp.importers.pipelines import column_names, ordinal_encodings, sklearn_name
+from treecomp.importers.pipelines import column_names, sklearn_name
 from treecomp.importers.source import (
+    Encoding,
     Flags,
     Indices,
+    Outcome,
     Source,
     Splits,
     float32_cuts,
+    run_estimator,
     set_bits,
     unsupported,
 )
-from treecomp.tree import Combine, Floats, Link
+from treecomp.tree import LEAF, Combine, Floats, Link, links_named
 
 _BITSET_SPLIT, _HASH_SPLIT = 1, 2  # a node's `split_kind`, from version 1.10
 # For each of its links: ours, and the divisor that goes with it.
-_LINKS: dict[str, tuple[Link, float]] = {
+_LINKS: dict[str, tuple[str, float]] = {
     "IdentityLink": ("identity", 1.0),
     "LogLink": ("exp", 1.0),
     "LogitLink": ("sigmoid", 1.0),
@@ -33,34 +36,42 @@ _Parts = tuple[list[Splits], Combine | None]
 
 
 def read_estimator(estimator: Any) -> Source:
-    name = type(estimator).__name__
-    family = sklearn_name(estimator).removesuffix("Classifier").removesuffix("Regressor")
+    name, family = type(estimator).__name__, _family(estimator)
     if family not in _FAMILIES:
         raise unsupported(
             name,
-            "treecomp reads XGBoost, LightGBM, and scikit-learn's classifiers and regressors of "
-            f"these kinds: {', '.join(_FAMILIES)}",
+            "treecomp reads XGBoost, LightGBM, and scikit-learn's estimators of these kinds: "
+            + ", ".join(_FAMILIES),
         )
     if not any(hasattr(estimator, part) for part in ("tree_", "estimators_", "_predictors")):
         raise unsupported(f"a {name} that is not fitted")
     if getattr(estimator, "n_outputs_", 1) > 1:
         raise unsupported(f"a multi-output {name}", "fit one model for each target")
     trees, combine = _FAMILIES[family](estimator)
-    classes = tuple(estimator.classes_.tolist()) if name.endswith("Classifier") else None
     lone = None if combine else estimator.tree_
-    return Source(
+    source = Source(
         trees=trees,
         names=column_names(estimator),
-        classes=classes,
+        classes=tuple(estimator.classes_.tolist()) if name.endswith("Classifier") else None,
         combine=combine,
         origin=f"scikit-learn {name}",
-        encodings=_encodings(estimator),
-        labels=lone.value[:, 0].argmax(axis=1) if lone and classes else None,
+        has_names=hasattr(estimator, "feature_names_in_"),
+        encodings=lambda _: _encodings(estimator),
+        run=run_estimator,
         weighted=bool(lone and np.any(lone.weighted_n_node_samples != lone.n_node_samples)),
     )
+    if name != "IsolationForest":
+        return source
+    note = "The probability of -1, the outliers, is the anomaly score: minus score_samples."
+    threshold = -float(estimator.offset_)
+    return replace(source, classes=(1, -1), run=_run_isolation, threshold=threshold, notes=(note,))
 
 
-def _encodings(estimator: Any) -> dict[int, Encode]:
+def _family(estimator: Any) -> str:
+    return sklearn_name(estimator).removesuffix("Classifier").removesuffix("Regressor")
+
+
+def _encodings(estimator: Any) -> dict[int, Encoding]:
     """An estimator with categorical splits begins with an ordinal encoder of its own."""
     if getattr(estimator, "is_categorical_", None) is None:
         return {}
@@ -69,24 +80,69 @@ def _encodings(estimator: Any) -> dict[int, Encode]:
             "a tree with categorical splits apart from its forest",
             "convert the forest, and take model.tree(N)",
         )
-    encodings = ordinal_encodings(estimator._preprocessor.transformers_[0][1])
+    encodings = map(Encoding.by_place, estimator._preprocessor.transformers_[0][1].categories_)
     return dict(zip(np.flatnonzero(estimator.is_categorical_).tolist(), encodings, strict=True))
 
 
 def _lone(estimator: Any) -> _Parts:
     tree = estimator.tree_
-    amounts = tree.value[:, 0]
-    if hasattr(estimator, "classes_"):  # it holds shares, and a lone tree of ours holds counts
-        counts = amounts * tree.weighted_n_node_samples[:, None]
-        whole = np.rint(counts)
-        amounts = np.where(np.abs(counts - whole) <= 1e-14 * whole, whole, counts)
-    return [_splits(tree, amounts)], None
+    shares = tree.value[:, 0]
+    if not hasattr(estimator, "classes_"):
+        return [_splits(tree, shares)], None
+    counts = shares * tree.weighted_n_node_samples[:, None]  # as a lone tree of ours holds
+    whole = np.rint(counts)
+    counts = np.where(np.abs(counts - whole) <= 1e-14 * whole, whole, counts)
+    return [replace(_splits(tree, counts), label=shares.argmax(axis=1))], None
 
 
-def _bagged(forest: Any) -> _Parts:
+def _averaged(forest: Any) -> _Parts:
     trees = [member.tree_ for member in forest.estimators_]
     combine = Combine((0.0,) * trees[0].value.shape[2], divisor=float(len(trees)))
     return [_splits(tree, tree.value[:, 0]) for tree in trees], combine
+
+
+def _bagged(bag: Any) -> _Parts:
+    trees = []
+    for member, columns in zip(bag.estimators_, bag.estimators_features_, strict=True):
+        is_plain = getattr(member, "is_categorical_", None) is None
+        if _FAMILIES.get(_family(member)) not in (_lone, _averaged) or not is_plain:
+            raise unsupported(
+                f"bagging of {type(member).__name__}",
+                "treecomp reads bagging of scikit-learn's trees and forests, on numbers",
+            )
+        if getattr(member, "n_outputs_", 1) > 1:
+            raise unsupported("multi-output bagging", "fit one model for each target")
+        outputs = getattr(member, "classes_", np.zeros(1)).astype(np.intp)  # those that it met
+        for each in getattr(member, "estimators_", [member]):
+            tree = _on_columns(_splits(each.tree_, each.tree_.value[:, 0]), columns)
+            trees.append(replace(tree, output=outputs[tree.output]))
+    return trees, Combine((0.0,) * getattr(bag, "n_classes_", 1), divisor=float(len(trees)))
+
+
+def _isolating(forest: Any) -> _Parts:
+    """The anomaly score is 2 to the power of minus the mean depth, as a share of the usual one."""
+    from sklearn.ensemble._iforest import _average_path_length
+
+    trees = []
+    for member, columns in zip(forest.estimators_, forest.estimators_features_, strict=True):
+        tree = member.tree_
+        depths = tree.compute_node_depths() - 1 + _average_path_length(tree.n_node_samples)
+        trees.append(_splits(tree, -depths[:, None]))
+        if len(columns) < forest.n_features_in_:  # or else it is given them all, in their order
+            trees[-1] = _on_columns(trees[-1], columns)
+    usual_depth = float(_average_path_length([forest.max_samples_])[0])
+    if not usual_depth:
+        raise unsupported("an IsolationForest whose trees were each given one row")
+    divisor = len(trees) * usual_depth / math.log(2)
+    return trees, Combine((0.0,), divisor, (Link("exp"),), math.log(-forest.offset_))
+
+
+def _run_isolation(model: Any, rows: Any) -> Outcome:
+    return model.predict(rows.copy()), -model.score_samples(rows.copy())
+
+
+def _on_columns(tree: Splits, columns: Indices) -> Splits:
+    return replace(tree, column=np.append(columns, LEAF)[tree.column])
 
 
 def _boosted(model: Any) -> _Parts:
@@ -140,9 +196,8 @@ def _combine(model: Any, base: Floats, threshold: float) -> Combine:
     if name not in _LINKS:
         raise unsupported(f"a loss with the link function {name}")
     link, divisor = _LINKS[name]
-    return Combine(
-        tuple(base.ravel().tolist()), divisor, link, threshold if link == "sigmoid" else 0.0
-    )
+    threshold = threshold if link == "sigmoid" else 0.0
+    return Combine(tuple(base.ravel().tolist()), divisor, links_named(link), threshold)
 
 
 def _splits(tree: Any, amounts: Floats, first_output: int = 0) -> Splits:
@@ -190,8 +245,10 @@ def _hash_bit(keys: NDArray[np.uint32]) -> Flags:
 _FAMILIES: dict[str, Callable[[Any], _Parts]] = {
     "DecisionTree": _lone,
     "ExtraTree": _lone,
-    "RandomForest": _bagged,
-    "ExtraTrees": _bagged,
+    "RandomForest": _averaged,
+    "ExtraTrees": _averaged,
+    "Bagging": _bagged,
+    "IsolationForest": _isolating,
     "GradientBoosting": _boosted,
     "HistGradientBoosting": _histogram_boosted,
 }

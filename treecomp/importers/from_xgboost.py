@@ -1,28 +1,40 @@
 """Reads XGBoost's JSON model."""
 
+import copy
 import json
 import math
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treecomp.core.build import spans
-from treecomp.importers.column_steps import Codes, Encode
 from treecomp.importers.convert_options import ConvertOptions
+from treecomp.importers.raw_columns import objects
+from treecomp.importers.sample import Sample
 from treecomp.importers.source import (
+    Encoding,
+    Outcome,
     Source,
     Splits,
     even_odds,
     float32_cuts,
     listed_codes,
+    run_estimator,
     unsupported,
 )
-from treecomp.tree import Combine, Floats, Link
+from treecomp.support.errors import TreecompError
+from treecomp.support.text import counted
+from treecomp.tree import Combine, Floats, links_named
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
-_OBJECTIVES: dict[Link, tuple[str, ...]] = {
+# By their numbers in the file. It wants categories in just the type that it was fitted on.
+_WHOLE_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=9))
+_OBJECTIVES: dict[str, tuple[str, ...]] = {
     "identity": (
         "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror",
         "reg:absoluteerror", "reg:quantileerror", "reg:expectileerror", "binary:logitraw",
@@ -36,18 +48,58 @@ _OBJECTIVES: dict[Link, tuple[str, ...]] = {
 
 def read_object(model: Any, options: ConvertOptions) -> Source:
     """A Booster, or one of the scikit-learn wrappers."""
-    role = None
+    role, booster, missing = None, model, options.get("missing")
     if hasattr(model, "get_booster"):
         if not model.__sklearn_is_fitted__():
             raise unsupported(f"an {type(model).__name__} that is not fitted")
         role = "classifier" if hasattr(model, "predict_proba") else "regressor"
-        options = {"missing": model.missing, **options}
-        model = model.get_booster()
+        # `feature_types` is how a user tells it of codes, but loading a file sets that too.
+        states_codes = model.feature_types is not None and model.booster is None
+        options = {"missing": model.missing, "codes": states_codes, **options}
+        booster = model.get_booster()
+
+    def run(whole: Any, rows: Any) -> Outcome:
+        if role is None:
+            return _run_booster(booster, rows, math.nan if missing is None else missing)
+        if missing is not None:  # the user overrules the wrapper, so a copy of it is told
+            told = copy.copy(model)
+            told.missing = missing
+            whole = copy.deepcopy(whole, {id(model): told})
+        return run_estimator(whole, rows)
+
     try:
-        text = model.save_raw("json")
+        text = booster.save_raw("json")
     except (AttributeError, ValueError):
         raise unsupported(f"an XGBoost {type(model).__name__} that holds no model") from None
-    return read_file(json.loads(text), options, role)
+    return replace(read_file(json.loads(text), options, role), run=run)
+
+
+def _run_booster(booster: Any, rows: Any, missing: float) -> Outcome:
+    from xgboost import DMatrix
+
+    matrix = DMatrix(rows, missing=missing, enable_categorical=True)
+    objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+    if objective != "multi:softmax":
+        return None, booster.predict(matrix, validate_features=False)
+    margins = booster.predict(matrix, output_margin=True, validate_features=False)
+    powers = np.exp(margins - margins.max(axis=1, keepdims=True))
+    return booster.predict(matrix, validate_features=False), powers / powers.sum(axis=1)[:, None]
+
+
+def document_of_ubjson(content: bytes, name: object) -> Any:
+    try:
+        import xgboost
+    except ImportError:
+        raise TreecompError(
+            f"{name} is in XGBoost's UBJSON format, which takes XGBoost to read; run pip install "
+            'xgboost, or save the model as JSON, with save_model("model.json")'
+        ) from None
+    try:
+        booster = xgboost.Booster()
+        booster.load_model(bytearray(content))
+        return json.loads(booster.save_raw("json"))
+    except ValueError:  # its own message is a stack trace
+        raise ValueError(f"XGBoost {xgboost.__version__} cannot read it") from None
 
 
 def is_its_file(content: Any) -> bool:
@@ -61,6 +113,7 @@ def read_file(document: Any, options: ConvertOptions, role: str | None = None) -
     if role is None and "scikit_learn" in attributes:
         wrapper = json.loads(attributes["scikit_learn"])
         role = wrapper.get("_estimator_type", "classifier" if "classes_" in wrapper else "")
+        missing = wrapper.get("missing") if missing is None else missing  # saved before version 2
     if int(settings.get("num_target", 1)) > 1:
         raise unsupported("an XGBoost model with several targets", "fit one model for each")
     n_columns, n_outputs = int(settings["num_feature"]), max(int(settings["num_class"]), 1)
@@ -93,6 +146,14 @@ def read_file(document: Any, options: ConvertOptions, role: str | None = None) -
     trees = [_splits(tree, int(output), float(weight)) for tree, output, weight in members]
 
     markers = [] if missing is None or math.isnan(missing) else [missing]
+    named = _named_categories(model, document.get("version", []))
+    unnamed = {
+        column: codes for column, codes in listed_codes(trees).items() if column not in named
+    }
+    # A frame leaves its column names behind, and only a user writes "q" for numbers.
+    types = learner.get("feature_types") or []
+    is_array = bool(types) and ("q" in types or not learner.get("feature_names"))
+    holds_codes = options.get("codes", False) or is_array
     classes, combine = _outputs(learner, role, n_outputs)
     return Source(
         trees=trees,
@@ -100,9 +161,12 @@ def read_file(document: Any, options: ConvertOptions, role: str | None = None) -
         classes=classes,
         combine=combine,
         origin="XGBoost",
-        encodings=_encodings(model, trees, markers, document.get("version", [])),
+        has_names=bool(learner.get("feature_names")),
+        encodings=partial(_encodings, names, named, unnamed, markers, holds_codes),
         missing_ranges=dict.fromkeys(range(n_columns), _casting_to(missing)) if markers else {},
-        skips_sparse_zeros=True,
+        absent=math.nan,
+        cuts_at_values=True,
+        precision=np.float32,
         weighted=True,  # it keeps the sum of the hessians at each node, and no count of rows
         notes=tuple(notes),
     )
@@ -134,7 +198,7 @@ def _outputs(
     elif link == "exp":
         base = np.log(base)
     threshold = even_odds(np.float32) if classifies and link == "sigmoid" else 0.0
-    combine = Combine(tuple((base + 0.0).tolist()), 1.0, link, threshold)
+    combine = Combine(tuple((base + 0.0).tolist()), 1.0, links_named(link), threshold)
     return tuple(range(max(n_outputs, 2))) if classifies else None, combine
 
 
@@ -192,28 +256,72 @@ def _casting_to(number: Any) -> tuple[float, float]:
 
 
 def _encodings(
-    model: Any, trees: list[Splits], markers: list[float], version: list[int]
-) -> dict[int, Encode | Codes]:
-    """From version 3.1, a model fitted on a frame holds its categories."""
-    encodings: dict[int, Encode | Codes] = {
-        column: Codes.around(codes, *markers) for column, codes in listed_codes(trees).items()
-    }
-    for column, names in enumerate(model.get("cats", {}).get("enc", [])):
-        if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
-            # It counted letters where it meant bytes, so the names are cut up and the last lost.
-            raise unsupported(
-                "category names beyond ASCII, which XGBoost garbles before version 3.4",
-                "refit with a later XGBoost, or on the categories' codes",
+    names: list[str],
+    named: dict[int, NDArray[Any]],
+    unnamed: dict[int, set[int]],
+    markers: list[float],
+    holds_codes: bool,
+    sample: Sample | None,
+) -> dict[int, Encoding]:
+    """`unnamed` has the codes in the splits on each column whose categories were not saved."""
+    encodings = {column: Encoding.by_place(each.tolist(), each) for column, each in named.items()}
+    for column, codes in unnamed.items():
+        highest = max(codes, default=0)
+        categories = sample.category_type(column) if sample else None
+        is_array = sample is not None and sample.names is None
+        if is_inferred := categories is None and not holds_codes and not is_array:
+            categories = _categories_in(sample, column, names[column])
+        if categories is None:
+            # The splits list only the codes of one side, so some above them were met as well.
+            above = range(highest + 1, highest + min(highest + 4, 16))
+            met = sample.distinct(column) if sample else []
+            encodings[column] = Encoding.of_codes(codes, [*above, *markers, *met])
+        elif len(categories) > highest:
+            encoding = Encoding.by_place(categories.tolist(), categories)
+            encodings[column] = replace(encoding, is_inferred=is_inferred)
+        else:
+            raise TreecompError(
+                f"data has {counted(len(categories), 'category', 'categories')} in column "
+                f'"{names[column]}", but the model has at least {highest + 1}; give the rows that '
+                "it was fitted on"
             )
-        if categories := _categories(names):
-            encodings[column] = Encode.of(categories)
     return encodings
 
 
-def _categories(names: Any) -> list[Any]:
+def _categories_in(sample: Sample | None, column: int, name: str) -> NDArray[Any]:
+    """Those that pandas gives a column of no category type: its values, in order."""
+    as_codes = "if records hold its codes 0, 1, …, say --codes (codes=True)"
+    if sample is None:
+        raise TreecompError(
+            f'XGBoost saved no names for the categories of column "{name}"; give the rows that it '
+            f"was fitted on with --data (data=), or, {as_codes}"
+        )
+    values = sorted(sample.distinct(column), key=lambda each: (isinstance(each, str), each))
+    if values and isinstance(values[0], str):
+        return objects(values)
+    if not sample.is_text and values != list(range(len(values))):
+        raise TreecompError(
+            f'column "{name}" has no category type in data, so its numbers may be names or codes; '
+            f"give it the type that it was fitted with, or, {as_codes}"
+        )
+    return np.array(values)
+
+
+def _named_categories(model: Any, version: list[int]) -> dict[int, NDArray[Any]]:
+    """From version 3.1, a model fitted on a frame holds its categories."""
+    named = {}
+    for column, names in enumerate(model.get("cats", {}).get("enc", [])):
+        if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
+            continue  # it counted letters where it meant bytes, so the names are cut up
+        if len(categories := _categories(names)):
+            named[column] = categories
+    return named
+
+
+def _categories(names: Any) -> NDArray[Any]:
     if "offsets" not in names:
-        return list(names["values"])
+        return np.array(names["values"], np.int64).astype(_WHOLE_TYPES.get(names.get("type"), "i8"))
     text, offsets = bytes(octet & 255 for octet in names["values"]), names["offsets"]
     if offsets and (offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(text))):
         raise ValueError("the names of its categories are cut short")
-    return [text[start:stop].decode() for start, stop in pairwise(offsets)]
+    return objects(text[start:stop].decode() for start, stop in pairwise(offsets))

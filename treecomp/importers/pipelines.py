@@ -1,34 +1,67 @@
-"""Traces each column that leaves scikit-learn's transformers back to a raw one."""
+"""Traces each column that leaves scikit-learn's transformers back to a raw one.
 
+Only the wiring is known here. What a step does to a value is asked of a copy of the step, which
+differs from it in raising no error for an odd value, and in keeping its last output for us to read.
+"""
+
+import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.features import is_missing
-from treecomp.importers.column_steps import (
-    STORED_ZERO,
-    Column,
-    Encode,
-    Equals,
-    Impute,
-    Indicate,
-    Scale,
-)
+from treecomp.importers.monotone import is_monotone
+from treecomp.importers.raw_columns import FLOAT32, OBJECT, RawColumn, Readout, is_blank, plain
 from treecomp.importers.source import unsupported
 
-_Operations = list[tuple[np.ufunc, NDArray[Any]]]  # each with an operand for every column
+_REFUSED = -77  # what the copy of a strict encoder gives where the original raises an error
+
+
+class Tap:
+    """Keeps the last output of a step."""
+
+    def __init__(self, step: Any) -> None:
+        self._transform, step.transform = step.transform, self
+
+    def __call__(self, table: Any, **settings: Any) -> Any:
+        output = self._transform(table, **settings)
+        self._kept = copy.deepcopy(output)  # a later step may change it in place
+        vars(self).pop("readout", None)
+        return output
+
+    @cached_property
+    def readout(self) -> Readout:
+        return Readout(self._kept)
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """What passes from one transformer to the next."""
+class Gauge:
+    """A whole number, read from a column on its way through the pipeline."""
 
-    columns: list[Column]
-    float32: bool = False  # scalers round to the width of their input
-    sparse: bool = False
+    tap: Tap
+    index: int
+    read: Callable[[Any], Any]
+
+    def __call__(self) -> NDArray[np.int64]:
+        cells = self.tap.readout.column(self.index).astype(np.float64)
+        return np.asarray(np.nan_to_num(self.read(cells), nan=2), np.int64)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One of the columns that a step or the trees are given."""
+
+    raw: int
+    # What has been taken from the raw value. None while it is at most imputed.
+    reads: Literal["number", "bin", "category", "presence"] | None = None
+    is_imputed: bool = False
+    # While these stand still, the column only rises or only falls with the raw number.
+    gauges: tuple[Gauge, ...] = ()
+    refusals: tuple[Gauge, ...] = ()  # 1 for a value that the source raises an error for
 
 
 def sklearn_name(thing: object) -> str:
@@ -42,152 +75,225 @@ def column_names(estimator: Any) -> list[str]:
     return [str(name) for name in getattr(estimator, "feature_names_in_", default)]
 
 
-def unwrapped(model: Any) -> tuple[list[Any], Any]:
-    """The transformers and the final estimator, inside any pipelines and searches."""
-    transformers = []
-    while True:
-        if sklearn_name(model) == "Pipeline":
-            *steps, model = (step for _, step in model.steps)
-            transformers += [step for step in steps if not is_passthrough(step)]
-        elif sklearn_name(model) and hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        else:
-            return transformers, model
-
-
-def transform(transformer: Any, matrix: Matrix) -> Matrix:
-    name = sklearn_name(transformer)
-    if is_passthrough(transformer) or (name == "FunctionTransformer" and transformer.func is None):
-        return matrix
-    if name == "Pipeline":
-        for _, step in transformer.steps:
-            matrix = transform(step, matrix)
-        return matrix
-    if name not in _TRANSFORMERS:
-        raise unsupported(
-            f"a pipeline with {type(transformer).__name__}",
-            f"the steps that fold into a tree are {', '.join(_TRANSFORMERS)}",
-        )
-    if getattr(transformer, "n_features_in_", None) != len(matrix.columns):
-        raise unsupported(f"a {name} that is not fitted on the columns that reach it")
-    return _TRANSFORMERS[name](transformer, matrix)
-
-
 def is_passthrough(transformer: Any) -> bool:
     return transformer is None or (isinstance(transformer, str) and transformer == "passthrough")
 
 
-def ordinal_encodings(encoder: Any) -> list[Encode]:
-    strict = encoder.handle_unknown == "error"
-    unseen = np.nan if strict else float(encoder.unknown_value)
-    encodings = []
-    for categories, numbers in _grouped(encoder):
-        numbers = numbers.astype(np.float64)
-        if isinstance(categories[-1], float) and np.isnan(categories[-1]):
-            numbers[-1] = encoder.encoded_missing_value
-        encodings.append(
-            Encode.of(categories, numbers, missing=unseen, unseen=unseen, strict=strict)
+def traced(step: Any, columns: list[Column], raws: list[RawColumn]) -> tuple[Any, list[Column]]:
+    """The copy to ask, and the columns that it makes. What it shows of `raws` is added to them."""
+    name = sklearn_name(step)
+    if is_passthrough(step):
+        return step, columns
+    if name == "FrozenEstimator":
+        return traced(step.estimator, columns, raws)
+    trace = _selector if name and hasattr(step, "get_support") else _TRANSFORMERS.get(name)
+    if trace is None:
+        raise unsupported(
+            f"a pipeline with {type(step).__name__}",
+            "a step folds into the trees only if it takes one column at a time and keeps its "
+            f"order: {', '.join(_TRANSFORMERS)} and the feature selectors",
         )
-    return encodings
+    needs_no_fit = name in ("Pipeline", "FunctionTransformer", "Binarizer")
+    if getattr(step, "n_features_in_", len(columns) if needs_no_fit else None) != len(columns):
+        raise unsupported(f"a {name} that is not fitted on the columns that reach it")
+    step = copy.copy(step)
+    return step, trace(step, columns, raws)
 
 
-def _grouped(encoder: Any) -> list[tuple[list[Any], NDArray[np.intp]]]:
-    """Each column's categories and their numbers. Infrequent ones share the last number."""
-    grouped = []
-    for index, categories in enumerate(encoder.categories_):
-        if categories.dtype.kind in "mM":
-            raise unsupported("an encoder whose categories are dates or times")
-        numbers = np.arange(len(categories))
-        if _has_infrequent(encoder, index):
-            mapping = encoder._default_to_infrequent_mappings[index]
-            numbers[: len(mapping)] = mapping  # an ordinal encoder leaves NaN out of it
-        grouped.append((categories.tolist(), numbers))
-    return grouped
+def encoded(column: Column, raws: list[RawColumn], categories: Any) -> Column:
+    """The column once something looks its values up among these."""
+    if column.reads == "number":
+        raise _matches_scaled(raws[column.raw])
+    if column.reads:
+        return column
+    raws[column.raw].know(categories)
+    return replace(column, reads="category")
 
 
-def _has_infrequent(encoder: Any, index: int) -> bool:
-    return encoder._infrequent_enabled and encoder.infrequent_categories_[index] is not None
+def _matches_scaled(raw: RawColumn) -> Exception:
+    return unsupported(f'a pipeline that scales column "{raw.name}" and then matches its values')
 
 
-def _ordinal(encoder: Any, matrix: Matrix) -> Matrix:
-    columns = list(map(Column.then, matrix.columns, ordinal_encodings(encoder)))
-    return Matrix(columns, float32=np.dtype(encoder.dtype) == np.float32)
+def _gauged(step: Any, columns: list[Column], read: Callable[[Any], Any]) -> list[Column]:
+    tap = Tap(step)
+    gauges = (Gauge(tap, index, read) for index in range(len(columns)))
+    return [replace(each, gauges=(*each.gauges, next(gauges))) for each in columns]
 
 
-def _one_hot(encoder: Any, matrix: Matrix) -> Matrix:
-    columns = []
-    for index, (categories, numbers) in enumerate(_grouped(encoder)):
-        last = int(numbers.max())
-        joins = encoder.handle_unknown in ("infrequent_if_exist", "warn")
-        unseen = last if joins and _has_infrequent(encoder, index) else -1
-        encoded = matrix.columns[index].then(
-            Encode.of(categories, numbers, missing=unseen, unseen=unseen)
-        )
-        drop = None if encoder.drop_idx_ is None else encoder.drop_idx_[index]
-        dropped = None if drop is None else numbers[drop]
-        columns += [encoded.then(Equals(each)) for each in range(last + 1) if each != dropped]
-    return Matrix(columns, np.dtype(encoder.dtype) == np.float32, encoder.sparse_output)
+def _repeated(columns: list[Column], counts: Any) -> list[Column]:
+    return [each for each, count in zip(columns, counts, strict=True) for _ in range(count)]
 
 
-def _impute(imputer: Any, matrix: Matrix) -> Matrix:
-    marker = None if is_missing(imputer.missing_values) else imputer.missing_values
-    float32 = imputer._fit_dtype == np.float32
-    if float32 and marker is not None:
-        marker = float(np.float32(marker))
-    fills = imputer.statistics_.astype(np.float32) if float32 else imputer.statistics_
-    columns = [
-        column.then(Impute(fill or STORED_ZERO if matrix.sparse else fill, marker))
-        for column, fill in zip(matrix.columns, fills.tolist(), strict=True)
-        if fill == fill or imputer.keep_empty_features  # it drops a column that was all missing
-    ]
-    if imputer.add_indicator:
-        columns += [matrix.columns[i].then(Indicate(marker)) for i in imputer.indicator_.features_]
-    return Matrix(columns, float32, matrix.sparse)
+def _pipeline(pipeline: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    steps, pipeline.steps = pipeline.steps, []
+    for name, step in steps:
+        step, columns = traced(step, columns, raws)
+        pipeline.steps.append((name, step))
+    return columns
 
 
-def _standard(scaler: Any, matrix: Matrix) -> Matrix:
-    operations: _Operations = [(np.subtract, scaler.mean_)] if scaler.with_mean else []
-    if scaler.with_std:
-        operations += [
-            (np.multiply, 1 / scaler.scale_) if matrix.sparse else (np.divide, scaler.scale_)
-        ]
-    return _scaled(matrix, operations)
-
-
-def _min_max(scaler: Any, matrix: Matrix) -> Matrix:
-    operations: _Operations = [(np.multiply, scaler.scale_), (np.add, scaler.min_)]
-    if scaler.clip:
-        low, high = (np.full(len(matrix.columns), end) for end in scaler.feature_range)
-        operations += [(np.maximum, low), (np.minimum, high)]
-    return _scaled(replace(matrix, float32=scaler.scale_.dtype == np.float32), operations)
-
-
-def _scaled(matrix: Matrix, operations: _Operations) -> Matrix:
-    dtype = np.float32 if matrix.float32 else np.float64
-    columns = []
-    for index, column in enumerate(matrix.columns):
-        its_own = tuple((operation, operands[index]) for operation, operands in operations)
-        columns.append(column.then(Scale(its_own, dtype, matrix.sparse)))
-    return replace(matrix, columns=columns)
-
-
-def _by_column(splitter: Any, matrix: Matrix) -> Matrix:
+def _by_column(splitter: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
     if splitter.transformer_weights:
         raise unsupported("a ColumnTransformer with transformer_weights")
-    parts = []
-    for name, transformer, _ in splitter.transformers_:
-        chosen = [matrix.columns[index] for index in splitter._transformer_to_input_indices[name]]
-        if chosen and transformer != "drop":
-            parts.append(transform(transformer, replace(matrix, columns=chosen)))
-    columns = [column for part in parts for column in part.columns]
-    return Matrix(columns, all(part.float32 for part in parts), bool(splitter.sparse_output_))
+    parts, splitter.transformers_, splitter.n_jobs, made = splitter.transformers_, [], None, []
+    for name, step, selection in parts:
+        chosen = [columns[index] for index in splitter._transformer_to_input_indices[name]]
+        if chosen and step != "drop":
+            step, chosen = traced(step, chosen, raws)
+            made += chosen
+        splitter.transformers_.append((name, step, selection))
+    # A sparse matrix leaves a zero out, and later steps may then pass it by.
+    return _gauged(splitter, made, np.sign) if splitter.sparse_output_ else made
 
 
-_TRANSFORMERS: dict[str, Callable[[Any, Matrix], Matrix]] = {
+def _union(union: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    parts, union.transformer_list, union.n_jobs, made = union.transformer_list, [], None, []
+    for name, step in parts:
+        if step != "drop":
+            step, its_own = traced(step, columns, raws)
+            made += its_own
+        union.transformer_list.append((name, step))
+    is_numeric = all(each.reads for each in made)  # or it could not be sparse
+    return _gauged(union, made, np.sign) if is_numeric else made
+
+
+def _selector(selector: Any, columns: list[Column], _: list[RawColumn]) -> list[Column]:
+    return [columns[index] for index in selector.get_support(indices=True)]
+
+
+def _imputer(imputer: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    _note_markers(imputer.missing_values, columns, raws)
+    made = []
+    for column, fill in zip(columns, imputer.statistics_.tolist(), strict=True):
+        _note_width(imputer._fit_dtype, column, raws)
+        if not column.reads:
+            raws[column.raw].fills.append(fill)
+            raws[column.raw].constants += [fill] * (imputer.strategy == "constant")
+        if fill == fill or imputer.keep_empty_features:  # it drops a column that was all missing
+            made.append(replace(column, is_imputed=True))
+    if imputer.add_indicator:
+        imputer.indicator_ = copy.copy(imputer.indicator_)
+        made += _indicator(imputer.indicator_, columns, raws)
+    return made
+
+
+def _indicator(indicator: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    _note_markers(indicator.missing_values, columns, raws)
+    indicator.error_on_new = False
+    chosen = [columns[index] for index in indicator.features_]
+    return [replace(each, reads=each.reads or "presence") for each in chosen]
+
+
+def _note_markers(marker: Any, columns: list[Column], raws: list[RawColumn]) -> None:
+    for column in columns if marker is None or not is_blank(marker) else ():
+        raw = raws[column.raw]
+        if column.reads == "number":
+            raise _matches_scaled(raw)
+        if not column.reads:
+            raw.markers |= {plain(marker)} - {None, ""}
+            raw.blank = raw.blank if column.is_imputed else marker  # it would refuse a NaN
+            raw.dtype = OBJECT if marker is None or isinstance(marker, str) else raw.dtype
+
+
+def _note_width(fitted_on: Any, column: Column, raws: list[RawColumn]) -> None:
+    if fitted_on == FLOAT32 and column.reads in (None, "number"):
+        raws[column.raw].dtype, raws[column.raw].rounder = FLOAT32, None
+
+
+def _encoder(encoder: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    made = []
+    for column, categories in zip(columns, encoder.categories_, strict=True):
+        if not column.reads and categories.dtype in (OBJECT, FLOAT32):
+            raws[column.raw].dtype = categories.dtype
+        made.append(encoded(column, raws, categories))
+    return made
+
+
+def _one_hot(encoder: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    if encoder.handle_unknown == "error":
+        encoder.handle_unknown = "ignore"
+    return _repeated(_encoder(encoder, columns, raws), encoder._n_features_outs)
+
+
+def _ordinal(encoder: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    made = _encoder(encoder, columns, raws)
+    if encoder.handle_unknown != "error":
+        return made
+    encoder.handle_unknown, encoder.unknown_value = "use_encoded_value", _REFUSED
+    if np.dtype(encoder.dtype).kind != "f":
+        encoder.dtype = np.int64
+    tap = Tap(encoder)
+    gauges = (Gauge(tap, index, lambda cells: cells == _REFUSED) for index in range(len(made)))
+    return [replace(each, refusals=(*each.refusals, next(gauges))) for each in made]
+
+
+def _by_target(encoder: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    width = len(encoder.classes_) if encoder.target_type_ == "multiclass" else 1
+    return _repeated(_encoder(encoder, columns, raws), [width] * len(columns))
+
+
+def _arithmetic(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    # Most scalers keep something in the width that they were fitted on.
+    kept = (getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_", "lambdas_"))
+    width = next((each.dtype for each in kept if each is not None), None)
+    for column in columns:
+        if width is None and not column.reads and not column.is_imputed:
+            raws[column.raw].rounder = step
+        _note_width(width, column, raws)
+    return [replace(each, reads=each.reads or "number") for each in columns]
+
+
+def _power(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    made = _arithmetic(step, columns, raws)
+    if step.method != "box-cox":
+        return made
+    strict = step.transform
+    step.transform = lambda table: strict(np.where(np.asarray(table) > 0, table, math.nan))
+    return _gauged(step, made, np.isnan)
+
+
+def _function(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    if step.func is None:
+        return columns
+    if not is_monotone(step.func, step.kw_args or {}):
+        raise unsupported(
+            f"a pipeline with FunctionTransformer({getattr(step.func, '__name__', step.func)})",
+            "it may mix columns or rows, or not be monotone. NumPy's logarithms, roots and "
+            "exponentials fold into the trees, as do clipping and arithmetic with single numbers",
+        )
+    return _gauged(step, _arithmetic(step, columns, raws), np.isnan)
+
+
+def _binarizer(_: Any, columns: list[Column], __: list[RawColumn]) -> list[Column]:
+    return [replace(c, reads="bin") if c.reads in (None, "number") else c for c in columns]
+
+
+def _bins(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    widths = [1] * len(columns) if step.encode == "ordinal" else step.n_bins_.tolist()
+    tap, made, start = Tap(step), [], 0
+    for column, width in zip(_binarizer(step, columns, raws), widths, strict=True):
+        gauges = (Gauge(tap, start + index, np.positive) for index in range(width))
+        made += [replace(column, gauges=(*column.gauges, *gauges))] * width
+        start += width
+    return made
+
+
+_TRANSFORMERS: dict[str, Callable[[Any, list[Column], list[RawColumn]], list[Column]]] = {
+    "Pipeline": _pipeline,
     "ColumnTransformer": _by_column,
+    "FeatureUnion": _union,
+    "SimpleImputer": _imputer,
+    "MissingIndicator": _indicator,
     "OneHotEncoder": _one_hot,
     "OrdinalEncoder": _ordinal,
-    "SimpleImputer": _impute,
-    "StandardScaler": _standard,
-    "MinMaxScaler": _min_max,
+    "TargetEncoder": _by_target,
+    "StandardScaler": _arithmetic,
+    "MinMaxScaler": _arithmetic,
+    "MaxAbsScaler": _arithmetic,
+    "RobustScaler": _arithmetic,
+    "QuantileTransformer": _arithmetic,
+    "PowerTransformer": _power,
+    "FunctionTransformer": _function,
+    "Binarizer": _binarizer,
+    "KBinsDiscretizer": _bins,
 }

@@ -1,6 +1,7 @@
 """A library's model in its own terms: two-way splits on the columns that its trees are given."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from treecomp.core.cuts import floor_float32
-from treecomp.features import Category
-from treecomp.importers.column_steps import Codes, Encode
+from treecomp.features import Category, Feature
+from treecomp.importers.raw_columns import is_blank
+from treecomp.importers.sample import Sample
 from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
@@ -38,6 +40,9 @@ class Splits:
     leaf: Indices  # with `output` and `amount`, ascending: what each leaf holds
     output: Indices
     amount: Floats
+    # In a lone classification tree: each node's class, and any probabilities apart from its counts.
+    label: Indices | None = None
+    shares: Floats | None = None
 
     @classmethod
     def of(
@@ -92,13 +97,52 @@ class Splits:
     def joined(cls, trees: Sequence[Self]) -> tuple[Self, Indices]:
         """Several trees with their nodes numbered throughout, and where each tree starts."""
         starts = np.cumsum([0, *(len(tree.column) for tree in trees)])
+        if len(trees) == 1:
+            return trees[0], starts
         arrays = {}
-        for name in (each.name for each in fields(cls)):
+        for name in (each.name for each in fields(cls) if each.default is not None):
             parts = [getattr(tree, name) for tree in trees]
             if name in ("left", "right", "set_node", "leaf"):
                 parts = [part + start for part, start in zip(parts, starts, strict=False)]
             arrays[name] = np.concatenate(parts)
         return cls(**arrays), starts
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How an estimator itself makes codes of the values in a column."""
+
+    categories: Sequence[Any]
+    code_of: Callable[[Any], float] = float
+    category_type: NDArray[Any] | None = None  # if it must be given a pandas category type
+    truncates: bool = False  # whether it takes the code 1.5 for 1
+    is_inferred: bool = False  # from the values in the user's rows
+
+    @classmethod
+    def by_place(cls, categories: Iterable[Any], category_type: NDArray[Any] | None = None) -> Self:
+        """Each category's code is its place. NaN and any other value are missing."""
+        listed = list(categories)
+        codes = {e: code for code, e in enumerate(listed) if e is None or not is_blank(e)}
+        return cls(listed, lambda value: codes.get(value, math.nan), category_type)
+
+    @classmethod
+    def of_codes(cls, met: set[int], others: Iterable[Any] = (), truncates: bool = False) -> Self:
+        """A model lists only the codes that it had use for, so small gaps were likely met too."""
+        gaps = range(min(max(met, default=0), 4 * len(met) + 64))
+        return cls([*met, *gaps, *others], truncates=truncates)
+
+    def __call__(self, values: NDArray[Any]) -> Floats:
+        return np.array([self.code_of(each) for each in values.tolist()], np.float64)
+
+
+Outcome = tuple[NDArray[Any] | None, NDArray[Any]]  # any labels; and probabilities or numbers
+
+
+def run_estimator(model: Any, rows: Any) -> Outcome:
+    """A step may change the rows that it is given, so each call gets its own."""
+    if hasattr(model, "predict_proba"):
+        return model.predict(rows.copy()), model.predict_proba(rows.copy())
+    return None, model.predict(rows.copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +152,19 @@ class Source:
     classes: tuple[Category, ...] | None
     combine: Combine | None
     origin: str
-    # By column: how the model itself reads categories, and which numbers it takes for missing.
-    encodings: Mapping[int, Encode | Codes] = field(default_factory=dict)
+    has_names: bool = False  # whether they are the user's, and not made up
+    # By column, given any of the user's rows as they reach the estimator.
+    encodings: Callable[[Sample | None], Mapping[int, Encoding]] = lambda _: {}
+    readings: Mapping[int, Feature] = field(default_factory=dict)  # our own estimators' columns
     missing_ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
-    skips_sparse_zeros: bool = False  # whether a zero left out of a sparse matrix is missing
+    absent: float = 0.0  # what it takes an entry for that a sparse matrix leaves out
     dense_zero: float = 0.0  # in a dense matrix, it reads any number this small as zero
-    labels: NDArray[Any] | None = None  # each node's class, in a lone classification tree
+    narrowed_kinds: str = ""  # the kinds of NumPy array that it casts to 32 bits, if not all
+    cuts_at_values: bool = False  # whether its cuts are values of training, not halfway between
+    precision: type[np.floating[Any]] = np.float64  # of its sums
+    # Runs the model that the user gave. None for a file.
+    run: Callable[[Any, Any], Outcome] | None = None
+    threshold: float | None = None  # as in `Forest`
     weighted: bool = False
     notes: tuple[str, ...] = ()
 

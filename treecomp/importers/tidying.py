@@ -4,14 +4,14 @@ All the trees are worked on together, a level at a time.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import arrange, starts_of
-from treecomp.importers.folding import Folded
+from treecomp.importers.folded import Folded
 from treecomp.importers.source import Flags, Indices, Splits, unsupported
 from treecomp.tree import LEAF, NO_LABEL, Floats, Tree
 
@@ -40,9 +40,7 @@ class _Members:
     takes_unseen: Flags  # the unseen code is never listed
 
 
-def finished_trees(
-    splits: Splits, tree_start: Indices, folded: Folded, labels: NDArray[Any] | None
-) -> Iterator[Tree]:
+def finished_trees(splits: Splits, tree_start: Indices, folded: Folded) -> Iterator[Tree]:
     n = len(folded.feature)
     unseen_code = np.array([f.unseen_code * f.is_categorical for f in folded.features] + [0])
     unseen_code = unseen_code[folded.feature]  # above 0 just for a categorical split
@@ -63,11 +61,11 @@ def finished_trees(
         members.size[fallbacks[members.size[fallbacks] > _MAX_FALLBACK_LIST]] = 0
 
     value_start = starts_of(np.bincount(splits.leaf, minlength=n))
-    label = np.full(n, NO_LABEL) if labels is None else labels
+    label = np.full(n, NO_LABEL) if splits.label is None else splits.label
     nodes_by_tree, number = _numbered(branches, tree_start)
     numbered_children, outputs = number[children], splits.output.astype(np.int32)
     for nodes in nodes_by_tree:
-        yield arrange(
+        tree, order = arrange(
             feature=folded.feature[nodes],
             cut=folded.cut[nodes] + 0.0,  # never -0.0
             otherwise=otherwise[nodes],
@@ -80,7 +78,9 @@ def finished_trees(
             value_ranges=(value_start[nodes], value_start[nodes + 1] - value_start[nodes]),
             outputs=outputs,
             values=splits.amount,
-        )[0]
+        )
+        leaves = nodes[order][tree.feature == LEAF]
+        yield tree if splits.shares is None else replace(tree, probabilities=splits.shares[leaves])
 
 
 def _members(branches: _Branches, cases: Indices, unseen_code: Indices) -> _Members:

@@ -20,11 +20,13 @@ from treecomp.support.options import declared, given
 def convert_command(source: str, outputs: tuple[Path, ...], **options: Any) -> None:
     """Import an XGBoost or LightGBM model.
 
-    FILE is XGBoost's JSON or LightGBM's text file; neither library is needed. A pickle is never
-    loaded: for scikit-learn models and pipelines, call treecomp.convert(model) in Python.
+    FILE is XGBoost's JSON or LightGBM's text file, for which neither library is needed, or
+    XGBoost's UBJSON. A pickle is never loaded: for scikit-learn models and pipelines, call
+    treecomp.convert(model) in Python.
 
     \b
       treecomp convert booster.json -o model.json
+      treecomp convert booster.ubj --data training.csv -o model.py
       treecomp convert lightgbm.txt --classes stays,leaves -o churn.c --proba
     """
     from treecomp.api.convert import convert
@@ -32,7 +34,8 @@ def convert_command(source: str, outputs: tuple[Path, ...], **options: Any) -> N
 
     converting = {name: options.pop(name) for name in declared(ConvertOptions)}
     emitting = given(options)
-    check_destinations(outputs, [source], emitting)
+    inputs = [source, *filter(None, [converting["data"]])]
+    check_destinations(outputs, inputs, emitting)
     model = convert(source, **converting)
     click.echo(model.summary, err=True)
-    write_and_say(render_outputs(model.forest, outputs, [source], **emitting))
+    write_and_say(render_outputs(model.forest, outputs, inputs, **emitting))

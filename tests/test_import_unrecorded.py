@@ -1,0 +1,248 @@
+"""What a model leaves open: `convert` asks for it, or learns it from rows, and never guesses."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import treecomp
+from tests.importing import assert_same_answers, lgb, sklearn_names, xgb
+from tests.support import need_module, run
+from treecomp import TreecompError
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def one_hot_tree(*before, **settings):
+    sk = sklearn_names()
+    encoder = sk.OneHotEncoder(handle_unknown="ignore", **settings)
+    return sk.make_pipeline(*before, encoder, sk.DecisionTreeClassifier(random_state=0))
+
+
+def words(*values):
+    """A column that repeats the values, and a class for each."""
+    return pd.DataFrame({"word": [*values] * 30}, dtype=object), np.arange(30 * len(values)) % len(
+        values
+    )
+
+
+@pytest.mark.parametrize("kind", ["lightgbm", "xgboost", "imputer", "constant", "encoder"])
+def test_empty_text_beside_nan_is_refused_by_name(kind):
+    sk, (x, y) = sklearn_names(), words("a", "a", "", np.nan)
+    source = {
+        "lightgbm": lgb(),
+        "xgboost": xgb(),
+        "imputer": one_hot_tree(sk.SimpleImputer(strategy="most_frequent")),
+        "constant": one_hot_tree(sk.SimpleImputer(strategy="constant")),
+        "encoder": one_hot_tree(),
+    }[kind]
+    x = x.astype("category") if kind in ("lightgbm", "xgboost") else x
+    source.fit(x, y == 2)
+    with pytest.raises(TreecompError, match='tells NaN, "" apart in column "word"'):
+        treecomp.convert(source, data=x)
+    with pytest.raises(TreecompError, match='"word"'):
+        treecomp.convert(source)
+
+
+def test_empty_text_is_missing_where_it_was_the_only_blank_or_is_treated_alike():
+    x, y = words("a", "b", "")
+    typed = x.astype("category")
+    source = lgb().fit(typed, y)
+    assert_same_answers(treecomp.convert(source, data=typed), source, typed)
+    assert treecomp.convert(one_hot_tree().fit(x, y)).predict_one({"word": None}) == 2
+    x, y = words("a", "b", "", np.nan)
+    source = one_hot_tree().fit(x, y == 0)
+    assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_an_imputer_that_fills_with_empty_text():
+    x, y = words("a", "b", np.nan)
+    imputer = sklearn_names().SimpleImputer(strategy="constant", fill_value="", add_indicator=True)
+    for seed in range(4):  # some trees take the indicator, and some the ""
+        source = one_hot_tree(imputer).set_params(decisiontreeclassifier__random_state=seed)
+        assert_same_answers(treecomp.convert(source.fit(x, y == 2), data=x), source, x)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_each_spelling_that_the_source_saw_keeps_its_answer(exact):
+    x, y = words("NA", np.nan, "Rent", "RENT", " Rent", "?", "Owned")
+    source = one_hot_tree().fit(x, y)
+    model = treecomp.convert(source, exact=exact)
+    assert_same_answers(model, source, x)
+    others = pd.DataFrame({"word": ["owned ", "null"]})
+    if exact:
+        assert_same_answers(model, source, others)
+    else:
+        assert model.predict(others).tolist() == [6, 1]
+
+
+def test_a_spelling_in_the_rows_that_the_source_does_not_know_stays_unknown():
+    x, y = words("Rent", "RENT", "Owned", np.nan, "n/a")
+    source = one_hot_tree(categories=[["Owned", "Rent", np.nan]]).fit(x, y)
+    assert_same_answers(treecomp.convert(source, data=x), source, x)
+
+
+def test_lightgbm_with_an_ordered_category_and_declared_whole_numbers():
+    rng = np.random.default_rng(0)
+    stars, shop = rng.integers(1, 6, 400), rng.integers(1, 4, 400)
+    x = pd.DataFrame({"stars": pd.Categorical(stars, ordered=True), "shop": shop})
+    source = lgb().fit(x, (stars > 3) ^ (shop == 2), categorical_feature=["shop"])
+    with pytest.raises(TreecompError, match="--categorical"):
+        treecomp.convert(source)
+    for options in ({"data": x}, {"categorical": "stars"}):
+        assert_same_answers(treecomp.convert(source, **options), source, x)
+
+
+def test_lightgbm_with_plain_categories_beside_small_counts_needs_no_help():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"children": rng.integers(0, 2, 400), "month": rng.integers(1, 13, 400)})
+    x = x.assign(sex=rng.choice(["f", "m"], 400)).astype({"month": "category", "sex": "category"})
+    source = lgb().fit(x, rng.integers(0, 2, 400))
+    assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_lightgbm_drops_the_fraction_of_a_code():
+    x = np.random.default_rng(0).uniform(-0.9, 6, (400, 1))
+    source = lgb().fit(x, x[:, 0].astype(int) % 2, categorical_feature=[0])
+    assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_lightgbm_rounds_an_array_of_long_whole_numbers():
+    x = 1_700_000_000 + np.random.default_rng(0).integers(0, 5000, (600, 1))
+    source = lgb("regression").fit(x, np.sin(x[:, 0] / 300))
+    fresh = 1_700_000_000 + np.arange(5000)[:, None]
+    assert_same_answers(treecomp.convert(source, data=x), source, fresh)
+
+
+def test_the_spaces_in_lightgbms_names():
+    x = pd.DataFrame({"net worth": np.arange(60.0), "own_goals": np.arange(60) % 7})
+    source = lgb("regression").fit(x, x.sum(axis=1))
+    assert treecomp.convert(source, data=x).features == list(x)
+    model, generated = treecomp.convert(source), {}
+    assert "--data" in model.summary
+    exec(model.emit(), generated)
+    record, expected = x.iloc[40].to_dict(), pytest.approx(source.predict(x)[40])
+    assert model.predict_one(record) == expected
+    assert generated["predict"](record) == expected
+
+
+@pytest.fixture
+def unnamed(tmp_path):
+    """A frame, its XGBoost model, and that model's file as versions before 3.1 write it."""
+    rng = np.random.default_rng(0)
+    months, plans = rng.integers(1, 13, 400), rng.choice(["basic", "gold", "plus"], 400)
+    x = pd.DataFrame({"month": months, "plan": plans}, dtype="category")
+    source = xgb().fit(x, (months % 3 == 0) ^ (plans == "gold"))
+    source.save_model(path := tmp_path / "old.json")
+    document = json.loads(path.read_text())
+    document["learner"]["gradient_booster"]["model"].pop("cats", None)
+    path.write_text(json.dumps(document))
+    return x, source, path
+
+
+def test_xgboost_without_names_for_its_categories_asks_for_them(unnamed):
+    x, source, path = unnamed
+    loaded = need_module("xgboost").XGBClassifier(enable_categorical=True)
+    loaded.load_model(path)
+    for given in (path, loaded, loaded.get_booster()[:8]):
+        with pytest.raises(TreecompError, match=r'"(month|plan)".*--data.*--codes'):
+            treecomp.convert(given)
+        assert_same_answers(treecomp.convert(given, data=x), source, x, 1e-5)
+    codes = x.apply(lambda column: column.cat.codes)
+    model = treecomp.convert(path, codes=True)
+    np.testing.assert_allclose(model.predict_proba(codes), source.predict_proba(x), atol=1e-5)
+    with pytest.raises(TreecompError, match="names or codes"):
+        treecomp.convert(path, data=x.astype({"month": int}))
+    with pytest.raises(TreecompError, match="at least"):
+        treecomp.convert(path, data=x.astype(str)[:2])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_the_command_takes_the_categories_from_a_file(unnamed, suffix, tmp_path):
+    x, source, path = unnamed
+    table, rows = x.assign(label=1)[["label", "plan", "month"]], tmp_path / f"rows{suffix}"
+    if suffix == ".csv":
+        table.to_csv(rows, index=False)
+        result = run("convert", path, "--data", rows, "-o", tmp_path / "model.json")
+        assert "sorted order" in result.stderr
+        assert_same_answers(treecomp.load(tmp_path / "model.json"), source, x, 1e-5)
+        assert_same_answers(treecomp.convert(source, data=rows), source, x, 1e-5)
+    else:  # it keeps an order of categories that is not the sorted one
+        x = x[["plan"]].apply(lambda each: each.cat.reorder_categories(["plus", "basic", "gold"]))
+        x.to_parquet(rows)
+        source = xgb().fit(x, x["plan"] == "plus")
+        document = json.loads(source.get_booster().save_raw("json"))
+        document["learner"]["gradient_booster"]["model"].pop("cats", None)
+        path.write_text(json.dumps(document))
+        assert_same_answers(treecomp.convert(path, data=rows), source, x, 1e-5)
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_xgboost_told_of_codes_calls_none_of_them_unseen(as_frame):
+    x = pd.DataFrame({"flag": np.arange(60) % 2})
+    x = x if as_frame else x.to_numpy()
+    source = xgb(feature_types=["c"]).fit(x, np.arange(60) % 2)
+    assert treecomp.convert(source).predict(x, unknown="error").tolist() == [0, 1] * 30
+
+
+def test_the_missing_number_that_old_xgboost_files_record(tmp_path):
+    x = np.random.default_rng(0).choice([-2000, -999, 1, 2], (200, 1))
+    source = xgb(missing=-999).fit(x, np.isin(x[:, 0], [-999, 2]))
+    document = json.loads(source.get_booster().save_raw("json"))
+    document["learner"]["attributes"]["scikit_learn"] = '{"missing": -999, "classes_": [0, 1]}'
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    assert_same_answers(treecomp.convert(tmp_path / "model.json"), source, x, 1e-5)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("last", ["xgboost", "lightgbm", "forest"])
+def test_a_sparse_matrix_is_read_as_its_source_reads_it(last, scaled):
+    sk, rng = sklearn_names(), np.random.default_rng(0)
+    dense = rng.normal(size=(300, 6)) * (rng.random((300, 6)) < 0.4)
+    x, y = need_module("scipy.sparse").csr_matrix(dense), (dense[:, :2] == 0).sum(axis=1) == 1
+    source = {"xgboost": xgb(), "lightgbm": lgb(), "forest": sk.RandomForestClassifier(4)}[last]
+    source = (sk.make_pipeline(sk.MaxAbsScaler(), source) if scaled else source).fit(x, y)
+    assert_same_answers(treecomp.convert(source), source, x, 1e-5)
+    taught = treecomp.convert(source, data=x)
+    for rows in (x, dense):
+        np.testing.assert_allclose(taught.predict_proba(rows), source.predict_proba(x), atol=1e-5)
+    x.data[::3] = 0  # a zero that is stored is not left out
+    assert_same_answers(treecomp.convert(source, data=x), source, x, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("step", ["standard", "logarithm"])
+def test_the_width_of_numbers_that_a_step_does_not_record(step, dtype):
+    sk, rng = sklearn_names(), np.random.default_rng(0)
+    x = (rng.integers(10, 90, (600, 3)) * (1 if dtype == np.int16 else 1.1)).astype(dtype)
+    step = sk.StandardScaler() if step == "standard" else sk.FunctionTransformer(np.log1p)
+    source = sk.make_pipeline(step, xgb()).fit(x, rng.integers(0, 2, 600))
+    stated = [{"float32": dtype == np.float32}] * (dtype != np.int16)
+    for options in ({}, {"data": x}, *stated):
+        assert_same_answers(treecomp.convert(source, **options), source, x, 1e-5)
+
+
+def test_booleans_are_scored_from_the_frames_own_file(tmp_path):
+    x = pd.DataFrame({"member": np.arange(60) % 2 == 0, "age": np.arange(60)})
+    source = lgb().fit(x, x["member"])
+    x.to_csv(tmp_path / "rows.csv", index=False)
+    assert treecomp.convert(source).predict(tmp_path / "rows.csv").tolist() == x["member"].tolist()
+
+
+def test_rows_in_any_form_and_those_that_do_not_fit():
+    x = pd.DataFrame({"a": np.arange(60.0), "b": np.arange(60.0) % 7})
+    named, unnamed = lgb().fit(x, x["b"] > 2), lgb().fit(x.to_numpy(), x["b"] > 2)
+    polars = need_module("polars").DataFrame(x.to_dict("list"))
+    for data in (x[["b", "a"]].assign(c=1), polars, x.to_dict("records"), x.to_numpy().tolist()):
+        assert "the 60 rows of data" in treecomp.convert(named, data=data).summary
+    assert treecomp.convert(unnamed, data=x).features == ["a", "b"]
+    for source, data, said in [
+        (named, x[["a"]], 'no column "b"'),
+        (unnamed, x.assign(c=1), "3 columns"),
+        (named, x[:0], "no rows"),
+        (named, x.assign(b="text"), "data"),
+        (named, "absent.csv", "cannot read"),
+    ]:
+        with pytest.raises(TreecompError, match=said):
+            treecomp.convert(source, data=data)

@@ -1,0 +1,118 @@
+"""Folds the splits on columns of categories, by trying every value that each can have."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treecomp.features import Feature, is_missing
+from treecomp.importers.asking import Front
+from treecomp.importers.folded import Folded, Use
+from treecomp.importers.raw_columns import RawColumn, objects
+from treecomp.importers.source import Flags, unsupported
+
+_CELLS_AT_ONCE = 1 << 22
+_MAX_SET_BITS = 1 << 33  # splits on a column times its categories
+
+
+def fold_categories(uses: Mapping[int, list[Use]], front: Front, folded: Folded) -> None:
+    if not uses:
+        return
+    raws = front.inputs.columns
+    for raw, its_uses in uses.items():
+        feature = folded.features[raw] = with_categories(folded.features[raw], raws[raw])
+        if sum(len(use.nodes) for use in its_uses) * feature.unseen_code > _MAX_SET_BITS:
+            many = f"{len(feature.categories):,} categories"
+            raise unsupported(f'so many splits on the {many} of "{feature.name}"')
+    # In the order of the codes. They are asked apart, since each may need another type of column.
+    questions = (
+        {raw: objects(folded.features[raw].categories) for raw in uses},
+        {raw: objects([raws[raw].blank]) for raw in uses},
+        {raw: objects([unseen_value(folded.features[raw])]) for raw in uses},
+    )
+    answers, accepted = [], {raw: [] for raw in uses}  # type: ignore[var-annotated]
+    for cells in questions:
+        answers.append(front.ask(cells if any(map(len, cells.values())) else questions[1]))
+        for raw, its_uses in uses.items():
+            refusals = {gauge for use in its_uses for gauge in use.column.refusals}
+            counts = sum(
+                (each()[: len(cells[raw])] for each in refusals), np.zeros(len(cells[raw]))
+            )
+            accepted[raw].append(counts == 0)
+
+    for raw, its_uses in uses.items():
+        folded.accepted[raw] = _as_bits(np.concatenate(accepted[raw])[None])[0]
+        for use in its_uses:
+            known, blank, unseen = (each(use.index) for each in answers)
+            values = np.concatenate((known[: len(questions[0][raw])], blank, unseen))
+            at_once = max(_CELLS_AT_ONCE // len(values), 1)
+            for first in range(0, len(use.nodes), at_once):
+                part = slice(first, first + at_once)
+                folded.left_codes[use.nodes[part]] = _as_bits(use.go_left(values, part))
+
+
+def settle_blank(index: int, uses: list[Use], front: Front, cells: list[Any] | None) -> None:
+    """Chooses how the source is told of a missing category. `cells` are the user's, if any.
+
+    None, NaN and "" are all missing to us, so it must treat alike those that it was fitted on.
+    """
+    raw = front.inputs.columns[index]
+    met = {_spelling(each): each for each in raw.listed_blanks if each not in raw.constants}
+    if any(each in (raw.categories or ()) for each in raw.constants):
+        met = {_spelling(raw.blank): raw.blank} | met
+    # An imputer or a category type leaves no trace of a NaN, and a fill may hide a "".
+    doubted = {_spelling(each): each for each in raw.listed_blanks}
+    if raw.fills or raw.category_type is not None:
+        doubted = {_spelling(raw.blank): raw.blank} | doubted
+    if cells is not None:
+        met |= {
+            key: doubted[key] for key in doubted.keys() & map(_spelling, filter(is_missing, cells))
+        }
+    if (cells is not None and met) or met.keys() == {"None"}:
+        doubted = {}
+    blanks = doubted | met
+    raw.blank = next(iter(blanks.values()), raw.blank)
+    if len(blanks) < 2:
+        return
+    answers = front.ask({index: objects(blanks.values())})
+    if any(
+        (sides := use.go_left(answers(use.index))).any(axis=1).sum() > sides.all(axis=1).sum()
+        for use in uses
+    ):
+        advice = "they are all missing to treecomp, so fit on just one of them"
+        if len(met) < 2:
+            advice += "; if you did, give convert those rows as data="
+        spellings = ", ".join(each for each in ("None", "NaN", '""') if each in blanks)
+        raise unsupported(f'a model that tells {spellings} apart in column "{raw.name}"', advice)
+
+
+def _spelling(blank: Any) -> str:
+    return "None" if blank is None else f'"{blank}"' if isinstance(blank, str) else "NaN"
+
+
+def with_categories(feature: Feature, raw: RawColumn) -> Feature:
+    known = {*(raw.categories or ()), *raw.markers}
+    if not any(all(isinstance(each, kind) for each in known) for kind in (str, int | float)):
+        raise unsupported(f'column "{raw.name}", whose categories are not all text or all numbers')
+    if known == set(feature.categories):  # as one of our own estimators reads it
+        return replace(feature, kind="categorical")
+    feature = replace(feature, kind="categorical", categories=tuple(sorted(known)), spellings=())
+    return replace(feature, exact=feature.exact and not feature.is_numbered)
+
+
+def unseen_value(feature: Feature) -> Any:
+    if feature.is_numbered:
+        return int(max(each for each in (0, *feature.categories) if each < math.inf)) + 2  # type: ignore[operator]
+    text = "never seen"
+    while feature.code(text) != feature.unseen_code:
+        text += "!"
+    return text
+
+
+def _as_bits(rows: Flags) -> NDArray[np.object_]:
+    packed = np.ascontiguousarray(np.packbits(rows, axis=1, bitorder="little"))
+    each_row = packed.view(f"V{packed.shape[1]}").ravel().tolist()
+    return objects(int.from_bytes(row, "little") for row in each_row)
