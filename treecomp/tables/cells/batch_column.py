@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +30,7 @@ from treecomp.tables.table import Batch, Table, numbered_place
 MOST_STRAYS = 1000  # a column with more distinct words is not one of numbers, whatever else it has
 _CELLS_PER_COLUMN = 50  # Python reads so many numbers in the time that it needs for a column
 _DIGIT = re.compile(r"\d")
+_NAME_TYPES = (str, int, np.integer, os.PathLike)
 _GIVEN = Table((), lambda _: ())
 
 
@@ -148,7 +148,7 @@ class RawCells:
 
 def is_name(argument: Any) -> bool:
     """Whether `target` or `weights` names a column, rather than being the values."""
-    return isinstance(argument, str | Integral | os.PathLike)
+    return isinstance(argument, _NAME_TYPES)
 
 
 def given_cells(values: Any, role: str, n_rows: int | None = None) -> RawCells:

@@ -73,6 +73,8 @@ def find_categories(
 
 def plain_value(value: Any) -> Category | None:
     """A cell as one of the types that a model file holds, or None if it is missing."""
+    if type(value) is int:
+        return value
     if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):

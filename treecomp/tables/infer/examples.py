@@ -1,6 +1,6 @@
 """Reads a table for training: its columns' kinds, its labels and its weights."""
 
-from functools import cache, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -62,9 +62,12 @@ def read_dataset(
 
         rows = whole(table, wanted, n_threads, shrink)
 
-    @cache
-    def marks() -> set[str]:
-        return training_marks(table, rows, voters, bool(pointed))
+    shown: list[set[str]] = []
+
+    def marks() -> set[str]:  # which few tables need
+        if not shown:
+            shown.append(training_marks(table, rows, voters, bool(pointed)))
+        return shown[0]
 
     cells_of = partial(role_cells, table, rows, roles.special, marks)
     target_cells, target_at = cells_of("target", target), roles.special.get("target")
@@ -88,10 +91,10 @@ def read_dataset(
 
     def read_one(position: int) -> Typed:
         name, declared = table.names[position], roles.kinds.get(position)
-        column = as_column(rows.column(position))
+        column = rows.column(position)
         if is_all_kept and not declared and (numbers := plain_measures(column)) is not None:
             return Typed(Feature(name), numbers)
-        cells = RawCells(name, column, table, rows.place, marks)
+        cells = RawCells(name, as_column(column), table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)
         return read_feature(cells, declared, cast(ColumnOptions, own), is_screened, rows.n_rows)

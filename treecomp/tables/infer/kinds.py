@@ -72,7 +72,7 @@ def _says_nothing(cells: RawCells) -> bool:
 
 def plain_measures(column: Any) -> Array | None:
     """The numbers, if their first few already rule out a flag, a constant and a counter."""
-    if type(column) is not np.ndarray or column.dtype.kind not in "fiu":
+    if type(column) is not np.ndarray or column.ndim != 1 or column.dtype.kind not in "fiu":
         return None
     glance = column[:8].tolist()
     seen = {cell for cell in glance if cell == cell}

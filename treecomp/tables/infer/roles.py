@@ -22,7 +22,7 @@ class Roles:
 
 
 def find_roles(table: Table, target: Any, options: Mapping[str, Any]) -> Roles:
-    given = {role: options.get(role) for role in ("weights", "group", "order_by")}
+    given = {role: options[role] for role in ("weights", "group", "order_by") if role in options}
     special = {role: table.position(name) for role, name in given.items() if is_name(name)}
     if is_name(target):
         special["target"] = table.position(target)
@@ -44,11 +44,10 @@ def find_roles(table: Table, target: Any, options: Mapping[str, Any]) -> Roles:
         )
     ignored |= {special[role] for role in special.keys() & {"group", "order_by"}} - named
     apart = target_at, special.get("weights")
-    features = [
-        table.position(name)  # refuses a repeated one
-        for position, name in enumerate(table.names)
-        if position not in apart
-    ]
+    features = [position for position in range(len(table.names)) if position not in apart]
+    if len(set(table.names)) < len(table.names):
+        for position in features:
+            table.position(table.names[position])  # refuses a repeated one
     return Roles(special, features, kinds, named, ignored)
 
 
@@ -56,7 +55,8 @@ def _declarations(
     table: Table, options: Mapping[str, Any]
 ) -> tuple[dict[int, Declared], set[int], set[int]]:
     def positions(option: str) -> set[int]:
-        names = options.get(option, ())
+        if (names := options.get(option)) is None:
+            return set()
         return {table.position(name) for name in ([names] if is_name(names) else names)}
 
     categorical = options.get("categorical")
