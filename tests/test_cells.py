@@ -237,6 +237,8 @@ def test_bytes_are_text_or_are_refused():
         assert model.predict({"v": cells}, unknown="error").tolist() == ["x", "y"]
     with pytest.raises(TreecompError, match="not UTF-8"):
         model.predict({"v": np.array([b"\xe9"])})
+    with pytest.raises(TreecompError, match="not UTF-8"):
+        id3({"v": pa.array([b"\xe9"]).view(pa.string())}, ["x"])
 
 
 def test_one_message_names_every_bad_column(n):
@@ -524,3 +526,9 @@ def test_an_id_that_is_no_number_is_left_out_with_the_reason(first):
     cells = [f"{int(first) + row:05}" for row in range(50)]
     notes = " ".join(read_dataset(saved(v=cells, x=[2, 3] * 25, y="ab" * 25)).notes)
     assert "so it is categorical; --numeric" in notes and 'Left out "v": nearly every' in notes
+
+
+def test_a_decimal_is_the_category_that_its_float_is():
+    cells = [Decimal("0.1"), Decimal("0.2")]
+    model = id3({"v": pa.array(cells)}, list("ab"), categorical="v")
+    assert everywhere(model, cells) == list("ab")

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from numbers import Number
 from typing import Any, Literal, Self
@@ -165,6 +166,8 @@ class Feature:
     def _numbered(self, number: Any, codes: dict[Any, int]) -> int:
         if self.truncates and number is not None and abs(number) < EXACT_WHOLE:
             number = int(number)
+        elif isinstance(number, Decimal) and number not in codes:
+            number = float(number) if abs(number) < EXACT_WHOLE else None  # as training took it
         return codes.get(number, self.unseen_code)
 
     def number(self, value: Any) -> float:

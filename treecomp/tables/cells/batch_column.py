@@ -14,6 +14,7 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.text import counted, quoted
 from treecomp.tables.cells.containers import (
+    NOT_UTF8,
     Array,
     Coded,
     Container,
@@ -70,11 +71,19 @@ class RawCells:
         """The text of each distinct value; empty for one that is typed."""
         return [value if isinstance(value, str) else "" for value in self.values]
 
+    def head(self, count: int) -> list[str]:
+        """The words among the first cells of a column of text."""
+        if not isinstance(self.column, Text):
+            return []
+        try:
+            return list(filter(None, self.column.chunks[0].slice(0, count).to_pylist()))
+        except UnicodeError:
+            raise TreecompError(NOT_UTF8) from None
+
     @cached_property
     def opening(self) -> str:
         """The first cell, if it is text and not missing. It often spares a look at the others."""
-        is_text = isinstance(self.column, Text) and len(self.column.chunks[0])
-        word = (self.column.chunks[0][0].as_py() or "").strip() if is_text else ""  # type: ignore[union-attr]
+        word = "".join(self.head(1)).strip()
         return "" if word.lower() in MISSING_WORDS else word
 
     @property

@@ -194,7 +194,10 @@ def _from_decimals(chunks: list[pa.Array]) -> Container:
 def as_coded(array: pa.Array) -> Coded:
     """Makes one Python object for each distinct value."""
     coded = array.dictionary_encode(null_encoding="encode")
-    return Coded(np.fromiter(coded.dictionary.to_pylist(), object), _values(coded.indices))
+    try:
+        return Coded(np.fromiter(coded.dictionary.to_pylist(), object), _values(coded.indices))
+    except OverflowError:
+        raise TreecompError("a column holds a date outside the years 1 to 9999") from None
 
 
 def _values(chunk: pa.Array) -> Array:

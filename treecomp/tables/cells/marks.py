@@ -40,9 +40,8 @@ def shown_marks(cells: RawCells) -> set[str]:
 
 
 def _glance(cells: RawCells) -> Iterator[str]:
-    if isinstance(cells.column, Text):
-        yield cells.opening
-        yield from filter(None, cells.column.chunks[0][1:_GLANCE].to_pylist())
+    yield cells.opening
+    yield from cells.head(_GLANCE)
 
 
 def table_marks(shown: Iterable[set[str]], separator: str | None) -> set[str]:
