@@ -21,7 +21,6 @@ Kind = Literal["numeric", "categorical", "ignored"]
 
 LONGEST_CODE = 2  # up to this length, letter case tells categories apart
 EXACT_WHOLE = 2**53  # from here up, a float stands for several whole numbers
-MISSING_NUMBER_WORDS = ("", "?", "NA", "N/A")
 _MIDNIGHT = re.compile("([0-9]{4}-[0-9]{2}-[0-9]{2})(?:[T ]00:00:00)?")
 
 
