@@ -48,7 +48,13 @@ CALIBRATION = (
     Link("sigmoid"),
     Link("normalize"),
 )
+N_EXAMPLES = {"spark": 4, "python": 50, "sqlite": 50, "c": 25, "javascript": 25}
 ODD_CUTS = (*CUTS, -math.inf, -5e-324, 0.1 + 0.2, 1e39)
+
+
+def with_combine(classes, combine):
+    forest = random_model(1, regress=True, n_trees=3).forest
+    return treecomp.Model(replace(forest, classes=classes, combine=combine))
 
 
 @cache
@@ -108,7 +114,7 @@ def jobs(draw):
 def test_random_trees_and_forests(back_end):
     need(back_end)
 
-    @settings(max_examples={"spark": 6, "python": 50, "sqlite": 50}.get(back_end, 25))
+    @settings(max_examples=N_EXAMPLES.get(back_end, 10) * (10 if THOROUGH else 1))
     @given(jobs())
     def agrees(job):
         model, records, options = job
@@ -166,7 +172,4 @@ def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
     ],
 )
 def test_every_link_at_its_ties_and_extremes(classes, combine, back_end, tmp_path):
-    forest = replace(
-        random_model(1, regress=True, n_trees=3).forest, classes=classes, combine=combine
-    )
-    assert_agrees(treecomp.Model(forest), back_end, tmp_path, proba=bool(classes))
+    assert_agrees(with_combine(classes, combine), back_end, tmp_path, proba=bool(classes))

@@ -25,7 +25,6 @@ from treecomp.codegen.sql_reading import (
 from treecomp.codegen.steps import Branches, Step
 from treecomp.codegen.walks import Walk, member_walk, number_walk
 from treecomp.support.errors import TreecompError
-from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.options import Option
 from treecomp.tree import LEAF, Forest, NodeLists
 
@@ -104,7 +103,7 @@ class Query(Program):
     @property
     def shorthands(self) -> dict[str, Any]:
         helpers = {"swaps_of": swaps_of, "date_shapes": date_shapes}
-        return {"missing_words": MISSING_WORDS, "inf": math.inf, **helpers}
+        return {"inf": math.inf, **helpers}
 
     def finished(self, text: str) -> str:
         return text.replace(LINE_BREAK, "\n")

@@ -1,0 +1,210 @@
+"""What compiled languages with a standard library share: their tables, and readers of text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
+from treecomp.codegen.literals import quoted
+from treecomp.codegen.program import Program
+from treecomp.codegen.spelling import Input
+from treecomp.features import Category
+from treecomp.support.dates import ISO_PATTERN, TIME_PATTERN, DateForm
+from treecomp.support.notation import NUMBER_WORDS, PLAIN, Notation
+
+_FOREST_NODES = 500  # a forest with more is no longer read by people, and tables score it faster
+_LONE_LANES = 16  # rows that walk a lone tree together; they lie on the stack
+_ALWAYS_DENSE = 8  # outputs
+_COUNTS = {
+    "days": "in days since 1970",
+    "seconds": "in seconds since 1970, UTC",
+    "clock": "in seconds since midnight",
+}
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[ _]|(?<=[a-z])-(?=[a-z])", "", text.lower())
+
+
+class NumberList(NamedTuple):
+    name: str  # in snake case
+    values: list[Any]
+    is_float: bool = False
+    about: str = ""
+
+
+class CompiledProgram(Program):
+    @property
+    def shorthands(self) -> dict[str, Any]:
+        words = {word: number for word, number in NUMBER_WORDS.items() if number == number}
+        patterns = {"iso_pattern": ISO_PATTERN, "time_pattern": TIME_PATTERN}
+        return {"number_words": words, **patterns}
+
+    @staticmethod
+    def names_mislead(names: Sequence[str], values: Sequence[Category]) -> bool:
+        """Whether some constant's name does not end in its value, letter case and spaces aside."""
+        pairs = zip(names, values, strict=False)
+        return not all(_letters(name).endswith(_letters(str(value))) for name, value in pairs)
+
+    @staticmethod
+    def field_note(column: Input) -> str:
+        """What a field's name leaves unsaid."""
+        feature = column.feature
+        notes = [quoted(feature.name)] * (_letters(column.id) != _letters(feature.name))
+        return ", ".join(notes + ([_COUNTS[feature.dates.counts]] if feature.dates else []))
+
+    @staticmethod
+    def named(column: Input, codes: Mapping[Any, int]) -> list[tuple[Any, str]]:
+        return [(key, column.literals[code]) for key, code in codes.items()]
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the entry points can fail. It follows the option alone, so that they stay put."""
+        return self.options.unknown == "error"
+
+    @cached_property
+    def as_tables(self) -> bool:
+        if not self.forest.combine:
+            return super().as_tables
+        return self.options.wants_tables(sum(t.n_nodes for t in self.forest.trees) > _FOREST_NODES)
+
+    @cached_property
+    def sweep(self) -> BitSweep | None:
+        is_wanted = self.as_tables and self.forest.combine and self.inputs
+        return plan_bit_sweep(self.forest) if is_wanted else None
+
+    @property
+    def block(self) -> int:
+        """The rows that a batch takes at a time."""
+        return BLOCK if self.forest.combine else _LONE_LANES
+
+    @property
+    def leaf_bits(self) -> int:
+        return (max(tree.n_leaves for tree in self.forest.trees) - 1).bit_length()
+
+    @cached_property
+    def adjusted(self) -> list[Input]:
+        """The inputs that the rules do not take as they are given."""
+        read = self.inputs if self.as_tables else self.read_by_trees
+        return [c for c in read if c.feature.missing_range or c.feature.missing_as is not None]
+
+    @cached_property
+    def number_readers(self) -> dict[Notation | DateForm, Input]:
+        """Each way to write numbers or dates but the plain one, with the first input to use it."""
+        readers: dict[Notation | DateForm, Input] = {}
+        for column in (*self.numeric, *self.numbered):
+            readers.setdefault(column.feature.dates or column.feature.notation, column)
+        readers.pop(PLAIN, None)
+        return readers
+
+    def reader_of(self, column: Input) -> Input | None:
+        return self.number_readers.get(column.feature.dates or column.feature.notation)
+
+    @cached_property
+    def needs(self) -> set[str]:
+        """The helpers for text that the file needs."""
+        readers = self.number_readers
+        needs = {
+            "numbers": any(column.feature.reads_numbers for column in self.inputs),
+            "notations": any(isinstance(each, Notation) for each in readers),
+            "dates": any(isinstance(each, DateForm) for each in readers),
+            "words": any(not column.feature.exact for column in self.worded),
+            "swaps": readers,
+            "trim": self.numbered,
+        }
+        found = {name for name, is_needed in needs.items() if is_needed}
+        return found | ({"trim"} if "words" in found else set()) | ({"missing"} if found else set())
+
+    @cached_property
+    def amount_width(self) -> int:
+        """How many amounts each leaf of the tables has, or 0 where each lists its own outputs."""
+        n_outputs = len(self.base or self.forest.classes or ())
+        if self.base and all(len(set(tree.outputs.tolist())) <= 1 for tree in self.forest.trees):
+            return 1
+        n_leaves, n_amounts = len(self.tables.starts) - 1, len(self.tables.amounts)
+        return n_outputs * (n_outputs <= _ALWAYS_DENSE or n_leaves * n_outputs <= 2 * n_amounts)
+
+    @property
+    def has_tree_outputs(self) -> bool:
+        return self.amount_width == 1 < len(self.base)
+
+    @cached_property
+    def number_lists(self) -> list[NumberList]:
+        walk = self._walk_lists() + self._leaf_lists() if self.as_tables else []
+        return walk + self._sweep_lists() + self._link_lists()
+
+    def _walk_lists(self) -> list[NumberList]:
+        tables = self.tables
+        places = [-1 - at if self.inputs[at].literals else at for at in tables.places]
+        splits = zip(places, tables.lows, tables.highs, tables.otherwise, strict=True)
+        about = "Four to a split: its input's place, and the links for low, high and missing."
+        if self.categorical:
+            about += (
+                "\nFor a category: -1 minus the place, a range of routes, and any other's link."
+            )
+        link = "A link is a split's number, or for a leaf, -1 minus its number."
+        return [
+            NumberList("roots", tables.roots, about=link),
+            NumberList("splits", [*chain(*splits)], about=about),
+            *[NumberList("cuts", tables.cuts, True)] * bool(self.numeric),
+            *[NumberList("route_codes", tables.route_codes)] * bool(self.categorical),
+            *[NumberList("route_links", tables.route_links)] * bool(self.categorical),
+        ]
+
+    def _leaf_lists(self) -> list[NumberList]:
+        tables, found = self.tables, []
+        if not self.forest.combine:
+            walk = self.lone.labelled(self._finest)
+            answers = [walk.answers[leaf] for leaf in np.flatnonzero(walk.tree.feature < 0)]
+            found.append(NumberList("answers", answers, not self.forest.classes, "By leaf."))
+            found += [NumberList("rules", self.leaf_rules)] * self.options.rule
+            if not self.options.proba:
+                return found
+        if not (width := self.amount_width):
+            about = "Each leaf's range of the outputs and amounts that it adds."
+            found.append(NumberList("amount_starts", tables.starts, about=about))
+            found.append(NumberList("outputs", tables.outputs))
+            return [*found, NumberList("amounts", tables.amounts, True)]
+        dense = np.zeros((len(tables.starts) - 1, width))
+        leaves = np.repeat(np.arange(len(dense)), np.diff(tables.starts))
+        dense[leaves, np.array(tables.outputs, np.intp) % width] = tables.amounts
+        found.append(NumberList("amounts", dense.ravel().tolist(), True, "What each leaf adds."))
+        if self.has_tree_outputs:
+            outputs = [int(tree.outputs.max(initial=0)) for tree in self.forest.trees]
+            found.append(NumberList("outputs", outputs, about="The score that each tree adds to."))
+        return found
+
+    def _sweep_lists(self) -> list[NumberList]:
+        if not (plan := self.sweep):
+            return []
+        return [
+            NumberList(
+                "rank_starts", plan.cut_starts, about="Each input's range of distinct cuts."
+            ),
+            NumberList("rank_cuts", plan.cuts, True),
+            NumberList("mask_starts", plan.mask_starts, about="Each input's range of masks."),
+            NumberList("merge_targets", plan.merge_targets),
+            NumberList("merge_sources", plan.merge_sources),
+            NumberList("split_starts", plan.split_starts, about="Each tree's range of splits."),
+            NumberList("split_nodes", plan.split_nodes),
+            NumberList("split_masks", plan.split_masks),
+            NumberList("leaf_nodes", plan.leaf_nodes),
+        ]
+
+    def _link_lists(self) -> list[NumberList]:
+        combine = self.forest.combine
+        found = [NumberList("base", [*combine.base], True)] if combine else []
+        for number, link in enumerate(self.links, 1):
+            if link.kind == "affine":
+                found.append(NumberList(f"scales{number}", [*link.scale], True))
+                found.append(NumberList(f"shifts{number}", [*link.shift], True))
+            elif link.kind == "piecewise":
+                starts = [0, *accumulate(map(len, link.xs))]
+                found.append(NumberList(f"knots{number}", starts, about="Each score's range."))
+                found.append(NumberList(f"xs{number}", [*chain(*link.xs)], True))
+                found.append(NumberList(f"ys{number}", [*chain(*link.ys)], True))
+        return found
