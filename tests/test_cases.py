@@ -189,7 +189,8 @@ def test_label_code_merges_what_probability_code_keeps():
     model = case("same answer")[0]
     assert model.emit("python").count("return") == 1
     for language in ("c", "javascript", "sql"):
-        assert re.findall(r"rule \d+: .* rows", model.emit(language)) == ["rule 1: 5 of 6 rows"]
+        evidence = re.findall(r"rules? \d+.*: .* rows", model.emit(language))
+        assert evidence == ["rules 1 to 2: 5 of 6 rows"]  # which go by probability
     shares = load_python(model, proba=True)["predict_proba"]
     assert (shares({"c": "r"}), shares({"c": "g"})) == ([1, 0], [2 / 3, 1 / 3])
 
