@@ -1,5 +1,6 @@
 """Every language reads raw cells as the reference walk does, or refuses what that refuses."""
 
+from calendar import month_abbr, month_name
 from functools import cache
 
 import numpy as np
@@ -35,6 +36,9 @@ DATES = [*BLANKS, "2024-03-01", "2024-3-2", " 2024-02-29 ", "1969-12-31 23:59:59
     "3/1/24 1:30PM", "0001-01-01", "9999-12-31", "9:05", "09:05:01", "12:30 AM",
     "11:59:59 PM", "23:59:59.5"]  # fmt: skip
 MANY = (*(f"W{n}" for n in range(70)), *(f"é{n}" for n in range(70)))
+MONTHS = tuple(
+    (name, str(n)) for names in (month_name, month_abbr) for n, name in enumerate(names) if n
+)
 DOLLARS = Notation(group=",", prefix="$", swaps=(("(", "-"), (")", ""), ("−", "-")))
 
 
@@ -66,7 +70,7 @@ COLUMNS = [
     (Feature("iso", dates=DateForm()), DATES),
     (Feature("europe", dates=DateForm("days", "dmy", "/")), DATES),
     (Feature("dashes", dates=DateForm("days", "dmy", "-")), DATES),
-    (Feature("months", dates=DateForm("days", "dmy", " ", swaps=(("Mar", "3"),))), DATES),
+    (Feature("months", dates=DateForm("days", "dmy", " ", swaps=MONTHS)), DATES),
     (Feature("china", dates=DateForm(swaps=(("年", "-"), ("月", "-"), ("日", "")))), DATES),
     (Feature("america", dates=DateForm("seconds", "mdy", "/", True, True)), DATES),
     (Feature("clock", dates=DateForm("clock", twelve_hour=True)), DATES),

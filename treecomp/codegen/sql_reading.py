@@ -7,11 +7,19 @@ from itertools import count, product
 
 from treecomp.features import EXACT_WHOLE, Category, Feature
 from treecomp.support.dates import DateForm
-from treecomp.support.notation import MISSING_WORDS, NO_BREAK_SPACE, Notation, lowered, trimmed
+from treecomp.support.notation import (
+    MISSING_WORDS,
+    NO_BREAK_SPACE,
+    Notation,
+    Swaps,
+    lowered,
+    trimmed,
+)
 
 # Up to this many categories keep their own spelling in the rules, at a WHEN each. Any more are
 # written in lower case there, so that one list serves them all.
 _MOST_RENAMED = 64
+_MOST_SWAPS = 8  # in one expression; SQLite's parser cannot nest many more calls
 
 Stages = list[tuple[str, ...]]  # the macros that add a column at each; the last gives the input
 
@@ -137,11 +145,18 @@ def _exact(number: float) -> float:
 
 def stages_of(feature: Feature, category: CategoryReading | None) -> Stages:
     """An expression that would be written out many times gets a column, and a stage, of its own."""
+    texts = [*(f"swapped {n}" for n in range(1, len(swaps_of(feature)))), "text"]
+    later: Stages = [(each,) for each in texts[1:]]
     if feature.dates:
-        fields = ("year", "month", "day", "seconds", "zone")
-        if feature.dates.counts == "clock":
-            return [("date_text",), ("shape", "time"), fields[3:], ("date",)]
-        return [("typed_date", "date_text"), ("shape", "time"), fields, ("date",)]
+        has_day = feature.dates.counts != "clock"
+        fields = ("year", "month", "day") * has_day + ("seconds", "zone")
+        return [
+            ("typed_date",) * has_day + (texts[0],),
+            *later,
+            ("shape", "time"),
+            fields,
+            ("date",),
+        ]
     if category and not feature.is_numbered:
         stored = ("typed_value",) * bool(category.numbers) + ("key",) * category.stores_lowered
         return [("raw", *stored), ("worded",)] if stored else [("worded",)]
@@ -151,16 +166,19 @@ def stages_of(feature: Feature, category: CategoryReading | None) -> Stages:
         units = [("unsuffixed",)] * bool(notation.suffix) + [("unprefixed",)] * bool(
             notation.prefix
         )
-        stages = [("typed", "text"), *units, ("number",)]
+        stages = [("typed", texts[0]), *later, *units, ("number",)]
     if category:
         stages[0] = ("raw",) * bool(category.raw or category.trimmed) + stages[0]
         stages.append(("numbered",))
     return stages + [("in_range",)] * bool(feature.missing_range)
 
 
-def swaps_of(feature: Feature) -> list[tuple[str, str]]:
-    own = (feature.dates or feature.notation).swaps
-    return [(NO_BREAK_SPACE, " ")] * feature.is_numbered + list(own)
+def swaps_of(feature: Feature) -> list[Swaps]:
+    """In batches, one for each stage."""
+    swaps = ((NO_BREAK_SPACE, " "),) * feature.is_numbered + (
+        feature.dates or feature.notation
+    ).swaps
+    return [swaps[at : at + _MOST_SWAPS] for at in range(0, len(swaps) or 1, _MOST_SWAPS)]
 
 
 def date_shapes(form: DateForm) -> list[str]:
