@@ -276,14 +276,6 @@ class Combine:
     links: tuple[Link, ...] = ()
     threshold: float = 0.0
 
-    def __post_init__(self) -> None:  # TEMPORARY
-        if isinstance(self.links, str):  # type: ignore[unreachable, unused-ignore]
-            object.__setattr__(self, "links", links_named(self.links))
-
-    @property
-    def link(self) -> str:  # TEMPORARY
-        return self.links[0].kind if self.links else "identity"
-
     @cached_property
     def decides_last(self) -> bool:
         """Whether the highest is sought after the links, since they treat the classes unevenly."""
