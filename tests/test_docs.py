@@ -16,6 +16,7 @@ from treecomp.cli import main
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OPTIONAL_MODULES = ("dask", "duckdb", "lightgbm", "matplotlib", "pyspark", "sklearn", "xgboost")
 OPTIONAL_TOOLS = ("avr-gcc", "cc", "clang", "dot", "gcc", "node", "perl", "sqlite3")
+OPTIONAL_TOOLS += ("go", "javac", "rustc")
 
 
 def blocks(page):

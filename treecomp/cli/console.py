@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -41,7 +42,9 @@ def echo_result(result: Any, as_json: bool) -> None:
 
 
 def json_text(content: Any) -> str:
-    return json.dumps(content, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(content, ensure_ascii=False, allow_nan=False)
+    # JSON may hold these control characters as they are, but a terminal would obey them.
+    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def require_suffix(path: Path, known: list[str]) -> None:
