@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from treecomp.core.rules import Merged
 from treecomp.features import Feature
 from treecomp.tree import LEAF, Forest, Link, Tree
 
+if TYPE_CHECKING:
+    from treecomp.codegen.fixed_point import FixedPoint
+
 
 @dataclass(frozen=True)
 class Code:
@@ -38,6 +41,7 @@ class Code:
 
 class Program:
     number_type = "float64"  # of numeric inputs, as NumPy names it
+    fixed: "FixedPoint | None" = None  # where sums and probabilities are whole numbers
 
     def __init__(self, forest: Forest, language: Language, options: CodeOptions) -> None:
         self.forest, self.language, self.options = options.applied_to(forest), language, options
@@ -286,6 +290,9 @@ class Program:
         kinds = [link.kind for link in self.forest.combine.links] if self.forest.combine else []
         steps = f"the {kinds[0]} function" if len(kinds) == 1 else "calibration"
         return f"What the trees add up to{f', before {steps}' if kinds else ''}."
+
+    def fill(self, feature: Feature) -> Any:
+        return self.spelling.number(feature.fill)
 
     def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
         """The ends of a missing range, rounded inwards to the file's floats."""

@@ -19,6 +19,7 @@ class Function:
     name: str
     steps: list["Step"] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)  # those that it or its callees read
+    entry: int | None = None  # for a function that serves a table: the place to give it
 
 
 @dataclass(slots=True)

@@ -106,7 +106,9 @@ def check(
         return replace(result, fault=result.fault or f"does not build or run:\n{error}")
     expectations = Expectations(program)
     with np.errstate(over="ignore"):  # a file of float32 inputs is judged on what it would be given
-        cells = records.read.astype(program.number_type).astype(np.float64)
+        cells = records.read.astype(np.float64 if program.fixed else program.number_type).astype(
+            np.float64
+        )
     differing = np.flatnonzero(
         expectations.differences(expectations.rows(cells), found).any(axis=1)
     )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.codegen.fixed_point import FixedPoint
 from treecomp.codegen.program import Program
 from treecomp.core.rules import rules_of
 from treecomp.tree import Floats
@@ -71,7 +72,28 @@ class Expectations:
                 close |= found == expected.astype(np.float32)
         if self._classes:
             close[:, 0] = False
+        if self._program.fixed:
+            close |= self._within_bounds(self._program.fixed, expected, found)
         return ~(close | (found == expected) | (np.isnan(found) & np.isnan(expected)))  # type: ignore[no-any-return]
+
+    def _within_bounds(
+        self, fixed: FixedPoint, expected: Floats, found: Floats
+    ) -> NDArray[np.bool_]:
+        """The bounds that a file in fixed point states. A label may differ only in a near tie."""
+        n_scores, combine = len(self._program.base), self._forest.combine
+        bounds = np.where([name != "rule" for name in self.names], fixed.output_bound, 0.0)
+        bounds[len(bounds) - n_scores :] = fixed.score_bound
+        # A small device reports each answer as a float.
+        close: NDArray[np.bool_] = (
+            np.abs(found - expected) <= bounds + 3e-7 * np.abs(expected) + 1e-12
+        )
+        if self._classes and combine:
+            scores, margin = expected[:, -n_scores:], 2 * fixed.score_bound + 1e-9
+            if n_scores == 1:
+                scores = np.column_stack((2 * combine.threshold - scores, scores))
+            may_win = scores >= scores.max(axis=1, keepdims=True) - margin
+            close[:, 0] = (may_win & (found[:, :1] == np.arange(len(self._classes)))).any(axis=1)
+        return close
 
     def shown(self, place: int, value: float) -> Any:
         """An entry of a row, as the model's user knows it."""

@@ -30,8 +30,11 @@ class Domain:
         self.features = counted_dates(features)
         self._type, self._refuses_unseen = np.dtype(number_type).type, refuses_unseen
         self._spans = [_span(each) for each in features]
+        if is_whole := np.issubdtype(self._type, np.integer):
+            most, self._type = float(np.iinfo(number_type).max), np.float64
+            self._spans = [(max(low, -most), min(high, most)) for low, high in self._spans]
         # By feature index, with a spare place for LEAF: whether it holds only whole numbers.
-        self._steps_by_one = np.array([*(each.dates is not None for each in features), False])
+        self._steps_by_one = np.array([*(is_whole or bool(each.dates) for each in features), False])
 
     def floor(self, index: ArrayLike, numbers: ArrayLike) -> Any:
         """For each number, the greatest value of a feature that is not above it."""
