@@ -45,7 +45,7 @@ TEXTS = [*MISSING_WORDS, " ", "NA", " n/a ", "None", "red", "Red", " RED\t", "\x
     "-0.5"]  # fmt: skip
 PORTABLE = [*TEXTS, None, math.nan, 0, 1, 2, -0.0, 1.0, 2.5, 0.1, 1e20, True, False, math.inf]
 PYTHON_ONLY = [pd.NA, pd.NaT, np.float32("nan"), np.float32(0.1), np.float64(2.5), np.int8(1),
-    np.True_, np.str_("red"), b"red", Decimal("2.5"), Word.RED, 2**53, 2**53 + 1, 10**400,
+    np.True_, np.str_("red"), b"red", Decimal("0.1"), Word.RED, 2**53, 2**53 + 1, 10**400,
     np.float64(2**53), datetime.date(2024, 5, 6), pd.Timestamp("2024-05-06"),
     np.datetime64("2024-05-06", "ns"), datetime.time(14, 30)]  # fmt: skip
 ACCOUNTS = Notation(".", ",", "$", swaps=(("−", "-"), ("(", "-"), (")", "")))

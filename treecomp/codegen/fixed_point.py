@@ -66,7 +66,7 @@ def fixed_point(
         raise _too_large()
     if not (links or proba):
         return fixed
-    ends = fixed.reach.sum(axis=0) + [*map(fixed.amount, combine.base)]
+    ends = np.add(fixed.reach.sum(axis=0), [*map(fixed.amount, combine.base)])
     low, high = int(ends.min()), int(ends.max())
     if len(combine.base) == 1 or not links:
         return _with_curve(fixed, combine, low, high, PROBA_ONE if proba else None)

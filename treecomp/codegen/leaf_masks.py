@@ -77,7 +77,8 @@ def plan_leaf_masks(flat: FlatForest, ranking: Ranking) -> LeafMasks | None:
     nodes, bits = leaves, np.uint64(1) << bit.astype(np.uint64)
     while len(nodes):
         np.bitwise_or.at(below, nodes, bits)
-        nodes, bits = (each[flat.parent[nodes] >= 0] for each in (flat.parent[nodes], bits))
+        climbs = flat.parent[nodes] >= 0
+        nodes, bits = flat.parent[nodes[climbs]].astype(np.intp), bits[climbs]
 
     places: dict[bytes, int] = {}
     picks: list[int] = []

@@ -216,7 +216,8 @@ class Program:
 
     @property
     def leaf_rules(self) -> list[int]:
-        return self.lone.rule_numbers(self._finest)[_leaves(self._finest.tree)].tolist()
+        numbers = self.lone.rule_numbers(self._finest).tolist()
+        return [numbers[leaf] for leaf in _leaves(self._finest.tree)]
 
     @property
     def n_rules(self) -> int:
@@ -265,9 +266,10 @@ class Program:
     @property
     def verdict(self) -> Literal["number", "second", "highest"]:
         """What the scores give: a number, one of two classes, or the class of the highest."""
-        if self.forest.classes is None:
+        classes, combine = self.forest.classes, self.forest.combine
+        if classes is None:
             return "number"
-        return "second" if len(self.base) < len(self.forest.classes) else "highest"
+        return "second" if combine and len(combine.base) < len(classes) else "highest"
 
     @property
     def links(self) -> tuple[Link, ...]:

@@ -95,7 +95,7 @@ def _input(column: Input) -> dict[str, Any]:
 def _combine(combine: Combine, verdict: str) -> dict[str, Any]:
     """`link` is left undefined where one name would not tell all, so that its reader fails."""
     found = asdict(combine) | {"decides_last": combine.decides_last}
-    kinds = [link.kind for link in combine.links] or ["identity"]
+    kinds: list[str] = [link.kind for link in combine.links] or ["identity"]
     is_plain = len(kinds) == 1 and kinds[0] in _PLAIN_LINKS[verdict]
     return found | {"link": kinds[0]} if is_plain else found
 

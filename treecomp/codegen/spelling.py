@@ -39,7 +39,7 @@ class Input:
     @cached_property
     def aliases(self) -> list[tuple[Category, int]]:
         """The texts and numbers that stand for a code, besides the categories themselves."""
-        named: dict[Any, int] = {**self.feature.listed, **self.feature.number_codes}  # type: ignore[dict-item]
+        named: dict[Any, int] = {**self.feature.listed, **self.feature.number_codes}
         return [pair for pair in named.items() if pair[0] not in self.feature.codes]
 
     @cached_property

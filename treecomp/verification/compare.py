@@ -18,7 +18,7 @@ from treecomp.tree import Floats, Forest
 from treecomp.verification.expected import STRANGE_LABEL, Expectations
 from treecomp.verification.job import BrokenFileError, Job
 from treecomp.verification.probes import derive
-from treecomp.verification.records import RawColumn, Records, clean_column
+from treecomp.verification.records import Part, RawColumn, Records, clean_column
 from treecomp.verification.runners import runner_for
 from treecomp.verification.untidy import respelled
 
@@ -92,7 +92,7 @@ def check(
     features = [program.forest.features[index] for index in forest.used]
     parts = [
         (len(derived.cells), list(map(clean_column, features, derived.cells.T))),
-        respelled(features, derived.cells, derived.deciding, derived.chance),
+        _fitting(respelled(features, derived.cells, derived.deciding, derived.chance), program),
     ]
     records = Records.joined([*parts, (len(table[0].read), table)] if table else parts)
     n_leaves = sum(tree.n_leaves for tree in forest.trees)
@@ -106,9 +106,8 @@ def check(
         return replace(result, fault=result.fault or f"does not build or run:\n{error}")
     expectations = Expectations(program)
     with np.errstate(over="ignore"):  # a file of float32 inputs is judged on what it would be given
-        cells = records.read.astype(np.float64 if program.fixed else program.number_type).astype(
-            np.float64
-        )
+        given_as = np.float64 if program.fixed else program.number_type
+        cells = records.read.astype(given_as).astype(np.float64)
     differing = np.flatnonzero(
         expectations.differences(expectations.rows(cells), found).any(axis=1)
     )
@@ -121,6 +120,17 @@ def check(
             shown = (expectations.shown(place, each[place]) for each in (expected, found[row]))
             return replace(result, mismatch=Mismatch(record, expectations.names[place], *shown))
     return result
+
+
+def _fitting(part: Part, program: Program) -> Part:
+    """Without the records that a file of whole-number inputs rightly refuses."""
+    if not program.fixed:
+        return part
+    fits, most = np.ones(part[0], np.bool_), np.iinfo(program.number_type).max
+    for index, (read, _, _) in zip(program.forest.used, part[1], strict=True):
+        if not program.forest.features[index].is_categorical:
+            fits &= np.isnan(read) | ((np.abs(read) <= most) & (np.floor(read) == read))
+    return int(fits.sum()), [RawColumn(a[fits], b[fits], values) for a, b, values in part[1]]
 
 
 def opened(forest: Forest, path: Path) -> tuple[Program, str, str]:

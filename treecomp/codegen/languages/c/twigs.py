@@ -30,7 +30,9 @@ class Twig:
 class TwigBranches(Branches):
     """Branches that answer with a call where a twig starts. It joins `twigs`."""
 
-    def __init__(self, walk: Walk, spelling: Spelling, width: int, twigs: list[Twig]) -> None:
+    def __init__(
+        self, walk: Walk, spelling: Spelling, width: int, twigs: list[Twig], least: int
+    ) -> None:
         super().__init__(walk, spelling, in_forest=True)
         self._whole, self._width, self._twigs = self.nodes, width, twigs
         heights = [0.0] * walk.tree.n_nodes
@@ -38,6 +40,9 @@ class TwigBranches(Branches):
             if children := self.nodes.children(node):
                 feature = self.input(node).feature
                 is_plain = not (feature.is_categorical or feature.missing_range)
+                is_plain &= (
+                    self.nodes.cut[node] >= least
+                )  # a lower cut leaves no room to take 1 off
                 heights[node] = 1 + max(heights[each] for each in children) if is_plain else 3
         features = [LEAF if h == 2 else f for f, h in zip(self.nodes.feature, heights, strict=True)]
         self.nodes = self.nodes._replace(feature=features)
