@@ -1,4 +1,4 @@
-"""Inspecting a tree of 10,000 leaves, evaluation, and the neighbours."""
+"""Inspecting a large tree and a large forest, evaluation, and the neighbours."""
 
 import subprocess
 import sys
@@ -11,12 +11,14 @@ import treecomp
 from benchmarks.harness import compare, duration, measure, numbers, public_frame, row, wanted
 
 LEAVES = 10_000
+TREES = 1000
 BUDGET = 3.0  # seconds
 
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
         large_tree(Path(folder))
+        large_forest(Path(folder))
     beside_scikit_learn()
     neighbours()
 
@@ -36,10 +38,47 @@ def large_tree(folder):
         treecomp.train(x[rows], y[rows], algorithm="id3", max_leaves=LEAVES)
         for rows in (slice(None, 150_000), slice(50_000, None))
     )
+    inspections(jobs, old, new, x[0], folder)
+
+
+def large_forest(folder):
+    jobs = [f"{job}, {TREES:,} trees" for job in ("rules", "explain", "report", "diff")]
+    beside = [f"{job}, {TREES:,} trees" for job in ("show", "diff on 100,000 rows")]
+    if not any(map(wanted, jobs + beside)):
+        return
+    import lightgbm
+
+    x, y = numbers(100_000, n_classes=2)
+    peers = [
+        lightgbm.train(
+            {"objective": "binary", "learning_rate": 0.02, "verbose": -1},
+            lightgbm.Dataset(x[rows], y[rows]),
+            TREES,
+        )
+        for rows in (slice(5000), slice(5000, 10_000))
+    ]
+    old, new = map(treecomp.convert, peers)
+    inspections(jobs, old, new, x[0], folder)
+    if wanted(beside[0]):
+        compare(
+            beside[0],
+            lambda: old.show().count("→"),
+            {"trees_to_dataframe": lambda: peers[0].trees_to_dataframe().left_child.isna().sum()},
+        )
+    if wanted(beside[1]):
+
+        def their_flips():
+            before, after = (peer.predict(x) > 0.5 for peer in peers)
+            return np.count_nonzero(before != after)
+
+        compare(beside[1], lambda: old.diff(new, x).flipped, {"LightGBM, flips only": their_flips})
+
+
+def inspections(jobs, old, new, cells, folder):
     paths = [folder / "old.json", folder / "new.json"]
     old.save(paths[0])
     new.save(paths[1])
-    record, page = dict(zip(old.features, x[0].tolist(), strict=True)), folder / "report.html"
+    record, page = dict(zip(old.features, cells.tolist(), strict=True)), folder / "report.html"
     ways = [
         (lambda: str(old.rules()), ["rules", paths[0]]),
         (

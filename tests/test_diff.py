@@ -82,6 +82,7 @@ def test_the_conditions_cover_exactly_the_records_that_differ(seed):
 READINGS = (
     *SIZES,
     Feature("size", "categorical", (0, 1)),
+    Feature("size", "categorical", (-1, 0, 1), truncates=True),
     Feature("size", "categorical", (False, True)),
     Feature("size", "categorical", ("0", "01", "1", "2.5", "NA", "inf")),
 )
@@ -200,6 +201,12 @@ def test_the_same_tree_is_not_equivalent_if_it_reads_numbers_otherwise(old, new,
     for difference in (old.diff(new), old.diff(new, labels_only=True)):
         assert (difference.equivalent, difference.ok) == (False, False)
         assert note in str(difference)
+
+
+def test_what_a_sparse_matrix_leaves_out_is_part_of_the_reading():
+    old = oracles.one_cut(Feature("v"), 1)
+    difference = old.diff(treecomp.Model(replace(old.forest, absent_is_missing=True)))
+    assert (difference.equivalent, "was 0, and is now missing" in str(difference)) == (False, True)
 
 
 def test_days_are_compared_with_seconds():

@@ -341,6 +341,19 @@ def test_colour_goes_to_a_terminal_only(penguins, flags):
     assert re.sub(r"\x1b\[[\d;]*m|\r", "", coloured.decode()) == plain
 
 
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
+def test_csv_on_a_terminal_shows_control_characters_as_text(tmp_path):
+    treecomp.from_dict({"a": {"p": "\x1b[2J", "q": "no"}}).save(tmp_path / "model.json")
+    reader, writer = os.openpty()
+    command = [sys.executable, "-m", "treecomp", "rules", "model.json", "--format", "csv"]
+    subprocess.run(command, stdout=writer, check=True, cwd=tmp_path)
+    shown = b""
+    while shown.count(b"\n") < 3:
+        shown += os.read(reader, 1 << 16)
+    os.close(reader), os.close(writer)
+    assert (b"\\x1b[2J" in shown, b"\x1b" in shown) == (True, False)
+
+
 @pytest.mark.parametrize("command", [["show"], ["rules", "--format", "csv"], ["diff"]])
 def test_reading_a_model_imports_no_heavy_library(penguins, command):
     paths = [penguins] * (2 if command == ["diff"] else 1)

@@ -10,6 +10,7 @@ from treecomp.core import model_file
 from treecomp.features import Category
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text, write_files
+from treecomp.support.foreign_files import foreign_kind
 from treecomp.tree import Forest, Record, Unknown
 
 if TYPE_CHECKING:
@@ -195,7 +196,12 @@ class Model:
 
 def load(path: StrPath) -> Model:
     """Reads a model file. A damaged or newer one is refused."""
-    return Model(model_file.loads(read_text(path), path))
+    try:
+        return Model(model_file.loads(read_text(path), path))
+    except TreecompError:
+        if kind := foreign_kind(path):
+            raise TreecompError(f"{path} is {kind[0]}; {kind[1]}") from None
+        raise
 
 
 def from_dict(nested: Any, target: str = "class") -> Model:

@@ -162,6 +162,8 @@ def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None
     for reader in readers:
         floats = (n for n in reader.number_codes if isinstance(n, float) or abs(n) < 1e308)
         spans = [(float(each), float(each)) for each in floats]
+        if reader.truncates:  # each category also takes the fractions on its side away from 0
+            spans += [(math.nextafter(n - 1, n), math.nextafter(n + 1, n)) for n, _ in spans]
         for first, last in [reader.missing_range] if reader.missing_range else spans:
             bounds.update((math.nextafter(first, -math.inf), last))
     highs = sorted(bounds)
@@ -200,8 +202,9 @@ def _single_values(readers: Sequence[Feature], highs: list[float]) -> list[Categ
     listed = [*(text for reader in readers for text in reader.listed), *MISSING_WORDS]
     cased = [form for text in listed for form in (text, text.upper(), text.swapcase())]
     padded = [next(filter(is_new, (text + " " * n for n in count(1)))) for text in cased]
+    halves = [n + half for n in numbers if abs(n) < 2**51 for half in (0.5, -0.5)]
     found: dict[tuple[Cell, ...], int] = {}
-    values = [*highs, None, unseen, *categories, *numbers, *respelled, *cased, *padded]
+    values = [*highs, None, unseen, *categories, *numbers, *halves, *respelled, *cased, *padded]
     for index, value in enumerate(values):
         with suppress(TreecompError):  # no model is compared on text that it refuses
             found.setdefault(tuple(_read(reader, value) for reader in readers), index)

@@ -274,8 +274,7 @@ class Addend(Branches):
         if not self.rule[node]:
             return "various amounts"
         amounts = sorted(self.named_amounts(node).items(), key=lambda each: -each[1])
-        named = [f"{word(name)} {signed(number)}" for name, number in amounts[:MOST_NAMED]]
-        return listing(named, len(amounts)) or signed(0.0)
+        return ", ".join(f"{word(name)} {signed(number)}" for name, number in amounts) or "+0"
 
     def node_fields(self, node: int) -> dict[str, Any]:
         amounts = jsonable(self.named_amounts(node))

@@ -42,10 +42,13 @@ def interface_notes(old: Forest, new: Forest) -> Iterator[str]:
 
 
 def misreadings(old: Forest, new: Forest) -> Iterator[str]:
-    """The columns in which the same text is not the same number or date to both.
+    """The ways in which the same cell is not the same number or date to both.
 
     Categories need no such note: each way of spelling one is a place of its axis.
     """
+    if old.absent_is_missing != new.absent_is_missing:
+        was, now = ("missing" if each.absent_is_missing else "0" for each in (old, new))
+        yield f"A cell that a sparse matrix leaves out was {was}, and is now {now}."
     for one, other in shared_columns(old, new):
         name = quoted(one.name)
         if not is_comparable(one, other):

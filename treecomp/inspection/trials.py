@@ -93,7 +93,8 @@ class _Trial:
     def _boxes(self, one: Tree | None, other: Tree | None) -> Iterator[Box]:
         sieves = [Sieve(t, m) for t, m in zip((one, other), self._meshes, strict=True) if t]
         if one and other:
-            found = overlaps(*sieves)  # type: ignore[arg-type]
+            # Depth first: unrelated trees have too many broad pieces to open them all.
+            found = overlaps(sieves[0], sieves[1], lambda worth, parts, _: [worth + 1] * len(parts))
             return (box for _, (a, b), box in found if one.values_of(a) != other.values_of(b))
         tree = sieves[0].tree
         leaves = np.flatnonzero(tree.feature == LEAF)

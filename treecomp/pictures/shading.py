@@ -43,7 +43,7 @@ def bar(tree: Digest | Addend, node: int) -> Entries:
 
 
 def _graded(colour: str, height: float) -> str:
-    return tint(colour, round(0.04 + 0.46 * height, 2))
+    return tint(colour, round(0.04 + 0.38 * height, 2))
 
 
 def _of_largest(amounts: Entries) -> str:

@@ -1,5 +1,6 @@
 """`treecomp rules`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from treecomp.cli.console import echo, json_text, load_model, require_suffix, write_output
 from treecomp.cli.flags import at_most_one, flags_of, json_option, output_option, tree_option
 from treecomp.inspection.inspect_options import RuleOptions
+from treecomp.support.phrases import printable
 
 _RULE_FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
@@ -59,5 +61,7 @@ def rules_command(
         text = rules.to_markdown() if style == "markdown" else f"{rules}\n"
     if output:
         write_output(output, text, [model, data])
+    elif style == "csv" and sys.stdout.isatty():  # cells are raw, and a terminal obeys some
+        echo("\n".join(map(printable, text.split("\r\n"))), end="")
     else:
         echo(text, end="")
