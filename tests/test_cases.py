@@ -205,7 +205,7 @@ def test_a_deep_chain_saves_loads_and_pickles(tmp_path):
 
 @cache
 def large():
-    return balanced(35_001, n_columns=300, n_classes=300)
+    return balanced(50_001, n_columns=300, n_classes=300)
 
 
 def record_for(model, leaf):
@@ -228,7 +228,7 @@ def test_the_last_node_column_and_class_are_reached(back_end, tmp_path):
     last_column = leaves[tree.feature[tree.parent[leaves]] == 299][-1]
     ends = [leaves[-1], last_column, leaves[tree.label[leaves] == 299][-1]]
     records = [record_for(model, leaf) for leaf in ends]
-    assert tree.n_nodes > 70_000
+    assert tree.n_nodes > 100_000
     assert [model.predict_one(record) for record in records] == tree.label[ends].tolist()
     assert model.predict(records).tolist() == tree.label[ends].tolist()
     assert_agrees(model, back_end, tmp_path, records, sample=100)
