@@ -14,7 +14,7 @@ from treecomp.features import Category
 from treecomp.scoring.arrays import ArrayCoder
 from treecomp.scoring.lone.packing import Array
 from treecomp.scoring.lone.walker import Cells, Walker
-from treecomp.support.errors import UnseenWarning, unseen_report
+from treecomp.support.errors import ReadingWarning, UnseenWarning, unseen_report
 from treecomp.support.options import refuses_unseen
 from treecomp.support.text import counted, quoted
 from treecomp.support.threads import thread_count
@@ -135,7 +135,7 @@ class Predictor:
             )
             scores = joined(list(parts))
         if table.notes:
-            warnings.warn(f"{table.file}: {' '.join(table.notes)}", stacklevel=4)
+            warnings.warn(f"{table.file}: {' '.join(table.notes)}", ReadingWarning, stacklevel=4)
         if report := tally.report():
             warnings.warn(report, UnseenWarning, stacklevel=4)
         return scores

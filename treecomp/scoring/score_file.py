@@ -14,6 +14,7 @@ from treecomp.scoring.predictor import Predictor, UnseenTally
 from treecomp.scoring.result_options import ResultOptions, ScoreFileOptions
 from treecomp.scoring.writers import Picked, Results, open_writer
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import PLAIN
 from treecomp.support.options import split_names
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
@@ -121,7 +122,11 @@ def score_file(
         )
         for name in kept.keys() & added.names:
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
-        with open_writer(out, out_path, [*kept, *added.names], "verbatim" in asked) as writer:
+        numeric = _numeric_positions(predictor, table)  # whose cells are numerals, or else refused
+        numerals = {name for name, position in kept.items() if position in numeric}
+        with open_writer(
+            out, out_path, [*kept, *added.names], None if asked.get("verbatim") else numerals
+        ) as writer:
 
             def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
                 if rows.unlisted and keeps_all:
@@ -149,6 +154,12 @@ def score_file(
             "formula; --verbatim writes such cells as they are."
         )
     return [*remarks, *filter(None, [tally.report()])]
+
+
+def _numeric_positions(predictor: Predictor, table: Table) -> set[int]:
+    binder, features = predictor.binder, predictor.forest.features
+    read = zip(binder.positions(table), (features[index] for index in binder.indices), strict=True)
+    return {at for at, each in read if not each.is_categorical and each.notation == PLAIN}
 
 
 def _kept_columns(predictor: Predictor, table: Table, keep: Sequence[str]) -> dict[str, int]:

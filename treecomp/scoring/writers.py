@@ -1,7 +1,7 @@
 """Turns batches of results into CSV or Parquet. Any thread encodes; one writes, in order."""
 
 import gzip
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.text import defanged
 from treecomp.tables.cells.containers import Array, Text, as_column, text_array, to_arrow
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.formulas import FORMULA, GUARD, HARMLESS
@@ -43,9 +44,12 @@ class Writer:
 
 @contextmanager
 def open_writer(
-    file: BinaryIO, path: Path | None, names: Sequence[str], verbatim: bool
+    file: BinaryIO, path: Path | None, names: Sequence[str], unguarded: Collection[str] | None
 ) -> Iterator[Writer]:
-    """Nothing is written before the first batch, so an early refusal leaves no stray header."""
+    """Nothing is written before the first batch, so an early refusal leaves no stray header.
+
+    The columns `unguarded` are not searched for formulas. With None, nothing is.
+    """
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
     if suffixes and suffixes[-1] in _OTHER_FORMATS:
         raise TreecompError(f"cannot write {path}: predictions go to .csv, .tsv, .gz or .parquet")
@@ -54,18 +58,25 @@ def open_writer(
             yield Writer(lambda results: (arrow_table(results), 0), write)
         return
     separator = "\t" if ".tsv" in suffixes[-2:] else ","
-    header, n_guarded = _csv({name: text_array([name]) for name in names}, separator, verbatim)
+    header, n_guarded = _csv(
+        {name: text_array([name]) for name in names}, separator, None if unguarded is None else ()
+    )
     unwritten = [header]
     with ExitStack() as stack:
         out: Any = file
         if suffixes[-1:] == [".gz"]:  # with no name or time, the same rows give the same bytes
             out = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
 
+        is_terminal = file.isatty()
+
         def write_lines(lines: Any) -> None:
-            out.writelines([*unwritten, lines])
+            for each in (*unwritten, lines):
+                out.write(
+                    defanged(bytes(each).decode(errors="replace")).encode() if is_terminal else each
+                )
             unwritten.clear()
 
-        yield Writer(lambda results: _csv(results, separator, verbatim), write_lines, n_guarded)
+        yield Writer(lambda results: _csv(results, separator, unguarded), write_lines, n_guarded)
 
 
 def arrow_table(results: Results) -> pa.Table:
@@ -103,7 +114,7 @@ def _parquet_groups(file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
         flush()
 
 
-def _csv(results: Results, separator: str, verbatim: bool) -> tuple[Any, int]:
+def _csv(results: Results, separator: str, unguarded: Collection[str] | None) -> tuple[Any, int]:
     columns, n_guarded = [], 0
     for name, cells in results.items():
         indices = cells.indices if isinstance(cells, Picked) else None
@@ -111,7 +122,8 @@ def _csv(results: Results, separator: str, verbatim: bool) -> tuple[Any, int]:
         if indices is not None and len(indices) < len(values):
             values, indices = values.take(to_arrow(indices)), None
         text = text_column(name, values)
-        if not verbatim and not pa.types.is_primitive(values.type) and _may_hold_formulas(text):
+        is_trusted = unguarded is None or name in unguarded or pa.types.is_primitive(values.type)
+        if not is_trusted and _may_hold_formulas(text):
             text, is_guarded = _guarded(text)
             n_guarded += int((is_guarded if indices is None else is_guarded[indices]).sum())
         columns.append(text if indices is None else text.take(to_arrow(indices)))

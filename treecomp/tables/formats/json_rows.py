@@ -15,7 +15,17 @@ import pyarrow.csv
 from numpy import uint64
 
 from treecomp.support.jit import kernel
-from treecomp.tables.cells.byte_kernels import BLOCK, MASKS, N_ROWS, load_8, load_64, locate
+from treecomp.tables.cells.byte_kernels import (
+    BLOCK,
+    MASKS,
+    N_ROWS,
+    SKIP,
+    TRIM,
+    load_8,
+    load_64,
+    locate,
+    store_64,
+)
 from treecomp.tables.cells.containers import Array, Text, to_arrow
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import block_scratch, describe_text
@@ -46,18 +56,22 @@ class AlikeRows:
     def of(cls, text: bytearray) -> Self | None:
         first_line = bytes(text[: max(text.find(b"\n"), 0)])
         leads = [_LEAD.match(piece) for piece in first_line.split(b",")]
-        if not all(leads):
+        if not all(leads) or not first_line.lstrip().startswith(b"{"):
             return None
         numbered = list(map(str, range(len(leads))))
         try:
             keys = list(json.loads(first_line))
             rows = pyarrow.csv.read_csv(
                 pa.BufferReader(pa.py_buffer(text)),
-                pyarrow.csv.ReadOptions(False, len(text) + 2, column_names=numbered),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(text) + 2, column_names=numbered
+                ),
                 pyarrow.csv.ParseOptions(quote_char=False),
-                pyarrow.csv.ConvertOptions(False, dict.fromkeys(numbered, pa.string())),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(numbered, pa.string())
+                ),
             )
-        except (ValueError, RecursionError, TypeError):
+        except (ValueError, RecursionError):
             return None
         members, scratch = {}, block_scratch()
         for place, (key, lead) in enumerate(zip(keys, leads, strict=False)):
@@ -87,21 +101,21 @@ class AlikeRows:
         return None if member.kinds & (_NUMBER | _FLAG) else self.as_typed(key)
 
     def as_typed(self, key: str) -> Any:
-        import pyarrow.compute as pc
-
         member = self.members[key]
-        (before, after), is_present = member.inset, None
-        if member.kinds & _NULL:
-            is_present = _KINDS[member.firsts] != _NULL
-        if member.kinds & _STRING:
-            content = np.frombuffer(member.pieces.buffers()[2], np.uint8)
-            n_strings = np.count_nonzero(member.firsts == _QUOTE)
-            is_plain = np.count_nonzero(content == _QUOTE) == 2 * (self.n_rows + n_strings)
-            if member.kinds & ~_NULL != _STRING or not is_plain or _BACKSLASH in content:
-                return None
-            before, after = before + 1, after + 1
-        values = pc.binary_slice(member.pieces.view(pa.binary()), before, -after or 1 << 30)
-        return _masked(values.view(pa.string()), is_present)
+        is_text = bool(member.kinds & _STRING)
+        if is_text and member.kinds & (_NUMBER | _FLAG):
+            return None
+        column = describe_text(member.pieces)
+        column[SKIP], column[TRIM] = member.inset[0] + is_text, member.inset[1] + is_text
+        offsets = np.zeros(self.n_rows + 1, np.int32)
+        content = np.empty(member.pieces.buffers()[2].size + 8, np.uint8)
+        _copy_out(column, offsets, content, *block_scratch())
+        content = content[: offsets[-1]]
+        if _QUOTE in content or _BACKSLASH in content:
+            return None
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+        values = pa.Array.from_buffers(pa.string(), self.n_rows, buffers)
+        return _masked(values, _KINDS[member.firsts] != _NULL) if member.kinds & _NULL else values
 
 
 def typed_numbers(numbers: Array) -> Any:
@@ -119,11 +133,28 @@ def typed_numbers(numbers: Array) -> Any:
     return whole if is_present.all() else _masked(to_arrow(whole), is_present)
 
 
-def _masked(values: pa.Array, is_present: Array | None) -> pa.Array:
-    if is_present is None:
-        return values
+def _masked(values: pa.Array, is_present: Array) -> pa.Array:
     buffers = [to_arrow(is_present).buffers()[1], *values.buffers()[1:]]
     return pa.Array.from_buffers(values.type, len(values), buffers)
+
+
+@kernel
+def _copy_out(
+    column: Array, offsets: Array, content: Array, addresses: Array, lengths: Array
+) -> None:
+    """Three overlapping words cover most cells, with no loop whose end is hard to predict."""
+    start, end = np.int64(content.ctypes.data), 0
+    for first in range(0, column[N_ROWS], BLOCK):
+        count = min(BLOCK, column[N_ROWS] - first)
+        locate(column, first, count, addresses, lengths)
+        for i in range(count):
+            last = max(lengths[i] - 8, 0)
+            for at in (0, last >> 1, last):
+                store_64(start + end + at, load_64(addresses[i] + at))
+            for at in range(8, last * (last > 16), 8):
+                store_64(start + end + at, load_64(addresses[i] + at))
+            end += lengths[i]
+            offsets[uint64(first + i + 1)] = end
 
 
 @kernel

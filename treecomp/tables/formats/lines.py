@@ -78,15 +78,17 @@ class Stream:
         is_first = True
         while True:
             with reading(self.name):
-                raw = self._file.read(BLOCK_BYTES)
+                del (raw := bytearray(BLOCK_BYTES))[self._file.readinto(raw) :]
+                raw += self._file.readline(BLOCK_BYTES >> 4)  # whole lines need no further copy
             try:
-                is_plain = not encoding and raw.isascii() and not decoder.getstate()[0]
+                is_ascii = np.frombuffer(raw, np.uint8).max(initial=0) < 128  # quicker than isascii
+                is_plain = not encoding and is_ascii and not decoder.getstate()[0]
                 piece = raw if is_plain else decoder.decode(raw, final=not raw).encode()
             except UnicodeError:
                 raise self.undecodable(encoding) from None
             if not raw:
                 return
-            yield piece.removeprefix(codecs.BOM_UTF8) if is_first else piece
+            yield bytes(piece.removeprefix(codecs.BOM_UTF8)) if is_first else piece
             is_first = False
 
     def undecodable(self, encoding: str | None) -> TreecompError:
@@ -130,7 +132,7 @@ class Stream:
                 yield block
             if following is None:
                 return
-            text = rest + following
+            text = following if not rest and isinstance(following, bytearray) else rest + following
 
 
 def last_line_end(text: bytearray) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
+from treecomp.tables.cells.records import record_columns
 from treecomp.tables.formats.sparse import sparse_batches
 from treecomp.tables.table import (
     Batch,
@@ -71,29 +71,23 @@ def _slice(array: Any, first: int, size: int) -> Batch:
 
 
 def _are_whole_records(data: Any, expected: Collection[str]) -> bool:
-    """Whether these are dicts, of which the first shows all the keys that matter."""
+    """Whether the first of these is a dict that shows all the keys that matter."""
     is_list = type(data) is list and len(data) > 0 and type(data[0]) is dict and len(expected) > 0
-    return is_list and data[0].keys() >= set(expected) and set(map(type, data)) == {dict}
+    return is_list and data[0].keys() >= set(expected)
 
 
 def _record_batches(
     records: list[Any], keys: list[Any], positions: Sequence[int]
 ) -> Iterator[Pending]:
-    wanted = [keys[position] for position in positions] + keys[:1] * 2 * (len(positions) < 2)
-    slot = {position: at for at, position in enumerate(positions)}
-
     def batch(first: int) -> Batch:
-        """Each dict is visited once, for all of its cells, since most lie outside the cache."""
         rows = records[first : first + _RECORD_ROWS]
-        try:
-            cells = list(chain.from_iterable(map(itemgetter(*wanted), rows)))
-        except KeyError:
-            cells = list(chain.from_iterable(map(row.get, wanted) for row in rows))
-        return Batch(
-            len(rows),
-            lambda position: cells[slot[position] :: len(wanted)],
-            lambda row: numbered_place(first + row),
-        )
+        wanted = [keys[position] for position in positions]
+        if (columns := record_columns(rows, wanted)) is None:
+            if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+                _row_parts(records)  # which refuses the odd row
+            columns = [[row.get(key) for row in rows] for key in wanted]
+        column = dict(zip(positions, columns, strict=True)).__getitem__
+        return Batch(len(rows), column, lambda row: numbered_place(first + row))
 
     return (partial(batch, first) for first in range(0, len(records), _RECORD_ROWS))
 
