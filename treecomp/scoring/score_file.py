@@ -124,8 +124,9 @@ def score_file(
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
         numeric = _numeric_positions(predictor, table)  # whose cells are numerals, or else refused
         numerals = {name for name, position in kept.items() if position in numeric}
+        types = {name: table.stored_types[at] for name, at in kept.items() if table.stored_types}
         with open_writer(
-            out, out_path, [*kept, *added.names], None if asked.get("verbatim") else numerals
+            out, out_path, [*kept, *added.names], None if asked.get("verbatim") else numerals, types
         ) as writer:
 
             def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:

@@ -1,7 +1,7 @@
 """Turns batches of results into CSV or Parquet. Any thread encodes; one writes, in order."""
 
 import gzip
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +18,6 @@ from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.formulas import FORMULA, GUARD, HARMLESS
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow")
-_ROW_GROUP_BYTES = 16 << 20
-_DICTIONARY_BYTES = 1 << 16  # the default of a megabyte is filled, in vain, by any column of floats
 _EMPTY, _QUOTE, _GUARD, _LINE_END = text_array(["", '"', GUARD, "\n"])
 _MAY_START_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *"-+=@\uff0b".encode()[:5]])
 
@@ -44,18 +42,25 @@ class Writer:
 
 @contextmanager
 def open_writer(
-    file: BinaryIO, path: Path | None, names: Sequence[str], unguarded: Collection[str] | None
+    file: BinaryIO,
+    path: Path | None,
+    names: Sequence[str],
+    unguarded: Collection[str] | None,
+    types: Mapping[str, pa.DataType],
 ) -> Iterator[Writer]:
     """Nothing is written before the first batch, so an early refusal leaves no stray header.
 
-    The columns `unguarded` are not searched for formulas. With None, nothing is.
+    The columns `unguarded` are not searched for formulas. With None, nothing is. `types` are
+    those that kept columns had in their own file.
     """
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
     if suffixes and suffixes[-1] in _OTHER_FORMATS:
         raise TreecompError(f"cannot write {path}: predictions go to .csv, .tsv, .gz or .parquet")
     if suffixes[-1:] in ([".parquet"], [".pq"]):
-        with _parquet_groups(file) as write:
-            yield Writer(lambda results: (arrow_table(results), 0), write)
+        from treecomp.scoring.parquet_writer import parquet_groups
+
+        with parquet_groups(file, types) as write:
+            yield Writer(lambda results: (arrow_table(results, is_coded=True), 0), write)
         return
     separator = "\t" if ".tsv" in suffixes[-2:] else ","
     header, n_guarded = _csv(
@@ -79,39 +84,18 @@ def open_writer(
         yield Writer(lambda results: _csv(results, separator, unguarded), write_lines, n_guarded)
 
 
-def arrow_table(results: Results) -> pa.Table:
-    columns = [
-        cells.values.take(to_arrow(cells.indices)) if isinstance(cells, Picked) else cells
-        for cells in results.values()
-    ]
-    return pa.Table.from_arrays(columns, list(results))
+def arrow_table(results: Results, is_coded: bool = False) -> pa.Table:
+    """With `is_coded`, picked words stay a dictionary and its indices."""
 
+    def column(cells: Any) -> Any:
+        if not isinstance(cells, Picked):
+            return cells
+        if is_coded and cells.values.type == pa.string() and not cells.values.null_count:
+            indices = to_arrow(cells.indices.astype(np.int32))
+            return pa.DictionaryArray.from_arrays(indices, cells.values, safe=False)
+        return cells.values.take(to_arrow(cells.indices))
 
-@contextmanager
-def _parquet_groups(file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
-    """Gathers batches into row groups of a size that is worth reading."""
-    import pyarrow.parquet as pq
-
-    held: list[pa.Table] = []
-    writers: list[Any] = []
-    with ExitStack() as stack:
-
-        def flush() -> None:
-            if not writers:
-                writer = pq.ParquetWriter(
-                    file, held[0].schema, dictionary_pagesize_limit=_DICTIONARY_BYTES
-                )
-                writers.append(stack.enter_context(writer))
-            writers[0].write_table(pa.concat_tables(held))
-            held.clear()
-
-        def write(table: pa.Table) -> None:
-            if sum(each.get_total_buffer_size() for each in held) > _ROW_GROUP_BYTES:
-                flush()
-            held.append(table)
-
-        yield write
-        flush()
+    return pa.Table.from_arrays(list(map(column, results.values())), list(results))
 
 
 def _csv(results: Results, separator: str, unguarded: Collection[str] | None) -> tuple[Any, int]:

@@ -21,17 +21,35 @@ def stream_threads(
         yield from map(work, chain(early, items))
         return
     threads = min(threads, _MOST_THREADS)
-    pool = ThreadPoolExecutor(threads)
+    items, pool = chain(early, items), ThreadPoolExecutor(threads - 1)
+    jobs: deque[tuple[Future[Result], Item]] = deque()
+    del early
     try:
-        running: deque[Future[Result]] = deque(pool.submit(work, early.pop(0)) for _ in range(2))
-        while running:
+        while True:
             try:
-                for item in islice(items, 2 * threads - len(running)):
-                    running.append(pool.submit(work, item))
+                for item in islice(items, 2 * threads + 1 - len(jobs)):
+                    jobs.append((pool.submit(work, item), item))
             except TreecompError:
-                for earlier in running:
+                for earlier, _ in jobs:
                     earlier.result()
                 raise
-            yield running.popleft().result()
+            if not jobs:
+                return
+            if jobs[0][0].done() or not _lend_a_hand(work, jobs):
+                yield jobs.popleft()[0].result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _lend_a_hand(work: Callable[[Item], Result], jobs: deque[tuple[Future[Result], Item]]) -> bool:
+    """The thread that reads and writes is one of those asked for, and works rather than waits."""
+    for place, (future, item) in enumerate(jobs):
+        if future.cancel():
+            own: Future[Result] = Future()
+            try:
+                own.set_result(work(item))
+            except TreecompError as error:
+                own.set_exception(error)
+            jobs[place] = own, item
+            return True
+    return False

@@ -54,6 +54,7 @@ class Table:
     is_array: bool = False
     separator: str | None = None  # of delimited text
     index_names: Sequence[str] = ()  # pandas' index, which can only be copied; after the columns
+    stored_types: Sequence[Any] = ()  # Arrow's, by position, if the format declares them
     reopen: Callable[[], AbstractContextManager["Table"]] | None = None  # for an ordinary file
     # What was skipped or assumed, a sentence each. Complete once the table is closed.
     notes: list[str] = field(default_factory=list)

@@ -17,7 +17,7 @@ import pyarrow as pa
 from treecomp.support.errors import TreecompError
 from treecomp.tables.table import MAX_ROW_BYTES
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 

@@ -56,14 +56,6 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
                     return to_arrow(np.arange(own.start, own.stop, own.step))
                 return parts[part_of[name]].column(name) if n_rows else empty.column(name)
 
-            def as_typed(position: int) -> Any:
-                cells = as_stored(position)
-                return (
-                    cells.cast(schema.field(name).type)
-                    if (name := sources[position]) in coded
-                    else cells
-                )
-
             def column(position: int) -> Any:
                 try:
                     return _with_text(as_stored(position))
@@ -74,12 +66,13 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
             def place(row: int) -> str:
                 return numbered_place(first + row)
 
-            return Batch(count, column, place, (first + count) / max(n_rows, 1), as_typed=as_typed)
+            return Batch(count, column, place, (first + count) / max(n_rows, 1), as_typed=as_stored)
 
         empty: Any = None if n_rows else schema.empty_table()
         return (cache(partial(batch, first)) for first in range(0, n_rows or 1, size))
 
-    return Table(names, batches, file=stream.name, index_names=list(index))
+    types = [schema.field(each).type if isinstance(each, str) else pa.int64() for each in sources]
+    return Table(names, batches, file=stream.name, index_names=list(index), stored_types=types)
 
 
 class _Lane:
