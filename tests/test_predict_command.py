@@ -3,17 +3,20 @@
 import csv
 import gzip
 import io
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
+import warnings
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import treecomp
-from tests.support import EXAMPLES, run
+from tests.support import EXAMPLES, calibrated_model, random_model, random_records, run
 from treecomp.scoring import score_file
 from treecomp.tables.formats import delimited, lines
 from treecomp.tables.formulas import as_text
@@ -53,6 +56,47 @@ def test_rows_come_out_in_order_with_all_that_was_asked(model, monkeypatch, resu
         assert [float(row[f"proba_{each}"]) for each in model.classes] == shares
     for row in rows[::40]:
         assert f"rule {row['rule']}" in str(model.explain(row)).lower()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("regress", [False, True])
+@pytest.mark.parametrize("make", [random_model, calibrated_model])
+def test_reasons_are_the_largest_pushes_towards_the_answer(model, make, regress, seed):
+    model = make(seed, regress=regress, n_trees=seed and 3)
+    model.save("m.json")
+    rows = random_records(seed, 60, cuts=(-2.5, 0.1, 2.45))
+    rows = [{name: None if cell == -np.inf else cell for name, cell in row.items()} for row in rows]
+    typed = "".join(json.dumps(row) + "\n" for row in rows)
+    written = records(
+        run("predict", "m.json", "-", "--reasons", 2, "--verbatim", input=typed).stdout
+    )
+    with warnings.catch_warnings(action="ignore"):
+        contributions, answers = model.contributions(rows).values, model.predict(rows)
+    for row, line, pushes, answer in zip(rows, written, contributions, answers, strict=True):
+        if pushes.ndim == 2:
+            pushes = pushes[:, model.classes.index(answer)]
+        elif not regress and answer == model.classes[0]:
+            pushes = -pushes
+        way = -1 if regress and pushes.sum() < 0 else 1
+        for rank, index in enumerate(np.argsort(-way * pushes, kind="stable")[:2], 1):
+            name, value, amount = (line[f"reason_{rank}{end}"] for end in ("", "_value", "_amount"))
+            if way * pushes[index] < 1e-12:
+                assert name == value == amount == ""
+            else:
+                assert (name, float(amount)) == (model.features[index], pushes[index])
+                assert value == ("" if row[name] is None else str(row[name]))
+
+
+@posix
+def test_a_terminal_is_shown_escapes_and_does_not_obey_them(model, tmp_path):
+    treecomp.train({"x": [1, 2], "y": ["\x1b[2Ja", "b"]}).save("m.json")
+    (tmp_path / "in.csv").write_text("x\n1\n")
+    assert "\x1b[2Ja" in run("predict", "m.json", "in.csv").stdout_bytes.decode()
+    screen, terminal = os.openpty()
+    with open(screen, "rb", 0) as shown, open(terminal, "wb") as out:
+        score_file.score_file(treecomp.load("m.json").predictor, "in.csv", out, None, {}, {})
+        out.flush()
+        assert shown.read(100).split() == [b"prediction", b"\\x1b[2Ja"]
 
 
 def test_each_output_format_and_standard_input(model, tmp_path):
@@ -123,6 +167,9 @@ def test_a_failure_halfway_leaves_the_earlier_output(model, tmp_path, name):
 def test_an_input_is_never_the_output(model, tmp_path):
     (tmp_path / "in.csv").write_bytes(PENGUINS.read_bytes())
     assert "also an input" in run("predict", "m.json", "in.csv", "-o", "./in.csv").stderr
+    with open("in.csv") as piped:
+        done = subprocess.run([*COMMAND, "-", "-o", "in.csv"], stdin=piped, capture_output=True)
+    assert b"also an input" in done.stderr
     assert (tmp_path / "in.csv").read_bytes() == PENGUINS.read_bytes()
 
 

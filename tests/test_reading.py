@@ -107,6 +107,7 @@ def test_the_clean_file_holds_what_was_typed():
     assert (classes, labels) == (("bad", "good"), [1, 0, 1, 0, 0])
 
 
+@pytest.mark.filterwarnings("ignore::treecomp.ReadingWarning")
 @pytest.mark.parametrize("way", [*SAVED, "capitals"])
 def test_a_file_scores_as_the_clean_one(way):
     model = treecomp.train(io.StringIO(CLEAN), algorithm="id3", ignore="count")

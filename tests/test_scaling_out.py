@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.support import EXAMPLES, ROOT, need_module, need_tool
+from tests.support import EXAMPLES, ROOT, need_module, need_tool, reference, run
 
 PENGUINS = EXAMPLES / "penguins.csv"
 
@@ -57,17 +57,56 @@ def test_dask(case):
     assert scored.compute()["prediction"].tolist() == expected
 
 
-def test_spark(case, monkeypatch):
-    model, frame, expected = case
+@pytest.fixture(scope="module")
+def spark():
     need_tool("java")
-    sql = need_module("pyspark.sql")
-    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    builder = sql.SparkSession.builder.master("local[2]").config("spark.ui.enabled", "false")
-    with builder.config("spark.driver.host", "127.0.0.1").getOrCreate() as spark:
-        rows = spark.createDataFrame(frame.reset_index()).repartition(2)
-        scored = treecomp.spark.predict(model, rows, proba=True).toPandas().sort_values("index")
-        with pytest.raises(treecomp.TreecompError, match='no column "flipper_length_mm"'):
-            treecomp.spark.predict(model, rows.drop("flipper_length_mm"))
+    builder = need_module("pyspark.sql").SparkSession.builder.master("local[2]")
+    builder = builder.config("spark.ui.enabled", "false").config("spark.driver.host", "127.0.0.1")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("PYTHONPATH", str(ROOT))
+        with builder.config(
+            "spark.sql.preserveCharVarcharTypeInfo", "true"
+        ).getOrCreate() as session:
+            yield session
+
+
+def test_spark_adds_what_the_command_does(case, spark, tmp_path):
+    model, frame, expected = case
+    rows = spark.createDataFrame(frame.reset_index()).repartition(2)
+    scored = (
+        treecomp.spark.predict(model, rows, proba=True, reasons=2).toPandas().sort_values("index")
+    )
     assert scored["prediction"].tolist() == expected
     assert scored.filter(like="proba_").to_numpy().tolist() == model.predict_proba(frame).tolist()
+    model.save(tmp_path / "m.json")
+    run("predict", tmp_path / "m.json", PENGUINS, "--reasons", 2, "-o", tmp_path / "o.parquet")
+    reasons, written = (
+        ["reason_1", "reason_2", "reason_2_amount"],
+        pd.read_parquet(tmp_path / "o.parquet"),
+    )
+    assert scored[reasons].reset_index(drop=True).equals(written[reasons])
+    with pytest.raises(treecomp.TreecompError, match='no column "flipper_length_mm"'):
+        treecomp.spark.predict(model, rows.drop("flipper_length_mm"))
+
+
+def test_spark_reads_untidy_cells_and_counts_the_unseen(spark):
+    cells = {
+        "home.kind": ["rent", "own", "own", "rent"],
+        "net `pay`": ["$1,200.50", "$3", "$4,000", "$5"],
+    }
+    model = treecomp.train(cells, list("abcd"), algorithm="id3")
+    raw = [(" RENT", "$1,200.50"), ("Own ", "3"), ("boat", "NULL"), ("tent", "$5"), (None, None)]
+    scored = treecomp.spark.predict(model, spark.createDataFrame(raw, list(cells)))
+    with pytest.warns(treecomp.UnseenWarning, match="home.kind"):
+        answers = [[row.prediction for row in scored.collect()] for _ in range(2)]
+    assert answers == [[reference(model, dict(zip(cells, row, strict=True)))[0] for row in raw]] * 2
+    assert scored.columns == [*cells, "prediction"]
+    assert treecomp.spark.unseen(scored) == {"home.kind": 2}
+
+
+def test_sparks_padding_is_no_part_of_a_cell(spark):
+    model = treecomp.train({"c": ["a", "bb"], "y": [1, 2]}, algorithm="id3", exact=True)
+    rows = spark.sql("SELECT CAST(c AS CHAR(6)) AS c FROM VALUES ('a'), ('bb') AS t(c)")
+    scored = treecomp.spark.predict(model, rows, unknown="error")
+    assert list(map(tuple, scored.collect())) == [("a     ", 1), ("bb    ", 2)]

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -45,7 +46,7 @@ def test_a_full_disk_is_a_message_and_keeps_the_earlier_file(folder, name):
     assert sorted(os.listdir(folder)) == sorted([name, "model.json"])
 
 
-@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_kill_keeps_the_earlier_files(folder, kill):
     for name in ("m.c", "m.h"):
         (folder / name).write_text("earlier")
@@ -74,6 +75,32 @@ def test_replacing_keeps_links_and_permissions(folder):
     assert (folder / "link.py").is_symlink()
     assert "def predict" in (folder / "real.py").read_text()
     assert (folder / "real.py").stat().st_mode & 0o777 == 0o600
+
+
+def test_standard_output_by_its_name_is_appended_to(folder):
+    (folder / "log.txt").write_text("earlier\n")
+    script = "import treecomp; treecomp.load('model.json').save('/dev/stdout')"
+    with open("log.txt", "a") as log:
+        subprocess.run([sys.executable, "-c", script], stdout=log, check=True)
+    assert (folder / "log.txt").read_text() == "earlier\n" + (folder / "model.json").read_text()
+
+
+def test_a_read_only_file_is_not_replaced(folder):
+    (folder / "m.json").touch(0o444)
+    with pytest.raises(TreecompError, match=r"cannot write m\.json: it is read-only"):
+        random_model(0).save("m.json")
+    assert sorted(os.listdir()) == ["m.json", "model.json"]
+    assert not (folder / "m.json").read_text()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+def test_another_users_file_stays_theirs(folder, monkeypatch):
+    os.chown("model.json", 4321, 4321)
+    random_model(0).save("model.json")
+    assert (os.stat("model.json").st_uid, os.stat("model.json").st_gid) == (4321, 4321)
+    monkeypatch.setattr(os, "chown", Mock(side_effect=PermissionError))
+    with pytest.raises(TreecompError, match="another user's"):
+        random_model(1).save("model.json")
 
 
 def test_an_unwritable_place_is_named(folder):
