@@ -12,6 +12,7 @@ import pytest
 import treecomp
 from tests.support import EXAMPLES, ROOT, need_module, need_tool, reference, run
 
+pytestmark = pytest.mark.filterwarnings("ignore:::pyspark")
 PENGUINS = EXAMPLES / "penguins.csv"
 
 
@@ -58,16 +59,15 @@ def test_dask(case):
 
 
 @pytest.fixture(scope="module")
-def spark():
+def spark(tmp_path_factory):
     need_tool("java")
     builder = need_module("pyspark.sql").SparkSession.builder.master("local[2]")
     builder = builder.config("spark.ui.enabled", "false").config("spark.driver.host", "127.0.0.1")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("PYTHONPATH", str(ROOT))
-        with builder.config(
-            "spark.sql.preserveCharVarcharTypeInfo", "true"
-        ).getOrCreate() as session:
+        warehouse = str(tmp_path_factory.mktemp("warehouse"))
+        with builder.config("spark.sql.warehouse.dir", warehouse).getOrCreate() as session:
             yield session
 
 
@@ -107,6 +107,9 @@ def test_spark_reads_untidy_cells_and_counts_the_unseen(spark):
 
 def test_sparks_padding_is_no_part_of_a_cell(spark):
     model = treecomp.train({"c": ["a", "bb"], "y": [1, 2]}, algorithm="id3", exact=True)
-    rows = spark.sql("SELECT CAST(c AS CHAR(6)) AS c FROM VALUES ('a'), ('bb') AS t(c)")
-    scored = treecomp.spark.predict(model, rows, unknown="error")
-    assert list(map(tuple, scored.collect())) == [("a     ", 1), ("bb    ", 2)]
+    spark.sql("CREATE TABLE padded (c CHAR(6)) USING parquet")
+    spark.sql("INSERT INTO padded VALUES ('a'), ('bb')")
+    for keeps_type in (True, False):
+        spark.conf.set("spark.sql.preserveCharVarcharTypeInfo", keeps_type)
+        scored = treecomp.spark.predict(model, spark.table("padded"), unknown="error")
+        assert sorted(map(tuple, scored.collect())) == [("a     ", 1), ("bb    ", 2)]

@@ -19,7 +19,7 @@ from treecomp.scoring.writers import arrow_table
 from treecomp.support.errors import TreecompError, UnseenWarning, import_extra
 from treecomp.support.options import checked
 from treecomp.support.text import counted, quoted
-from treecomp.tables.formats.memory import open_memory
+from treecomp.tables.formats.memory import is_padded, open_memory
 from treecomp.tables.read_options import ReadOptions
 
 # By partition and column: how many cells were unseen, and one of them.
@@ -39,7 +39,7 @@ def predict(
     types = import_extra("pyspark.sql.types", "spark")
     to_spark = import_extra("pyspark.sql.pandas.types", "spark").from_arrow_type
     names, fields = frame.columns, frame.schema.fields
-    padded = [at for at, field in enumerate(fields) if _is_padded(field)]
+    padded = [at for at, field in enumerate(fields) if is_padded(field)]
     context = getattr(frame.sparkSession, "sparkContext", None)  # Spark Connect has none
 
     def results(batch: pa.RecordBatch, added: ResultColumns, tally: UnseenTally) -> pa.Table:
@@ -78,17 +78,23 @@ def predict(
     for name in set(new.names) & set(names):
         raise TreecompError(f'the frame already has a column "{name}"; rename or drop it')
     fields = [*fields, *(types.StructField(field.name, to_spark(field.type)) for field in new)]
-    # On the way the columns are numbered, since Spark takes a dot in a name for a path.
-    schema = types.StructType(
-        [
-            types.StructField(f"c{at}", each.dataType, each.nullable, each.metadata)
+    # On the way the columns are numbered, since Spark takes a dot in a name for a path, and text
+    # has no limit of length, since Arrow has none.
+    limited = types.CharType | types.VarcharType
+    schema = types.StructType()
+    for at, field in enumerate(fields):
+        kind = types.StringType() if isinstance(field.dataType, limited) else field.dataType
+        schema.add(f"c{at}", kind, field.nullable, field.metadata)
+    numbered = frame.toDF(*schema.names[: len(names)])
+    numbered = numbered.withColumns(
+        {
+            f"c{at}": numbered[at].cast("string")
             for at, each in enumerate(fields)
-        ]
+            if isinstance(each.dataType, limited)
+        }
     )
     accumulator = context and context.accumulator({}, _Merge())
-    result = (
-        frame.toDF(*schema.names[: len(names)]).mapInArrow(scored, schema).toDF(*names, *new.names)
-    )
+    result = numbered.mapInArrow(scored, schema).toDF(*names, *new.names)
     _accumulators[result] = accumulator
     return result
 
@@ -103,12 +109,6 @@ def unseen(scored: Any) -> dict[str, int]:
     for (_, name), (count, _) in dict(accumulator.value).items():
         totals[name] = totals.get(name, 0) + count
     return totals
-
-
-def _is_padded(field: Any) -> bool:
-    """Whether a column is CHAR(n), whose spaces are no part of its values."""
-    declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.simpleString())
-    return bool(declared.startswith("char("))
 
 
 class _Merge:

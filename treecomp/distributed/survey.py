@@ -14,7 +14,7 @@ from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted, quoted
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.formats.memory import open_memory
+from treecomp.tables.formats.memory import is_padded, open_memory
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.infer.roles import Roles, find_roles
 from treecomp.tables.table import MAX_CLASSES
@@ -43,12 +43,6 @@ def sampling_rates(counts: Array, max_rows: int) -> Array:
     for_rare = max_rows * _RARE_SHARE / counts.shape[-1] / np.maximum(counts, 1)
     rates = np.minimum(np.maximum(room / np.maximum(totals, 1), for_rare), 1)
     return np.where(totals <= max_rows, 1.0, rates)
-
-
-def is_padded(field: Any) -> bool:
-    """Whether a column is CHAR(n), whose spaces are no part of its values."""
-    declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.simpleString())
-    return bool(declared.startswith("char("))
 
 
 def survey(frame: Any, target: Any, options: dict[str, Any], max_rows: int, seed: int) -> Survey:

@@ -61,15 +61,17 @@ class ResultColumns:
         binder = self._predictor.binder
         positions = dict(zip(binder.indices, binder.positions(table), strict=True))
 
+        def results(copy: Callable[[int], Any], cells: Any, part: slice) -> Results:
+            sliced = {index: column[part] for index, column in cells.items()}
+            added = self._of(
+                sliced, part.stop - part.start, lambda index: copy(positions[index])[part]
+            )
+            return {name: copy(position)[part] for name, position in kept.items()} | added
+
         def slices(rows: Batch, cells: Any) -> Iterator[Results]:
             copy = cache(rows.as_typed or rows.column)
-            for first, end in pairwise([*range(0, rows.n_rows or 1, self.most_rows), rows.n_rows]):
-                part = slice(first, end)
-                sliced = {index: column[part] for index, column in cells.items()}
-                added = self._of(
-                    sliced, end - first, lambda index, part=part: copy(positions[index])[part]
-                )  # type: ignore[misc]
-                yield {name: copy(position)[part] for name, position in kept.items()} | added
+            bounds = pairwise([*range(0, rows.n_rows or 1, self.most_rows), rows.n_rows])
+            return (results(copy, cells, slice(*part)) for part in bounds)
 
         return slices
 

@@ -63,6 +63,12 @@ def open_memory(
     return Table(known, lambda _: parts, has_names, is_array=is_array)
 
 
+def is_padded(field: Any) -> bool:
+    """Whether a column of Spark's is CHAR(n), whose spaces are no part of its values."""
+    declared = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType.simpleString())
+    return bool(declared.startswith("char("))
+
+
 def _slice(array: Any, first: int, size: int) -> Batch:
     rows = array[first : first + size]
     return Batch(
