@@ -50,7 +50,9 @@ def command(model, path, output):
 
 
 def same_files(*paths):
-    ours, theirs = ((pl.scan_csv if each.suffix == ".csv" else pl.scan_parquet)(each) for each in paths)
+    ours, theirs = (
+        (pl.scan_csv if each.suffix == ".csv" else pl.scan_parquet)(each) for each in paths
+    )
     same_names = ours.collect_schema().names() == theirs.collect_schema().names()
     labels = [each.select("prediction").collect().to_series().to_list() for each in (ours, theirs)]
     return same_names and labels[0] == labels[1]
@@ -77,5 +79,9 @@ def score(table, kind, folder):
         compare(to_array, partial(model.predict, path, THREADS), others, 1)
     if wanted(to_file):
         model.save(saved := folder / "model.json")
-        others = {name: partial(call, path, folder / f"{name}.{ending}") for name, call in calls.items()}
-        compare(to_file, partial(command, saved, path, folder / f"ours.{ending}"), others, 1, same_files)
+        others = {
+            name: partial(call, path, folder / f"{name}.{ending}") for name, call in calls.items()
+        }
+        compare(
+            to_file, partial(command, saved, path, folder / f"ours.{ending}"), others, 1, same_files
+        )

@@ -1,4 +1,4 @@
-"""Scoring real tables of strings: from frames, from files, and in small batches."""
+"""Scoring real tables of strings: from frames, from dicts, and in small batches."""
 
 import subprocess
 import sys
@@ -7,13 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import pyarrow as pa
 
 import treecomp
 from benchmarks import scoring_peers as peers
-from benchmarks.harness import compare, duration, public_frame, row, wanted
+from benchmarks.harness import compare, duration, numbers, public_frame, row, wanted
 
 N_ROWS = 1_000_000
 N_LEAVES = 256
@@ -44,10 +43,11 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
         for table in ("adult", "connect-4", "flights"):
             from_frames(table)
-            from_files(table, Path(folder))
             in_batches(table)
-        prepared.cache_clear()
+        from_dicts()
         streaming(Path(folder))
+        prepared.cache_clear()
+        training(Path(folder))
 
 
 def from_frames(table):
@@ -61,19 +61,13 @@ def from_frames(table):
             compare(name, partial(model.predict, frame, THREADS), calls, 10, peers.same_labels)
 
 
-def from_files(table, folder):
-    for kind, target in (("csv", 4), ("parquet", None)):
-        if not wanted(name := f"{table}, {N_ROWS:,} rows from {kind}, {THREADS} threads"):
-            continue
-        rows, model, others = prepared(table)
-        path = folder / f"{table}.{kind}"
-        getattr(pl.from_pandas(rows), f"write_{kind}")(path)
-        read = partial(getattr(pd, f"read_{kind}"), path, engine="pyarrow")
-        calls = {"ONNX Runtime": lambda call=others["ONNX Runtime"], read=read: call(read())}
-        if kind == "csv":
-            calls["YDF"] = partial(others["YDF"], f"csv:{path}")
-        compare(name, partial(model.predict, path, THREADS), calls, target, peers.same_labels)
-        path.unlink()
+def from_dicts():
+    if wanted(name := "adult, 100,000 records as a list of dicts, 1 thread"):
+        rows, model, _ = prepared("adult")
+        records, generated = rows[:100_000].to_dict("records"), {}
+        exec(model.emit("python"), generated)
+        calls = {"our generated Python": lambda: list(map(generated["predict"], records))}
+        compare(name, partial(model.predict, records, 1), calls, 1)
 
 
 def in_batches(table):
@@ -103,10 +97,25 @@ def streaming(folder):
         text = pl.from_pandas(rows).write_csv().encode()
         with open(folder / "long.csv", "wb") as file:
             file.writelines([text, *[text.partition(b"\n")[2]] * (millions - 1)])
-        command = [sys.executable, "-m", "treecomp", "predict", "model.json", "long.csv"]
-        measured = subprocess.check_output(
-            [sys.executable, "-c", _MEASURE, *command, "-o", "out.csv"], cwd=folder
-        )
-        seconds, peak = map(float, measured.split())
-        goal = "500 MB" + ("" if peak < 500 else ", missed")
-        row(name, duration(seconds), "", f"{peak:.0f}", "", "", goal)
+        by_the_command(name, folder, 500, "predict", "model.json", "long.csv", "-o", "out.csv")
+
+
+def training(folder):
+    for shape, goal in (((2_000_000, 20), 1200), ((12, 99_999), 700)):
+        for kind in ("parquet", "csv"):
+            if wanted(name := f"train on {shape[0]:,} × {shape[1]:,} from {kind}, by the command"):
+                x, y = numbers(*shape) if shape[0] > 12 else wide(*shape)
+                frame = pl.from_numpy(x.astype(np.float64)).with_columns(y=pl.Series(y))
+                getattr(frame, f"write_{kind}")(folder / f"rows.{kind}")
+                by_the_command(name, folder, goal, "train", f"rows.{kind}", "-o", "trained.json")
+
+
+def wide(n_rows, n_columns):
+    return np.random.default_rng(0).normal(size=(n_rows, n_columns)), np.arange(n_rows) % 2
+
+
+def by_the_command(name, folder, goal_mb, *arguments):
+    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "treecomp", *arguments]
+    seconds, peak = map(float, subprocess.check_output(command, cwd=folder).split()[-2:])
+    goal = f"{goal_mb:,} MB" + ("" if peak < goal_mb else ", missed")
+    row(name, duration(seconds), "", f"{peak:.0f}", "", "", goal)

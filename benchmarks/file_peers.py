@@ -54,7 +54,9 @@ class Peers:
             query = self.database.sql(f"SELECT {self._case(0, best)} FROM {source}")
             return self.tree.classes_[query.to_arrow_table()[0].to_numpy()]
         by_node = [self.tree.classes_[best].tolist(), *shares.T.tolist()]
-        added = (f'{each}[leaf] AS "{name}"' for name, each in zip(self.results, by_node, strict=True))
+        added = (
+            f'{each}[leaf] AS "{name}"' for name, each in zip(self.results, by_node, strict=True)
+        )
         leaves = f"SELECT *, {self._case(0, np.arange(len(best)) + 1)} AS leaf FROM {source}"
         query = f"SELECT * EXCLUDE leaf, {', '.join(added)} FROM ({leaves})"
         self.database.sql(f"COPY ({query}) TO '{output}'")
@@ -68,7 +70,11 @@ class Peers:
         if name in self.words:
             test = f""""{name}" <= '{self.words[name][int(cut)]}'"""
         else:  # the tree rounds its input to float32
-            low = np.float32(cut) if np.float32(cut) <= cut else np.nextafter(np.float32(cut), -np.inf)
+            low = (
+                np.float32(cut)
+                if np.float32(cut) <= cut
+                else np.nextafter(np.float32(cut), -np.inf)
+            )
             test = f'"{name}" < {(float(low) + float(np.nextafter(low, np.inf))) / 2:.17e}'
         below, above = nodes.children_left[node], nodes.children_right[node]
         return f"CASE WHEN {test} THEN {self._case(below, answers)} ELSE {self._case(above, answers)} END"

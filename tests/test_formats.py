@@ -392,6 +392,20 @@ def test_a_sparse_matrix_is_never_dense_whole():
         treecomp.train(matrix, np.arange(1_000_000) % 2)
 
 
+def test_a_short_wide_file_reads_as_its_array():
+    x = np.random.default_rng(0).normal(size=(12, 2500)).round(2)
+    x[:, 1::7], x[:, 2::7], x[:, -1] = x[:, 1::7].round(), x[:, 2::7] > 0, np.arange(12) % 2
+    text = (
+        pd.DataFrame(x).add_prefix("x").to_csv(index=False, float_format="%g") + "," * 2499 + "\n"
+    )
+    ours, theirs = read_dataset(io.StringIO(text)), read_dataset(x)
+    assert ours.features == theirs.features
+    assert all(np.array_equal(ours.columns[at], column) for at, column in theirs.columns.items())
+    assert "(line 14)" in ours.notes[0]
+    with pytest.raises(TreecompError, match="line 15: 2 cells"):
+        read_dataset(io.StringIO(text + "1,2\n"))
+
+
 def test_a_column_that_turns_to_words_is_read_again(small_blocks, folder):
     cells = [f"{row}.50" for row in range(1000)]
     (folder / "t.csv").write_text("a,b\n" + "".join(f"{each},{each}\n" for each in cells) + "1,x\n")

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ def whole(
     One that it takes only in some is read again, so a table that cannot be is never shrunk.
     """
     pendings = iter(table.batches(positions))
-    first, second = next(pendings), next(pendings, None)
-    if second is None:
-        return first()
+    early = list(islice(pendings, 2))
+    if len(early) == 1:
+        return early[0]()
     columns = {position: _Gathered() for position in positions}
     shrinking = set(columns) if table.reopen else set()
 
@@ -43,12 +43,14 @@ def whole(
         return cells, False
 
     firsts, places = [0], []
-    for rows, parts in stream_threads(work, chain([first, second], pendings), threads):
+    for rows, parts in stream_threads(work, chain(early, pendings), threads):
         firsts.append(firsts[-1] + rows.n_rows)
         places.append(rows.place)
         expected = int(1.25 * firsts[-1] / (rows.progress or 1))
         for gathered, (cells, is_shrunk) in zip(columns.values(), parts, strict=True):
             gathered.add(cells, is_shrunk, expected)
+    del early, pendings, rows, parts
+    pa.default_memory_pool().release_unused()  # what Arrow keeps for reuse, training cannot use
     again = [position for position, each in columns.items() if len(each.are_shrunk) > 1]
     if again and table.reopen:
         with table.reopen() as anew:
@@ -77,7 +79,7 @@ class _Gathered:
         if not len(cells) and (self._count or self._parts):
             return
         self.are_shrunk.add(is_shrunk)
-        numbers = as_column(cells) if _is_plain(cells) else cells
+        numbers: Any = as_column(cells) if _is_plain(cells) else cells
         is_next = isinstance(numbers, np.ndarray) and not self._parts
         if not is_next or (self._count and numbers.dtype != self._numbers.dtype):
             self._parts.append(cells)

@@ -41,7 +41,7 @@ def _loader(bits: int) -> Any:
 load_8, load_32, load_64 = _loader(8), _loader(32), _loader(64)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def store_64(context: Any, address: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())

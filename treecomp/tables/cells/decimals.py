@@ -223,12 +223,12 @@ def _alone(at: int, length: int, mark: int, zero_padded: bool) -> tuple[bool, bo
     return True, number != number, -number if sign == _MINUS else number
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _count_ones(context: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, given: builder.ctpop(*given)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _fused(context: Any, left: Any, right: Any, addend: Any) -> Any:
     """`left * right + addend`, rounded once."""
     return left(left, right, addend), lambda _, builder, __, given: builder.fma(*given)

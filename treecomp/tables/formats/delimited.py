@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells.containers import Array, to_arrow
+from treecomp.tables.cells.containers import Array, text_array, to_arrow
 from treecomp.tables.formats.lines import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
 from treecomp.tables.formats.margins import (
     HEAD_ROWS,
@@ -30,6 +30,7 @@ from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table
 
 _SEPARATORS = ",;\t|"
 _HEAD_CELLS = 20_000
+_MANY_COLUMNS = 2000
 _COLUMN_BYTES = 8192  # of a block, at least: each column of each block has its own cost
 _FENCE = "```"  # around a table that was copied from Markdown
 
@@ -202,6 +203,8 @@ class RowParser:
                 raise self.table.refusal(f"a quote opens {fault}", f"line {line:,}")
 
     def parse(self, block: Block) -> Batch:
+        if len(self.wanted) > _MANY_COLUMNS and block.n_lines <= HEAD_ROWS:
+            return self._parse_few(block)
         rows = self._read(block, self.wanted or self.keys[:1])
         if not self.keeps_blank and _blank_rows(rows).size:
             # The other columns tell an empty row from missing cells.
@@ -226,6 +229,27 @@ class RowParser:
             return rows.column(self.keys[self.margins.places[position]])
 
         return Batch(rows.num_rows, column, place, block.progress)
+
+    def _parse_few(self, block: Block) -> Batch:
+        """A few very long rows. Arrow's reader would take some kilobytes for each column."""
+        rows, lines, width, places = [], [], len(self.keys), self.margins.places
+        for record in _records(block.text, self.separator, keeps_blank=True):
+            line = block.first_line + record.first_line
+            if not is_blank(record.cells):
+                if len(record.cells) != width:
+                    raise self._wrong_width(record, block)
+                rows.append(text_array(record.cells).cast(pa.string()))
+                lines.append(line)
+            elif len(record.cells) == width:
+                self.table.skipped[line] = 1, f"line {line:,}"
+        by_column = np.arange(len(rows) * width).reshape(-1, width).T.ravel()
+        cells = pa.concat_arrays([*rows, pa.nulls(0, pa.string())]).take(to_arrow(by_column))
+        return Batch(
+            len(lines),
+            lambda position: cells.slice(places[position] * len(lines), len(lines)),
+            lambda row: f"line {lines[row]:,}",
+            block.progress,
+        )
 
     def _note_skipped(self, block: Block, count: int) -> None:
         records = _records(block.text, self.separator, keeps_blank=True)
@@ -261,12 +285,17 @@ class RowParser:
         return "error" if any(_records(row.text.encode(), self.separator)) else "skip"
 
     def _ragged(self, block: Block) -> TreecompError | None:
+        ragged = (
+            each
+            for each in _records(block.text, self.separator)
+            if len(each.cells) != len(self.keys)
+        )
+        return next((self._wrong_width(record, block) for record in ragged), None)
+
+    def _wrong_width(self, record: _Record, block: Block) -> TreecompError:
         model = "the header" if self.margins.has_header else "the first row"
-        for record in _records(block.text, self.separator):
-            if len(record.cells) != self.margins.width:
-                fault = f"{counted(len(record.cells), 'cell')}, but {model} has {len(self.keys)}"
-                return self.table.refusal(fault, f"line {block.first_line + record.first_line:,}")
-        return None
+        fault = f"{counted(len(record.cells), 'cell')}, but {model} has {len(self.keys)}"
+        return self.table.refusal(fault, f"line {block.first_line + record.first_line:,}")
 
 
 def _blank_rows(rows: pa.Table) -> Array:

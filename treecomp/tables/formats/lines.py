@@ -31,7 +31,7 @@ class Block:
 
 @contextmanager
 def reading(name: str, *faults: type[Exception]) -> Iterator[None]:
-    caught = OSError, EOFError, zlib.error, *faults
+    caught: tuple[type[Exception], ...] = OSError, EOFError, zlib.error, *faults
     try:
         yield
     except caught as error:
@@ -69,7 +69,7 @@ class Stream:
         with reading(self.name):
             return pa.BufferReader(self._file.read())
 
-    def utf8(self, encoding: str | None) -> Iterator[bytes]:
+    def utf8(self, encoding: str | None) -> Iterator[Any]:
         try:
             "".encode(encoding or "utf-8")  # refuses codecs that are not of text, too
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")()

@@ -45,7 +45,7 @@ def find_margins(
     `expected` are names that a header is likely to hold.
     """
     check_width(max(map(len, rows)))
-    rows = [[tidied(cell) for cell in row] for row in rows]
+    rows = [list(map(str.strip if "".join(row).isascii() else tidied, row)) for row in rows]
     names, has_header = options.get("names"), options.get("header")
     top = None if has_header is False else _row_naming(rows, names or expected)
     if top is not None:

@@ -1,7 +1,7 @@
 """Parquet, read a batch of rows at a time."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from threading import Lock
@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from treecomp.support.errors import TreecompError
-from treecomp.tables.cells.containers import to_arrow
+from treecomp.tables.cells.containers import as_column, to_arrow
 from treecomp.tables.formats.lines import Stream, reading
 from treecomp.tables.table import Batch, Pending, Table, batch_rows, numbered_place
 
 _UNNAMED_INDEX = "__index_level_"  # pandas'
 _MOST_LANES = 8
+_MOST_OPEN = 8192
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
@@ -38,27 +39,31 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
         # Words are coded once in each row group, and not for each row. Training would take such a
         # column for declared categories.
         coded = _repetitive(metadata, wanted) if is_streamed and n_rows > size else []
-        n_lanes = min(len(wanted), _MOST_LANES if n_rows > size else 1)
-        with guard():
-            lanes = [
-                _Lane(file, metadata, wanted[at::n_lanes], coded, size) for at in range(n_lanes)
-            ]
+        if n_rows > size:
+            groups = [wanted[at::_MOST_LANES] for at in range(min(len(wanted), _MOST_LANES))]
+            with guard():
+                lanes: list[Callable[[int], pa.Table]] = [
+                    _Lane(file, metadata, group, coded, size).take for group in groups
+                ]
+        else:  # Arrow needs some kilobytes for each column that it has open
+            groups = [wanted[at : at + _MOST_OPEN] for at in range(0, len(wanted), _MOST_OPEN)]
+            lanes = [partial(_read_all, source, group) for group in groups]
+        lane_of = {name: at for at, group in enumerate(groups) for name in group}
 
         def batch(first: int) -> Batch:
             with guard():
-                parts = [lane.take(first // size) for lane in lanes] if n_rows else []
+                parts = [lane(first // size) for lane in lanes]
             count = min(size, n_rows - first)
-            part_of = {name: at % n_lanes for at, name in enumerate(wanted)}
 
             def as_stored(position: int) -> Any:
                 if isinstance(name := sources[position], range):
                     own = name[first : first + count]
                     return to_arrow(np.arange(own.start, own.stop, own.step))
-                return parts[part_of[name]].column(name) if n_rows else empty.column(name)
+                return parts[lane_of[name]].column(name)
 
             def column(position: int) -> Any:
                 try:
-                    return _with_text(as_stored(position))
+                    return _readable(as_stored(position))
                 except pa.ArrowInvalid:
                     fault = f'column "{sources[position]}" holds bytes that are not UTF-8 text'
                     raise TreecompError(f"{stream.name}: {fault}") from None
@@ -68,11 +73,15 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
 
             return Batch(count, column, place, (first + count) / max(n_rows, 1), as_typed=as_stored)
 
-        empty: Any = None if n_rows else schema.empty_table()
         return (cache(partial(batch, first)) for first in range(0, n_rows or 1, size))
 
-    types = [schema.field(each).type if isinstance(each, str) else pa.int64() for each in sources]
+    type_of: dict[Any, Any] = dict(zip(schema.names, schema.types, strict=True))
+    types = [type_of.get(each, pa.int64()) for each in sources]
     return Table(names, batches, file=stream.name, index_names=list(index), stored_types=types)
+
+
+def _read_all(source: Any, names: list[str], _: int) -> pa.Table:
+    return source.read(names, use_threads=False)
 
 
 class _Lane:
@@ -123,8 +132,10 @@ def _repetitive(metadata: Any, names: list[str]) -> list[str]:
     ]
 
 
-def _with_text(cells: Any) -> Any:
-    """Older writers store text with no mark that says so."""
+def _readable(cells: Any) -> Any:
+    if pa.types.is_floating(cells.type) and not cells.null_count:
+        return as_column(cells)
+    # Older writers store text with no mark that says so.
     if pa.types.is_dictionary(cells.type) and cells.type.value_type in _BINARY:
         return cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
     return cells.cast(pa.large_string()) if cells.type in _BINARY else cells
