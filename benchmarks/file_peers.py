@@ -76,5 +76,6 @@ class Peers:
                 else np.nextafter(np.float32(cut), -np.inf)
             )
             test = f'"{name}" < {(float(low) + float(np.nextafter(low, np.inf))) / 2:.17e}'
-        below, above = nodes.children_left[node], nodes.children_right[node]
-        return f"CASE WHEN {test} THEN {self._case(below, answers)} ELSE {self._case(above, answers)} END"
+        children = nodes.children_left[node], nodes.children_right[node]
+        below, above = (self._case(child, answers) for child in children)
+        return f"CASE WHEN {test} THEN {below} ELSE {above} END"

@@ -109,7 +109,8 @@ def test_sparks_padding_is_no_part_of_a_cell(spark):
     model = treecomp.train({"c": ["a", "bb"], "y": [1, 2]}, algorithm="id3", exact=True)
     spark.sql("CREATE TABLE padded (c CHAR(6)) USING parquet")
     spark.sql("INSERT INTO padded VALUES ('a'), ('bb')")
-    for keeps_type in (True, False):
+    cast = "SELECT CAST(c AS CHAR(6)) AS c FROM VALUES ('a'), ('bb') AS t(c)"
+    for keeps_type, query in ((False, "SELECT * FROM padded"), (True, cast)):
         spark.conf.set("spark.sql.preserveCharVarcharTypeInfo", keeps_type)
-        scored = treecomp.spark.predict(model, spark.table("padded"), unknown="error")
+        scored = treecomp.spark.predict(model, spark.sql(query), unknown="error")
         assert sorted(map(tuple, scored.collect())) == [("a     ", 1), ("bb    ", 2)]
