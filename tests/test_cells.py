@@ -284,6 +284,12 @@ def test_a_mark_that_the_columns_dispute_is_refused_where_it_matters():
         read_dataset(saved(",", v=["1.500", "2"], q=['"1,5"', "2"], y="ab"))
 
 
+def test_a_wide_file_is_in_the_same_doubt(either_path):
+    columns = {f"p{at}": ["1.5", "2"] for at in range(600)}
+    with pytest.raises(TreecompError, match=r'"1\.500".*--decimal'):
+        read_dataset(saved(v=["1.500", "2"], **columns, q=["1,5", "2"], y="ab"))
+
+
 def test_a_late_cell_that_contradicts_the_mark_is_refused(n, tmp_path):
     path = tmp_path / "late.tsv"
     path.write_text("v\tw\n" + "2.500\tsome words to fill the blocks\n" * 150_000 + "2.500,5\t\n")

@@ -1,11 +1,13 @@
 """The one place that decides a decimal mark: by the user, the column, or those beside it."""
 
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from treecomp.features import EXACT_WHOLE
 from treecomp.support.notation import OTHER_MARK, PLAIN
 from treecomp.tables.cells.batch_column import RawCells, table_cells
 from treecomp.tables.cells.containers import Array, Moments, Text, as_column, holds_numbers
@@ -15,17 +17,25 @@ from treecomp.tables.table import Batch, Table
 
 NAME_THE_MARK = "name the decimal mark with --decimal"
 _GLANCE = 16
+_BULK_COLUMNS = 512
 
 
 def may_hold(cells: RawCells, sign: str) -> bool:
     """False only if no cell's text has the sign."""
     if isinstance(cells.column, Text):
-        chunks = cells.column.chunks
-        first = 1 if pa.types.is_string_view(chunks[0].type) else 2  # short cells lie in views
-        buffers = (buffer for chunk in chunks for buffer in chunk.buffers()[first:])
-        return any((np.frombuffer(each, np.uint8) == ord(sign)).any() for each in buffers if each)
+        parts = (part for chunk in cells.column.chunks for part in _contents(chunk))
+        return any((part == ord(sign)).any() for part in parts)
     is_typed = holds_numbers(cells.column) or isinstance(cells.column, Moments)
     return not is_typed and sign in "".join(cells.words)
+
+
+def _contents(chunk: pa.Array) -> list[Array]:
+    buffers = [np.frombuffer(each or b"", np.uint8) for each in chunk.buffers()[1:]]
+    if pa.types.is_string_view(chunk.type) or not len(chunk):  # short cells lie in their views
+        return buffers
+    size = 8 if pa.types.is_large_string(chunk.type) else 4
+    offsets = buffers[0][size * chunk.offset :][: size * (len(chunk) + 1)].view(f"i{size}")
+    return [buffers[1][offsets[0] : offsets[-1]]]  # a slice shares its buffer with other columns
 
 
 def shown_marks(cells: RawCells) -> set[str]:
@@ -76,6 +86,32 @@ def early_numbers(table: Table, pointed: set[int], position: int, raw: Any) -> A
     if numbers is not None and position not in pointed and shown_marks(cells) == {"."}:
         pointed.add(position)
     return numbers if position in pointed else None
+
+
+def bulk_numbers(table: Table, rows: Batch, positions: list[int]) -> dict[int, Array]:
+    """The plain columns of a short, wide file. One by one, they would take far longer."""
+    found: dict[int, Array] = {}
+    if (
+        len(positions) < max(_BULK_COLUMNS, rows.n_rows)
+        or not table.separator
+        or table.decimal == ","
+    ):
+        return found
+    for first in range(0, len(positions), _BULK_COLUMNS):
+        group = [(at, rows.column(at)) for at in positions[first : first + _BULK_COLUMNS]]
+        texts = {at: raw for at, raw in group if not isinstance(raw, np.ndarray)}
+        chunks = [each for raw in texts.values() for each in getattr(raw, "chunks", [raw])]
+        if not chunks:
+            continue
+        cells = RawCells("", Text([pa.concat_arrays(chunks)]), table)
+        if may_hold(cells, ","):  # then each column's mark is a question of its own
+            return {}
+        numbers = cells.plain(".", zero_padded=False)
+        if numbers is not None and (shown_marks(cells) == {"."} or not may_hold(cells, ".")):
+            columns = numbers.reshape(len(texts), -1)
+            is_sure = np.fmax.reduce(abs(columns), axis=1) < EXACT_WHOLE  # false if all are missing
+            found.update(compress(zip(texts, columns, strict=True), is_sure))
+    return found
 
 
 def decide_mark(cells: RawCells, shown: set[str]) -> str | None:

@@ -12,7 +12,7 @@ from treecomp.support.text import counted
 from treecomp.support.threads import map_threads, thread_count
 from treecomp.tables.cells.batch_column import RawCells, given_cells, role_cells
 from treecomp.tables.cells.containers import Array, as_column
-from treecomp.tables.cells.marks import early_numbers, training_marks
+from treecomp.tables.cells.marks import bulk_numbers, early_numbers, training_marks
 from treecomp.tables.cells.refusals import all_or_refusal, sparing
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
@@ -89,9 +89,11 @@ def read_dataset(
             weights = weights[weights > 0]
     is_all_kept = bool(is_kept.all())
 
+    bulk = bulk_numbers(table, rows, sorted(measures - roles.kinds.keys()))
+
     def read_one(position: int) -> Typed:
         name, declared = table.names[position], roles.kinds.get(position)
-        column = rows.column(position)
+        column = bulk[position] if position in bulk else rows.column(position)
         if is_all_kept and not declared and (numbers := plain_measures(column)) is not None:
             return Typed(Feature(name), numbers)
         cells = RawCells(name, as_column(column), table, rows.place, marks)
