@@ -19,9 +19,14 @@ HEADER = "| Case | treecomp | Accuracy | Peer | Its accuracy | Ratio |\n" + "| -
 N_ROWS, N_TEST_ROWS = 2_000_000, 200_000
 
 
-def timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+def timed(call, n_calls):
+    """The result, and the best time. The first call also waits for the JVM to compile its code."""
+    times = []
+    for _ in range(n_calls):
+        start = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
 
 
 def measure(spark, folder):
@@ -40,19 +45,19 @@ def measure(spark, folder):
     few = rows.limit(5_000).repartition(2).cache()
     mllib(few), treecomp.spark.train(few, max_rows=2_000)
 
-    def report(name, options, peer, accuracy, seconds):
-        model, took = timed(lambda: treecomp.spark.train(rows, "label", **options))
+    def report(name, options, n_calls, peer, accuracy, seconds):
+        model, took = timed(lambda: treecomp.spark.train(rows, "label", **options), n_calls)
         row(name, duration(took), f"{model.evaluate(test).accuracy:.2%}",
             f"{peer} {duration(seconds)}", f"{accuracy:.2%}", f"{seconds / took:.1f}×")  # fmt: skip
 
     if wanted(name := "2,000,000 × 20, depth 10"):
-        peer, seconds = timed(lambda: mllib(rows))
+        peer, seconds = timed(lambda: mllib(rows), 2)
         answers = peer.transform(assembled(spark.read.parquet(str(folder / "test.parquet"))))
         accuracy = answers.where("prediction = label").count() / N_TEST_ROWS
-        report(name, {"max_depth": 10}, "MLlib", accuracy, seconds)
+        report(name, {"max_depth": 10}, 2, "MLlib", accuracy, seconds)
     if wanted(name := "2,000,000 × 20, defaults"):
-        local, seconds = timed(lambda: treecomp.train(frame, threads=2))
-        report(name, {}, "train, in memory", local.evaluate(test).accuracy, seconds)
+        local, seconds = timed(lambda: treecomp.train(frame, threads=2), 1)
+        report(name, {}, 1, "train, in memory", local.evaluate(test).accuracy, seconds)
 
 
 def run():

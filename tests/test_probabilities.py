@@ -300,3 +300,12 @@ def test_entropy_of_a_table_is_that_of_its_last_column():
     rows = [[1, 1, "yes"], [1, 1, "yes"], [1, 0, "no"], [0, 1, "no"], [0, 1, "no"]]
     for table in (rows, np.array(rows), pd.DataFrame(rows), EXAMPLES / "fish.csv"):
         assert treecomp.entropy(table) == pytest.approx(0.9709505944546686)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_a_table_that_lends_its_words_to_the_folds_gives_the_same_tree(task, monkeypatch):
+    x, y = loans(3_000, rate=0.3)
+    x[::7, 0], x[:, 1] = np.nan, (x[:, 1] * 100).round()
+    expected = treecomp.train(x, y, task=task).emit(proba=task == "classify")
+    monkeypatch.setattr("treecomp.training.lending._MOST_BYTES_TO_COPY", 0)
+    assert treecomp.train(x, y, task=task, threads=1).emit(proba=task == "classify") == expected

@@ -28,7 +28,7 @@ from treecomp.training.settings import Settings
 from treecomp.tree import LEAF, Forest
 
 _MOST_LEAVES = 2_000_000  # that the driver may have to hold, before pruning
-_ROWS_FOR_A_LEAF = 200  # a sample with this many for each leaf that the limits allow is enough
+_ROWS_FOR_A_LEAF = 200  # with this many for each leaf that the limits allow, more change little
 _MOST_PARTITIONS = 2_000
 
 
@@ -57,11 +57,9 @@ def fit_in_rounds(found: Survey, settings: Settings, progress: Progress) -> tupl
     else:
         top = tasks.grown(sample, settings, None)
     tree, opened = tasks.with_openings(top, sample, found.rates, found.max_rows)
-    most = min(
-        settings.max_leaves or math.inf,
-        2 ** min(64 if settings.max_depth is None else settings.max_depth, 64),
-    )
-    if max(most, tree.n_leaves) * _ROWS_FOR_A_LEAF <= sample.n_rows:
+    by_depth = math.inf if settings.max_depth is None else 2 ** min(settings.max_depth, 64)
+    most_leaves = max(min(settings.max_leaves or math.inf, by_depth), tree.n_leaves)
+    if most_leaves * _ROWS_FOR_A_LEAF <= sample.n_rows:
         opened = []
     forest = replace(top, trees=(tree,))
     errand = tasks.Errand(
@@ -80,6 +78,8 @@ def fit_in_rounds(found: Survey, settings: Settings, progress: Progress) -> tupl
     if n_rounds:
         how += f", and then {counted(n_subtrees, 'subtree')} in {counted(n_rounds, 'round')}"
     notes.append(f"{how}. Its counts are of all the rows.")
+    if n_rounds and held_out:
+        notes.append("Validation saw only trees of the sample, so this one should do better.")
     sample, held_out = _evened(sample, held_out, found.rates, settings.seed)
     return sample, finished(sample, Fitted(forest, tuple(notes), held_out), asked.threshold)
 

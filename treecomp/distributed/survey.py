@@ -72,21 +72,24 @@ def survey(frame: Any, target: Any, options: dict[str, Any], max_rows: int, seed
     if not (found := sorted(each for each in found if each[0] is not None)):
         raise TreecompError(f"the frame has no row with a label in {quoted(target)} and a weight")
     keys, counts, weights, examples = zip(*found, strict=True)
-    rates, rows = sampling_rates(np.array(counts), max_rows), rows.where(is_used)
-    n_rows, notes = sum(counts), []
+    rows, n_rows, notes = rows.where(is_used), sum(counts), []
+    rates = sampling_rates(np.array(counts), max_rows)
     if n_left_out:
         notes.append(f"Left out {counted(n_left_out, 'row')} with no label or of weight 0.")
 
     if n_rows <= max_rows:
         dataset = read_dataset(rows.toArrow().rename_columns(names), target, **options)
     else:
-        drawn = rows.sampleBy(stratum, dict(zip(keys, rates.tolist(), strict=True)), seed)
+        if rates.min() == rates.max():  # this is quicker
+            drawn = rows.sample(float(rates[0]), seed)
+        else:
+            drawn = rows.sampleBy(stratum, dict(zip(keys, rates.tolist(), strict=True)), seed)
         table = drawn.toArrow().rename_columns(names).combine_chunks()
         if counters := _counters(rows, table, roles, n_rows + n_left_out):
             options = {**options, "ignore": [names[at] for at in (*roles.ignored, *counters)]}
             notes += [f"Left out {quoted(names[at])}: it counts the rows." for at in counters]
             roles = replace(roles, ignored=roles.ignored | set(counters))
-        dataset = _with_every_category(rows, table, roles, options, max_rows)
+        dataset = _with_every_category(rows, table, roles, options, len(keys), max_rows)
     codes = np.zeros(1, np.intp)
     if dataset.classes:
         codes = np.array(list(map(Feature(target, "categorical", dataset.classes).code, examples)))
@@ -131,12 +134,12 @@ def _counters(rows: Any, sample: pa.Table, roles: Roles, n_rows: int) -> list[in
 
 
 def _with_every_category(
-    rows: Any, sample: pa.Table, roles: Roles, options: dict[str, Any], max_rows: int
+    rows: Any, sample: pa.Table, roles: Roles, options: dict[str, Any], n_labels: int, max_rows: int
 ) -> Dataset:
     """Reads the sample along with made-up rows that hold the values which it lacks."""
     names, target_at = sample.column_names, roles.special["target"]
     dataset = read_dataset(sample, names[target_at], **options)
-    wanted = [target_at] if dataset.classes else []
+    wanted = [target_at] if dataset.classes and len(dataset.classes) < n_labels else []
     for at, feature in zip(roles.features, dataset.features, strict=True):
         is_screened = feature.kind == "ignored" and at not in roles.ignored
         if feature.is_categorical or (is_screened and pc.count_distinct(sample[at]).as_py() < 3):

@@ -24,7 +24,8 @@ from treecomp.tree import Forest, Tree
 
 BLOCKS = "opening int, place long, block binary"
 SUBTREES = "opening int, subtree binary"
-SUMS = "key long, rows long, weight double, squared_weight double, miss double, squared_miss double"
+SUMS = "key long, weight double, squared_weight double, miss double, squared_miss double"
+_ROWS_TO_MERGE = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,14 +159,23 @@ def sum_leaves(
     """Sums by leaf and class. A number is measured from its leaf's value, in units of `scale`."""
     predictor, n_classes = Predictor(errand.forest), len(errand.forest.classes or ())
     values = leaf_values(errand.forest.tree)
+    keys, terms, n_merged = [np.zeros(0, np.int64)], [np.zeros((4, 0))], 0
     for batch in filter(len, batches):
         rows = errand.read(batch)
         leaves = predictor.leaf_nodes(rows.columns, rows.n_rows, 1)
-        keys, place = np.unique(
-            leaves * n_classes + rows.labels if n_classes else leaves, return_inverse=True
-        )
         weight = np.ones(rows.n_rows) if rows.weights is None else rows.weights
         miss = 0.0 if n_classes else rows.labels / scale - values[leaves] / scale
-        sums = [np.bincount(place, weight * each) for each in (1.0, weight, miss, miss * miss)]
-        names = [each.split()[0] for each in SUMS.split(", ")]
-        yield pa.record_batch([keys, np.bincount(place), *sums], names)
+        keys.append(leaves * n_classes + rows.labels if n_classes else leaves)
+        terms.append(np.array([weight * each for each in (1.0, weight, miss, miss * miss)]))
+        if sum(map(len, keys)) > 2 * n_merged + _ROWS_TO_MERGE:
+            _merge(keys, terms)
+            n_merged = len(keys[0])
+    _merge(keys, terms)
+    yield pa.record_batch([keys[0], *terms[0]], [each.split()[0] for each in SUMS.split(", ")])
+
+
+def _merge(keys: list[Array], terms: list[Array]) -> None:
+    """Leaves one part in each list, with one sum for each key."""
+    distinct, place = np.unique(np.concatenate(keys), return_inverse=True)
+    sums = [np.bincount(place, each, len(distinct)) for each in np.hstack(terms)]
+    keys[:], terms[:] = [distinct], [np.array(sums, np.float64)]

@@ -22,6 +22,7 @@ from treecomp.training.folds import Fold, deal, method
 from treecomp.training.grow import Advance, grow
 from treecomp.training.kernels.records import Array, Draft, Growth
 from treecomp.training.leaves import lone_tree
+from treecomp.training.lending import lent
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 from treecomp.training.sizing import Choice, Sizer, sizer_of, spread_of
@@ -33,6 +34,7 @@ _N_FOLDS = 5
 _ROWS_TO_REPEAT = 2_000, 500  # one round of folds is too noisy below these, so each adds another
 # Enough rows to choose by: a large table needs only some of its folds.
 _LEAST_TO_HOLD_OUT, _MOST_TO_HOLD_OUT, _OTHERS_TO_HOLD_OUT = 8_000, 20_000, 3_000
+_MOST_TO_SCORE = 150_000
 _ROWS_FOR_LONE_LEAVES = 100_000  # beyond this a leaf for each row costs too much memory
 _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bound the memory
 _RATIO_HANDICAP = 2.0  # in nats: gain ratio cuts off small ends, which ranks worse at the same loss
@@ -110,7 +112,8 @@ def choose(
 
     def validate(job: tuple[Growth, Fold]) -> tuple[Sizer, Array]:
         growth, fold = job
-        draft = grow(prepared.keeping(fold.kept), growth, 1 if is_small else threads, advance)
+        with lent(prepared, fold.kept, threads) as kept:
+            draft = grow(kept, growth, 1 if is_small else threads, advance)
         sizer = sizer_of(prepared, draft, fold.held, unit, spread)
         return sizer, sizer.scores()
 
@@ -151,13 +154,16 @@ def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:
 
 def _rounds(dataset: Dataset, seed: int) -> list[list[Fold]]:
     random = np.random.default_rng(seed)
-    n_rows, enough = dataset.n_rows, _MOST_TO_HOLD_OUT
+    n_rows, wanted = dataset.n_rows, _MOST_TO_HOLD_OUT
     if dataset.classes:  # what tells is the rows outside the largest class
         others = max(n_rows - int(np.bincount(dataset.labels).max()), 1)
-        enough = min(enough, max(_OTHERS_TO_HOLD_OUT * n_rows // others, _LEAST_TO_HOLD_OUT))
-    n_needed = math.ceil(enough * _N_FOLDS / n_rows)
+        wanted = max(_OTHERS_TO_HOLD_OUT * n_rows // others, _LEAST_TO_HOLD_OUT)
+    n_needed = math.ceil(min(wanted, _MOST_TO_HOLD_OUT) * _N_FOLDS / n_rows)
     n_rounds = 1 + sum(n_rows < limit for limit in _ROWS_TO_REPEAT) * (dataset.order is None)
-    return [deal(dataset, _N_FOLDS, random, n_needed) for _ in range(n_rounds)]
+    rounds = [deal(dataset, _N_FOLDS, random, n_needed) for _ in range(n_rounds)]
+    # Held-out rows take memory, so a huge fold is thinned to what is still more than enough.
+    step = 1 + len(rounds[0][0].held) // max(_MOST_TO_SCORE, wanted)
+    return [[Fold(fold.held[::step], fold.kept) for fold in each] for each in rounds]
 
 
 def _held_out(
