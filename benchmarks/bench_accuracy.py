@@ -15,7 +15,8 @@ from treecomp.core.rules import rules_of
 
 HEADER = (
     "| Case | Accuracy or RMSE | Brier | Two classes: AUC | Brier | Rules | Leaves |\n"
-    + "| --- " * 7 + "|"
+    + "| --- " * 7
+    + "|"
 )
 PEERS = {
     "j48": "Weka J48",
