@@ -103,7 +103,7 @@ class Feature:
     def listed(self) -> dict[str, int]:
         """Each text that names a code as it stands, with those that some language cannot derive."""
         if self.is_numbered:
-            wholes = (each for each in self.categories if each % 1 == 0)  # type: ignore[operator]
+            wholes = (each for each in self.categories if each % 1 == 0)
             return {str(int(each)): self.codes[each] for each in wholes} | dict(self.spellings)
         own = {str(each): code for each, code in self.codes.items()} | dict(self.spellings)
         derived = ((form, code) for text, code in own.items() for form in _other_forms(text))
