@@ -11,13 +11,13 @@ import numpy as np
 
 from treecomp.features import Category, Feature
 from treecomp.support.text import counted
-from treecomp.support.threads import map_threads, thread_count
+from treecomp.support.threads import thread_count
 from treecomp.tables.cells.batch_column import RawCells, is_name, role_cells, table_cells
 from treecomp.tables.cells.containers import Array, Coded, Text
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.cells.marks import settle_marks
 from treecomp.tables.cells.measures import read_numbers
-from treecomp.tables.cells.refusals import all_or_refusal, sparing
+from treecomp.tables.cells.refusals import map_columns
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
 from treecomp.tables.infer.categories import code_type
@@ -32,6 +32,8 @@ from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import open_table
 from treecomp.tables.table import Batch, Pending, Table
 from treecomp.tree import Forest
+
+_MOST_ABSENT = 10  # each takes a search for the likeliest name
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class Binder:
             first = [next(pending)()]
             if wanted and not table.marks:
                 self._settle(table, first[0])
-            yield partial(_same, first.pop())
+            yield partial(replace, first.pop())  # so that this frame does not keep it
             yield from pending
 
         with opened as table:
@@ -137,7 +139,10 @@ class Binder:
     def positions(self, table: Table, *, may_hold_target: bool = False) -> list[int]:
         """Where the table holds each of the columns."""
         if not self.is_positional(table):
-            return all_or_refusal(map(sparing(partial(self._position, table)), self.names))
+            found = [self._find(table, name) for name in self.names]
+            absent = [name for name, at in zip(self.names, found, strict=True) if at is None]
+            map_columns(table.position, absent[:_MOST_ABSENT], 1)  # refuses them
+            return found  # type: ignore[return-value]
         width, n_features = len(table.names), len(self.forest.features)
         if width == n_features:
             return list(self.indices)
@@ -152,13 +157,13 @@ class Binder:
             f"{listed}{', …' if n_features > 8 else ''}"
         )
 
-    def _position(self, table: Table, name: str) -> int:
+    def _find(self, table: Table, name: str) -> int | None:
         position = table.find(name)
         if position is None and self.forest.lost_spaces:
             # It saves "a b" as "a_b", and the first spelling is lost.
             alike = [each for each in table.names if each.replace(" ", "_") == name]
-            name = alike[0] if len(alike) == 1 else name
-        return table.position(name) if position is None else position
+            return table.find(alike[0]) if len(alike) == 1 else None
+        return position
 
     def is_positional(self, table: Table) -> bool:
         if not table.has_names:
@@ -196,7 +201,7 @@ class Binder:
             return codes
 
         pairs = list(zip(self.indices, positions, strict=True))
-        columns = all_or_refusal(map_threads(sparing(read_one), pairs, threads))
+        columns = map_columns(read_one, pairs, threads)
         return dict(zip(self.indices, columns, strict=True)), dict(sorted(unseen.items()))
 
 
@@ -245,10 +250,6 @@ def read_labelled(
 def _marks_in_use(binder: Binder, table: Table) -> set[str]:
     usual = {binder.forest.features[index].notation.decimal for index in binder.indices}
     return set(table.marks.values()) or usual - {"."}  # a point is also the mark of typed numbers
-
-
-def _same(rows: Batch) -> Batch:
-    return rows
 
 
 def _target_position(binder: Binder, table: Table, target: Any) -> int:

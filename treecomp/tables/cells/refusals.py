@@ -1,38 +1,26 @@
 """Lets one message name every bad column, so that they need not be found one run at a time."""
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.threads import map_threads
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MOST_NAMED = 10
 
 
-def sparing(work: Callable[[Item], Result]) -> Callable[[Item], Result | TreecompError]:
-    """The same work, which gives its refusal in place of raising it."""
-
-    def attempt(item: Item) -> Result | TreecompError:
+def map_columns(
+    work: Callable[[Any], Result], columns: Sequence[Any], threads: int
+) -> list[Result]:
+    def attempt(column: Any) -> Any:
         try:
-            return work(item)
+            return work(column)
         except TreecompError as refusal:
             return refusal
 
-    return attempt
-
-
-def all_or_refusal(outcomes: Iterable[Result | TreecompError]) -> list[Result]:
-    results = []
-    faults: list[str] = []
-    for outcome in outcomes:
-        if not isinstance(outcome, TreecompError):
-            results.append(outcome)
-        elif len(faults) == _MOST_NAMED:
-            faults.append("and there are more")
-            break
-        else:
-            faults.append(str(outcome))
-    if faults:
-        raise TreecompError("\n".join(dict.fromkeys(faults)))
-    return results
+    outcomes = map_threads(attempt, columns, threads)
+    if faults := [str(each) for each in outcomes if isinstance(each, TreecompError)]:
+        more = [f"and {len(faults) - _MOST_NAMED:,} more"] * (len(faults) > _MOST_NAMED)
+        raise TreecompError("\n".join([*dict.fromkeys(faults[:_MOST_NAMED]), *more]))
+    return outcomes

@@ -9,11 +9,11 @@ from treecomp.features import Category, Feature
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
-from treecomp.support.threads import map_threads, thread_count
+from treecomp.support.threads import thread_count
 from treecomp.tables.cells.batch_column import RawCells, given_cells, role_cells
 from treecomp.tables.cells.containers import Array, as_column
 from treecomp.tables.cells.marks import bulk_numbers, early_numbers, training_marks
-from treecomp.tables.cells.refusals import all_or_refusal, sparing
+from treecomp.tables.cells.refusals import map_columns
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
@@ -102,7 +102,7 @@ def read_dataset(
         return read_feature(cells, declared, cast(ColumnOptions, own), is_screened, rows.n_rows)
 
     n_readers = n_threads if rows.n_rows >= _THREADED_ROWS else 1
-    found = all_or_refusal(map_threads(sparing(read_one), read, n_readers))
+    found = map_columns(read_one, read, n_readers)
     typed = dict(zip(read, found, strict=True))
     features = tuple(
         typed[at].feature if at in typed else Feature(table.names[at], "ignored")
