@@ -12,6 +12,7 @@ import pytest
 
 import treecomp
 from tests.fuzz.readers import READERS, SEEDS, exercise, mutated, seeds
+from tests.support import run
 from treecomp import TreecompError
 
 XGBOOST = (SEEDS / "xgboost-two-classes.json").read_text(encoding="utf-8")
@@ -128,6 +129,21 @@ def test_a_file_that_cannot_be_imported_is_called_what_it_is(content, words, tmp
     (tmp_path / "model").write_bytes(content)
     with pytest.raises(TreecompError, match=words):
         treecomp.convert(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (LIGHTGBM.encode(), "a LightGBM model; `treecomp convert`"),
+        (b"CBM1\xff", "a CatBoost model"),
+    ],
+    ids=["lightgbm", "catboost"],
+)
+def test_compile_says_what_another_librarys_file_is(content, words, tmp_path):
+    (tmp_path / "model.txt").write_bytes(content)
+    result = run("compile", tmp_path / "model.txt", "-o", tmp_path / "model.py")
+    assert result.exit_code == 2
+    assert words in result.stderr
 
 
 def test_ubjson_without_xgboost_says_what_to_do(tmp_path, monkeypatch):

@@ -67,10 +67,11 @@ def test_an_imputer_that_fills_with_empty_text():
 @pytest.mark.parametrize("exact", [False, True])
 def test_each_spelling_that_the_source_saw_keeps_its_answer(exact):
     x, y = words("NA", np.nan, "Rent", "RENT", " Rent", "?", "Owned")
+    x = x.assign(unused="same")
     source = one_hot_tree().fit(x, y)
     model = treecomp.convert(source, exact=exact)
     assert_same_answers(model, source, x)
-    others = pd.DataFrame({"word": ["owned ", "null"]})
+    others = pd.DataFrame({"word": ["owned ", "null"], "unused": "same"})
     if exact:
         assert_same_answers(model, source, others)
     else:
@@ -221,6 +222,21 @@ def test_the_width_of_numbers_that_a_step_does_not_record(step, dtype):
     stated = [{"float32": dtype == np.float32}] * (dtype != np.int16)
     for options in ({}, {"data": x}, *stated):
         assert_same_answers(treecomp.convert(source, **options), source, x, 1e-5)
+
+
+def test_a_logarithm_of_bytes_needs_the_rows():
+    sk, rng = sklearn_names(), np.random.default_rng(0)
+    x = pd.DataFrame({"pixel": rng.integers(0, 200, 300, np.uint8), "size": rng.random(300)})
+    source = sk.make_pipeline(sk.FunctionTransformer(np.log1p), xgb()).fit(x, x["pixel"] % 2)
+    with pytest.raises(TreecompError, match=r'"pixel" as bytes.*data='):
+        treecomp.convert(source)
+    assert_same_answers(treecomp.convert(source, data=x), source, x, 1e-5)
+
+
+def test_the_nulls_of_a_polars_frame_are_none_to_an_encoder():
+    x = need_module("polars").DataFrame({"word": ["a", "b", None] * 9})
+    source = one_hot_tree().fit(x, [0, 1, 2] * 9)
+    assert_same_answers(treecomp.convert(source, data=x), source, x)
 
 
 def test_booleans_are_scored_from_the_frames_own_file(tmp_path):

@@ -40,9 +40,9 @@ class Front:
     def max_rows(self) -> int:
         return max(_CELLS_AT_ONCE // max(len(self.columns), len(self.inputs.columns)), 64)
 
-    def in_32_bits(self, raws: frozenset[int]) -> Self:
+    def in_width(self, raws: frozenset[int], dtype: np.dtype[Any]) -> Self:
         columns = [
-            replace(column, dtype=FLOAT32) if index in raws else column
+            replace(column, dtype=dtype) if index in raws else column
             for index, column in enumerate(self.inputs.columns)
         ]
         return replace(self, inputs=replace(self.inputs, columns=columns), either_width=frozenset())
@@ -55,7 +55,7 @@ class Front:
 
     def ask(self, cells: Cells) -> Answers:
         """The gauges of the columns can be read until the next question."""
-        narrow = self.in_32_bits(self.either_width).ask(cells) if self.either_width else None
+        narrow = self.in_width(self.either_width, FLOAT32).ask(cells) if self.either_width else None
         if self.steps:
             table = self.inputs.table(cells, max(map(len, cells.values())))
             readout = Readout(self.transformed(table))

@@ -15,12 +15,12 @@ from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.folded import Use
 from treecomp.importers.folding import fold, uses_of
 from treecomp.importers.learning import front_of
-from treecomp.importers.number_folding import may_be_32_bits
 from treecomp.importers.raw_columns import OBJECT, is_sparse
 from treecomp.importers.sample import Sample
 from treecomp.importers.source import Source, Splits, unsupported
 from treecomp.importers.tidying import finished_trees
 from treecomp.importers.unfolding import unfolded
+from treecomp.importers.widths import may_be_32_bits
 from treecomp.importers.wrappers import Parts, wrapped
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
@@ -49,8 +49,10 @@ def assemble(parts: Parts, source: Source, options: ConvertOptions) -> Assembly:
     of_numbers, of_categories = uses_of(splits, front, source.missing_ranges)
     if source.cuts_at_values:
         front = replace(front, either_width=may_be_32_bits(of_numbers, front))
-    features = _features(front, source, options.get("exact", False))
+    features = _features(front, source)
     for index, uses in of_categories.items():
+        if options.get("exact") and front.inputs.columns[index].words:
+            features[index] = replace(features[index], exact=True)
         _learn_categories(index, uses, features[index], front, sample)
     folded = fold(splits, front, of_numbers, of_categories, features)
     notes = [*source.notes, *_remarks(front, source, sample, folded.features)]
@@ -105,7 +107,7 @@ def _validated(forest: Forest) -> Forest:
     return forest
 
 
-def _features(front: Front, source: Source, exact: bool) -> list[Feature]:
+def _features(front: Front, source: Source) -> list[Feature]:
     """Each raw column with its way of reading text, before its splits are known."""
     raws = front.inputs.columns
     features = [Feature(raw.name, "ignored") for raw in raws]
@@ -119,10 +121,7 @@ def _features(front: Front, source: Source, exact: bool) -> list[Feature]:
             )
         if index in front.own_readers and index in source.readings:
             features[column.raw] = replace(source.readings[index], name=raw.name, missing_as=None)
-    return [
-        replace(each, exact=True) if exact and raw.categories is not None else each
-        for each, raw in zip(features, raws, strict=True)
-    ]
+    return features
 
 
 def _learn_categories(
@@ -131,7 +130,8 @@ def _learn_categories(
     raw, cells = front.inputs.columns[index], None
     if sample and raw.dtype == OBJECT:
         known = with_categories(feature, raw)
-        cells = list(dict.fromkeys(sample.column(index, raw.words).tolist()))
+        blank = None if any(each is None for each in raw.listed_blanks) else math.nan
+        cells = list(dict.fromkeys(sample.column(index, raw.words, blank).tolist()))
         if not feature.categories and not known.is_numbered:
             # We would respell these, where the source has not seen them.
             texts = (each for each in cells if isinstance(each, str) and each)
@@ -177,6 +177,8 @@ def _remarks(
             "The pipeline does not record whether it is given 32 or 64 bits, so the cuts suit its "
             "training values in both; with data= they are exact to the last bit."
         ]
+    if not source.cuts_at_values and any(raw.rounder is not None for raw in raws):
+        remarks += ["Its steps are taken to get 64-bit numbers; if they get others, give data=."]
     if sample:
         return remarks
     for raw, feature in zip(raws, features, strict=True):

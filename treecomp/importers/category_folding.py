@@ -1,6 +1,7 @@
 """Folds the splits on columns of categories, by trying every value that each can have."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -33,7 +34,7 @@ def fold_categories(uses: Mapping[int, list[Use]], front: Front, folded: Folded)
         {raw: objects([raws[raw].blank]) for raw in uses},
         {raw: objects([unseen_value(folded.features[raw])]) for raw in uses},
     )
-    answers, accepted = [], {raw: [] for raw in uses}  # type: ignore[var-annotated]
+    answers, accepted = [], defaultdict(list)
     for cells in questions:
         answers.append(front.ask(cells if any(map(len, cells.values())) else questions[1]))
         for raw, its_uses in uses.items():
@@ -99,8 +100,7 @@ def with_categories(feature: Feature, raw: RawColumn) -> Feature:
         raise unsupported(f'column "{raw.name}", whose categories are not all text or all numbers')
     if known == set(feature.categories):  # as one of our own estimators reads it
         return replace(feature, kind="categorical")
-    feature = replace(feature, kind="categorical", categories=tuple(sorted(known)), spellings=())
-    return replace(feature, exact=feature.exact and not feature.is_numbered)
+    return replace(feature, kind="categorical", categories=tuple(sorted(known)), spellings=())
 
 
 def unseen_value(feature: Feature) -> Any:

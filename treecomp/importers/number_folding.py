@@ -50,11 +50,11 @@ def fold_numbers(uses: Uses, front: Front, folded: Folded) -> None:
             folded.cut[its_uses[0].nodes] = its_uses[0].splits.cut[its_uses[0].nodes]
     if not searched:
         return
-    raws, ends = front.inputs.columns, _stretch_ends(searched, front)
-    values = _values(
+    raws, ends = front.inputs.columns, stretch_ends(searched, front)
+    values = tree_values(
         searched, front, {raw: np.append(each, _LARGEST) for raw, each in ends.items()}
     )
-    blanks = _values(searched, front, {raw: objects([raws[raw].blank]) for raw in searched})
+    blanks = tree_values(searched, front, {raw: objects([raws[raw].blank]) for raw in searched})
     for raw, its_uses in searched.items():
         turns = _turns(its_uses, values[raw])
         missing_left = np.concatenate(list(map(Use.go_left, its_uses, blanks[raw])))[:, 0]
@@ -66,28 +66,8 @@ def fold_numbers(uses: Uses, front: Front, folded: Folded) -> None:
         _write(folded, nodes, ends[raw], turns, missing_left)
 
 
-def may_be_32_bits(uses: Uses, front: Front) -> frozenset[int]:
-    """For trees that cut at training values: the raw columns whose width is open.
-
-    Such a tree sends a training value the wrong way if a step rounds it otherwise by one bit. A
-    step was given 64 bits if it cannot make one of those values from any 32-bit number.
-    """
-    raws = front.inputs.columns
-    uses = {raw: its_uses for raw, its_uses in uses.items() if raws[raw].rounder is not None}
-    narrow = front.in_32_bits(frozenset(uses))
-    ends = _stretch_ends(uses, narrow) if uses else {}
-    starts = {raw: np.append(np.nextafter(each, np.inf), np.nan) for raw, each in ends.items()}
-    wide = set()
-    for raw, its_values in _values(uses, narrow, starts).items():
-        for use, values in zip(uses[raw], its_values, strict=True):
-            # The outermost cuts may only part missing values from the rest.
-            trained_on = np.nextafter(np.unique(use.cuts)[1:-1], np.inf).astype(np.float32)
-            if not np.isin(trained_on, values.astype(np.float32)).all():
-                wide.add(id(raws[raw].rounder))
-    return frozenset(raw for raw in uses if id(raws[raw].rounder) not in wide)
-
-
-def _stretch_ends(uses: Uses, front: Front) -> dict[int, Floats]:
+def stretch_ends(uses: Uses, front: Front) -> dict[int, Floats]:
+    """By raw column, the last number of each stretch but the last."""
     gauges = {raw: {g for use in each for g in use.column.gauges} for raw, each in uses.items()}
 
     def states_of(numbers: dict[int, Floats]) -> dict[int, States]:
@@ -137,7 +117,7 @@ def _hashed(readings: list[States]) -> States:
     return state
 
 
-def _values(uses: Uses, front: Front, numbers: Cells) -> dict[int, list[Floats]]:
+def tree_values(uses: Uses, front: Front, numbers: Cells) -> dict[int, list[Floats]]:
     """By raw column and use, what the trees are given."""
     parts = defaultdict(list)
     for cells in front.in_turns(numbers):

@@ -88,8 +88,8 @@ class Inputs:
         dtypes = {each.dtype for each in self.columns if each.categories is None} or {FLOAT64}
         if any(each.dtype == OBJECT for each in self.columns):
             dtype = OBJECT
-        elif FLOAT32 in dtypes:
-            dtype = FLOAT32
+        elif narrow := [each for each in dtypes if each.kind == "f" and each != FLOAT64]:
+            dtype = narrow[0]  # what is known of one column of an array holds for all
         else:
             dtype = np.result_type(*dtypes, *(each.dtype for each in given.values()))
         matrix = np.tile(np.array([each.usual for each in self.columns], dtype), (n_rows, 1))
@@ -105,8 +105,8 @@ class Inputs:
         import pandas as pd
 
         def series(column: RawColumn, cells: NDArray[Any]) -> Any:
-            if column.category_type is None:
-                return pd.Series(cells, dtype=cells.dtype)  # or pandas would make NaN of None
+            if column.category_type is None:  # left to itself, pandas would make NaN of None
+                return pd.Series(cells, dtype=object) if cells.dtype == OBJECT else cells
             codes = {each: code for code, each in enumerate(column.category_type.tolist())}
             found = [codes.get(each, -1) for each in cells.tolist()]
             return pd.Categorical.from_codes(found, column.category_type)

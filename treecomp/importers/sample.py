@@ -96,18 +96,18 @@ class Sample:
             )
         return self
 
-    def column(self, index: int, words: Sequence[str] = ()) -> NDArray[Any]:
-        """Its cells. A file's are typed as pandas would, unless `words` shows them to be text."""
+    def column(self, index: int, words: Sequence[str] = (), blank: Any = math.nan) -> NDArray[Any]:
+        """Its cells. Loose ones are typed as pandas would, unless `words` shows them to be text."""
         if not self.loose:
             return self._readout.column(index)
         if (cells := self.loose[index].cells).dtype != object:
             return cells
-        values = {each: math.nan if each is None else each for each in cells.tolist()}
+        values = {each: blank if each is None else each for each in cells.tolist()}
         if self.is_text:
             texts = {each for each in values if isinstance(each, str)}
             blanks = {each for each in texts - {*words} if each.strip().lower() in _BLANKS}
             numbers = {each: spelled_number(each) for each in texts - blanks}
-            values |= dict.fromkeys(blanks, math.nan)
+            values |= dict.fromkeys(blanks, blank)
             if not words and None not in numbers.values():
                 values |= numbers
         cells = objects(values.get(each, each) for each in cells.tolist())
