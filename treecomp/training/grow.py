@@ -34,16 +34,16 @@ _CELLS_PER_CALL = 4_000_000  # about 10 ms
 _RECORDS_PER_CALL = 1 << 14
 _MOST_BLOCKS = 96
 _CELLS_WORTH_SHARING = 20_000
+_SPLITS_WORTH_GROUPING = 200
 
 
 def grow(prepared: Prepared, growth: Growth, threads: int, advance: Advance) -> Draft:
     """The full tree. This uses up the prepared words."""
     crew = _Crew(prepared.take_table(), growth, threads, advance)
-    with ThreadPoolExecutor(threads) as pool:
-        helpers = [pool.submit(crew.work) for _ in range(threads - 1)]
+    if threads == 1:
         crew.work()
-        for helper in helpers:
-            helper.result()
+    else:
+        crew.work_together()
     rows, nodes, members = crew.table.words[0].copy(), crew.nodes, crew.members
     del crew  # frees the words before the nodes are copied
     return draft_of(prepared, rows, nodes, members)
@@ -69,6 +69,13 @@ class _Crew:
         self.stopped = False
         self.queue: SimpleQueue[tuple[int, ...] | None] = SimpleQueue()
         self.queue.put(_root(table))
+
+    def work_together(self) -> None:
+        with ThreadPoolExecutor(self.threads) as pool:
+            helpers = [pool.submit(self.work) for _ in range(self.threads - 1)]
+            self.work()
+            for helper in helpers:
+                helper.result()
 
     def work(self) -> None:
         try:
@@ -154,11 +161,11 @@ def new_work(table: RankedTable) -> Work:
     )
 
 
-def _fields(parts: list[Array], record: np.dtype[np.void]) -> dict[str, Array]:
-    """Moves records, held as plain words because those copy faster, into an array per field."""
+def _joined(parts: list[Array], record: np.dtype[np.void]) -> Array:
+    """Moves records, held as plain words because those copy faster, into one array."""
     records = np.concatenate(parts).view(record)
     parts.clear()
-    return {name: records[name].copy() for name in record.names or ()}
+    return records
 
 
 def draft_of(
@@ -166,10 +173,10 @@ def draft_of(
     tree_shift: int | None = None,
 ) -> Draft:  # fmt: skip
     """Puts the records in order. With a `tree_shift`, their keys begin with a tree's number."""
-    nodes, members = _fields(node_parts, NODE), _fields(member_parts, MEMBER)
-    order = nodes["key"].argsort()
-    for name, field in nodes.items():
-        nodes[name] = field[order]
+    records, members = _joined(node_parts, NODE), _joined(member_parts, MEMBER)
+    order = records["key"].argsort()
+    nodes = {name: records[name][order] for name in NODE.names or ()}
+    del records, order
     keys = nodes.pop("key")
     first_child = starts_of(nodes["n_children"], first=1)[:-1]
     if tree_shift:
@@ -195,10 +202,13 @@ def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) ->
     if prepared.edges is not None:
         cuts[splits] = prepared.edges[low_row[splits]]
         return cuts
-    low, high = np.empty((2, len(splits)))
-    features = prepared.features[column[splits]]
-    for feature, places in groups_of(features):
-        values, own = prepared.dataset.columns[feature], splits[places]
-        low[places], high[places] = values[low_row[own]], values[high_row[own]]
-    cuts[splits] = cuts_between(prepared.dataset, features, low, high)
+    features, columns = prepared.features[column[splits]], prepared.dataset.columns
+    values, rows = np.empty((2, len(splits))), np.array((low_row[splits], high_row[splits]))
+    if len(splits) < _SPLITS_WORTH_GROUPING:
+        own = [columns[feature].item for feature in features.tolist()]
+        values[:] = [[at(row) for at, row in zip(own, side, strict=True)] for side in rows.tolist()]
+    else:
+        for feature, places in groups_of(features):
+            values[:, places] = columns[feature][rows[:, places]]
+    cuts[splits] = cuts_between(prepared.dataset, features, *values)
     return cuts

@@ -42,9 +42,13 @@ def rank_columns(
     # Pages that are never touched cost nothing, so there is room for each column in both forms.
     words, n_sorted, lock = np.empty((n_columns + 1, n_rows), np.int64), 0, Lock()
     codes = np.empty((n_columns, n_rows), np.uint8)
-    recode = np.empty((n_columns, _MAX_BINS), np.uint8)
-    bin_row = np.zeros((n_columns, _MAX_BINS), np.int64)
-    words[0], recode[:] = rows, np.arange(_MAX_BINS)
+    is_categorical = np.array([dataset.features[index].is_categorical for index in features], bool)
+    categorical = is_categorical.nonzero()[0].tolist()
+    missing[categorical] = [dataset.features[features[each]].missing_code for each in categorical]
+    most_values = min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2)
+    width = min(max(most_values, missing.max(initial=0) + 1), most_bins)
+    recode, bin_row = np.empty((n_columns, width), np.uint8), np.zeros((n_columns, width), np.int64)
+    words[0], recode[:] = rows, np.arange(width)
 
     def words_for(batch: Array) -> Array:
         nonlocal n_sorted
@@ -54,7 +58,6 @@ def rank_columns(
         return words[first : first + len(batch)]
 
     def rank_categories(column: int) -> None:
-        missing[column] = dataset.features[features[column]].missing_code
         if missing[column] < most_bins:
             codes[column], n_bins[column] = cells[column], missing[column] + 1
         else:
@@ -64,7 +67,7 @@ def rank_columns(
 
     def rank_numbers(batch: Array) -> None:
         values = np.array([cells[column] for column in batch.tolist()], np.float64)
-        found = _bin(values, min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2))
+        found = _bin(values, most_values, width)
         is_few = found[0] > 0
         if is_few.any():
             few = batch[is_few]
@@ -73,15 +76,14 @@ def rank_columns(
         if len(batch):
             missing[batch] = _sort(values, rows, row_bits, rank_shift, words_for(batch))
 
-    is_categorical = np.array([dataset.features[index].is_categorical for index in features], bool)
     numeric, step = (~is_categorical).nonzero()[0], _CELLS_PER_BATCH // n_rows + 1
     map_threads(
         rank_numbers, [numeric[i : i + step] for i in range(0, len(numeric), step)], threads
     )
-    for column in is_categorical.nonzero()[0].tolist():
+    for column in categorical:
         rank_categories(column)
 
-    bin_row = bin_row[np.arange(_MAX_BINS) < n_bins[:, None]]
+    bin_row = bin_row[np.arange(width) < n_bins[:, None]]
     words = words[: n_sorted + 1]
     return lay_out(is_categorical, n_bins, missing, codes, recode, bin_row, slot, words)
 
@@ -113,10 +115,10 @@ def cuts_between(dataset: Dataset, features: Array, low: Array, high: Array) -> 
     return cuts
 
 
-def _bin(values: Array, most_bins: int) -> tuple[Array, Array, Array, Array]:
+def _bin(values: Array, most_bins: int, width: int) -> tuple[Array, Array, Array, Array]:
     n_bins, codes = np.empty(len(values), np.int64), np.empty(values.shape, np.uint8)
-    recode = np.empty((len(values), _MAX_BINS), np.uint8)
-    bin_row = np.zeros((len(values), _MAX_BINS), np.int64)
+    recode = np.empty((len(values), width), np.uint8)
+    bin_row = np.zeros((len(values), width), np.int64)
     slots = np.empty((ranking.N_SLOTS, 2), np.int64)
     ranking.bin_few_values(values, most_bins, slots, codes, recode, bin_row, n_bins)
     return n_bins, codes, recode, bin_row

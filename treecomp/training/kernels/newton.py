@@ -12,7 +12,7 @@ from numpy import float32
 
 from treecomp.support.jit import inlined, kernel, subroutine
 from treecomp.training.kernels.best_first import Frontier, find_leaves, grow_best_first
-from treecomp.training.kernels.records import N_LANES, Array, Growth, RankedTable, Work, at
+from treecomp.training.kernels.records import N_LANES, Array, Growth, RankedTable, Work, at, whole
 
 BLOCK_ROWS = 512
 N_SPARE_ROWS = 3
@@ -22,7 +22,7 @@ MOST_LOGIT_STEP = 2.0
 SOFTMAX_DAMPING = 1.4
 
 _CERTAIN = 1 << 24  # a chance of 1
-_GRID = 2.0**29  # a sample adds up to at most three times this, which fits 32 bits
+GRID = 2.0**29  # a sample adds up to less than four times this, which fits 32 bits
 
 
 class TreeSum(NamedTuple):
@@ -63,8 +63,8 @@ def add_trees(
         model.ridge[0] = max(penalty * curvature / n_scores, LEAST_RIDGE)
         n_taken = _draw(model, sample, table.row_bits, tree, slope, curvature)
         # On the grid, slopes and curvatures each add up to the same. These follow them there.
-        ridge = model.ridge[0] * _GRID / curvature
-        bit = 2 * math.log(2) * square * _GRID / (slope * slope)
+        ridge = model.ridge[0] * GRID / curvature
+        bit = 2 * math.log(2) * square * GRID / (slope * slope)
         words, first = sample.words[:n_taken], progress.n_nodes
         progress.n_nodes += grow_best_first(
             table, growth, work, frontier, (sample.lanes, ridge), bit, words, tree,
@@ -89,6 +89,15 @@ def refit(model: TreeSum, first_tree: int, stop_tree: int, forgets: bool) -> Non
                 _add_steps(model, tree, score)
         else:
             _refit(model, tree)
+
+
+@kernel
+def weigh_leaves(leaf_of: Array, first_node: Array, weights: Array, totals: Array) -> None:
+    """Adds the rows' weights, or 1 if there are none, to `totals` [node, lane]."""
+    for tree in range(len(leaf_of)):
+        own, leaves = totals[first_node[tree] :], leaf_of[tree]
+        for row in range(len(leaves)):
+            own[leaves[row], row % N_LANES] += weights[row] if len(weights) else 1.0
 
 
 @subroutine
@@ -205,18 +214,22 @@ def _total_slopes(model: TreeSum, totals: Array) -> tuple[float, float, float]:
 
 
 @inlined
+def _die(seed: int) -> int:
+    """A number below `_CERTAIN` that looks random."""
+    mixed = at(seed) * at(0x9E3779B97F4A7C15)
+    return whole((mixed ^ mixed >> at(32)) * at(0xD6E8FEB86659FD93) >> at(40))  # type: ignore[no-any-return]
+
+
+@inlined
 def _draw(
     model: TreeSum, sample: Sample, row_bits: int, tree: int, slope: float, curvature: float
 ) -> int:
-    """Samples rows by how much they have left to teach, and weighs each by one over its chance.
-
-    The chances are added up, and a row is taken each time that the sum passes a whole number.
-    """
+    """Samples rows by how much they have left to teach, and weighs each by one over its chance."""
     block, lanes, n_scores = model.block, sample.lanes, len(model.scores)
     chances, row_mask = block[-3], (1 << row_bits) - 1
     per_slope, per_curvature = float32(sample.rate / slope), float32(sample.rate / curvature)
-    slope_scale, curvature_scale = float32(_GRID / slope), float32(_GRID / curvature)
-    passed, n_taken = (tree + 1) * 10_368_889 % _CERTAIN, 0  # the golden ratio spreads the starts
+    slope_scale, curvature_scale = float32(GRID / slope), float32(GRID / curvature)
+    n_taken, room = 0, len(lanes) - 1
     for start in range(0, len(model.truth), BLOCK_ROWS):
         n_rows, first = _fill_block(model, start), n_taken
         for row in range(n_rows):
@@ -230,8 +243,7 @@ def _draw(
         for row in range(n_rows):  # written to both lists, and kept in one
             sample.words[at(n_taken)] = n_taken << row_bits | start + row
             sample.others[at(start + row - n_taken)] = start + row
-            passed += int(chances[row])
-            n_taken = passed // _CERTAIN
+            n_taken = min(n_taken + (_die(tree << 40 | start + row) < int(chances[row])), room)
         for place in range(first, n_taken):
             own, row = lanes[at(place)], at((sample.words[at(place)] & row_mask) - start)
             factor = float32(_CERTAIN) / chances[row]
