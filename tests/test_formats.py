@@ -324,9 +324,9 @@ ARFF = r"""% The weather, and whether to play.
 @attribute	doors{2,3,4}
 @attribute play {yes, no}
 @data
-sunny, 1.5, 2, no
+sunny	1.5	2	no
 % between the rows
-'light rain', ?, 3, yes
+'light rain',	?, 3, yes
 
 "it\'s, grey",7,4,yes % at the end
 {1 9, 3 no}

@@ -29,9 +29,9 @@ from treecomp.support.options import take
 def predict_command(model: Path, data: str, output: Path | None, **flags: Any) -> None:
     """Score a table of any size, and write a column named prediction.
 
-    DATA is CSV or other delimited text (gzip too), Parquet, JSON Lines or xlsx; - is standard
-    input. It needs only the columns that the model reads. Rows come out in the order that they
-    went in, and an earlier output file is replaced only once all have been scored.
+    DATA is CSV or other delimited text (gzip too), Parquet, JSON Lines, ARFF or xlsx; - is
+    standard input. It needs only the columns that the model reads. Rows come out in the order that
+    they went in, and an earlier output file is replaced only once all have been scored.
 
     \b
       treecomp predict penguins.json data/penguins.csv --keep species --proba -o scored.csv

@@ -24,6 +24,7 @@ _ATTRIBUTE = re.compile(
 _DATA = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*@data\b[^\r\n]*(?:\r\n?|\n|\Z)", re.I)
 _NOT_CSV = re.compile(rf"[ \t]*({_QUOTED})|%[^\r\n]*")
 _SPARSE_ROW = re.compile(r"^[ \t]*\{(.*)\}[ \t\r]*$", re.M)
+_TABBED_ROW = re.compile(r"^[^,%{\r\n]*+(?=[\r\n]|\Z)", re.M)
 _ENTRY = re.compile(r'\s*(\d+)\s*("(?:[^"]|"")*+"|[^,]*)')
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _TYPES = ("{", "numeric", "real", "integer", "string", "date")
@@ -101,7 +102,7 @@ def _as_csv(file: str, block: Block, firsts: list[str | None]) -> bytearray:
         return ",".join(cells)
 
     text = block.text.decode()
-    if "," not in text.rpartition("%")[2]:  # Weka also takes tabs between the cells
-        text = re.sub(r"(?<=\S) *\t[ \t]*(?=\S)", ",", text)
+    if "\t" in text:  # Weka also takes tabs between the cells
+        text = _TABBED_ROW.sub(lambda row: re.sub(r" *\t\s*", ",", row[0].strip()), text)
     text = _NOT_CSV.sub(lambda found: _csv_cell(found[1]) if found[1] else "", text)
     return bytearray(_SPARSE_ROW.sub(filled, text).encode())

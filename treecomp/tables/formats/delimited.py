@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -50,8 +50,9 @@ def open_delimited(
     is_whole = not following
     if b"\0" in start[:2]:
         raise stream.undecodable(options.get("encoding"))
-    separator = options.get("separator") or _find_separator(start)
-    head = _head(start, separator, is_whole)
+    head_with = cache(partial(_head, start, is_whole))
+    separator = options.get("separator") or _find_separator(start, head_with)
+    head = head_with(separator)
     if not head:
         raise empty_file(stream.name) if is_whole else stream.too_long(1)
     gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
@@ -64,26 +65,17 @@ def open_delimited(
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
         parser = RowParser(table, separator, margins, positions, keeps_blank=margins.width == 1)
-        early = (body[at : at + BLOCK_BYTES] for at in range(0, len(body), BLOCK_BYTES))
-        text, least = (
-            chain(early, following, pieces),
-            min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES),
-        )
-        for block in stream.blocks(
-            text, parser.rows_end, n_above + 1, least if margins.width > 100 else 0
-        ):
+        size = BLOCK_BYTES // 4  # so that threads have work sooner, and in a small file too
+        early = (body[at : at + size] for at in range(0, len(body), size))
+        least = min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES)
+        is_wide = margins.width > 100
+        text = chain(early, following, pieces)
+        for block in stream.blocks(text, parser.rows_end, n_above + 1, least * is_wide):
             parser.check_quotes(block)
             yield partial(parser.parse, block)
 
-    table = Table(
-        margins.names,
-        batches,
-        margins.has_names,
-        stream.name,
-        True,
-        separator=separator,
-        notes=notes,
-    )
+    names, has_names = margins.names, margins.has_names
+    table = Table(names, batches, has_names, stream.name, True, separator=separator, notes=notes)
     return table
 
 
@@ -119,7 +111,7 @@ def _records(
         line += n_lines
 
 
-def _head(start: bytes, separator: str, is_whole: bool = True) -> list[_Record]:
+def _head(start: bytes, is_whole: bool, separator: str) -> list[_Record]:
     head: list[_Record] = []
     for record in _records(start, separator):
         if len(head) >= min(HEAD_ROWS, max(5, _HEAD_CELLS // len(record.cells) + 1)):
@@ -128,7 +120,7 @@ def _head(start: bytes, separator: str, is_whole: bool = True) -> list[_Record]:
     return head if is_whole else head[:-1]  # the last may be cut short
 
 
-def _find_separator(start: bytes) -> str:
+def _find_separator(start: bytes, head_with: Callable[[str], list[_Record]]) -> str:
     """The one that gives the most rows one width. csv.Sniffer is misled by titles and decimals."""
     scores = {",": (0.0, False, 0)}
     for separator in _SEPARATORS + " ":
@@ -136,7 +128,7 @@ def _find_separator(start: bytes) -> str:
             break
         if start.find(separator.encode(), 0, 1 << 16) < 0:
             continue
-        widths = [len(record.cells) for record in _head(start, separator)]
+        widths = [len(record.cells) for record in head_with(separator)]
         counts = Counter(width for width in widths if width > 1)
         for width, count in counts.most_common(1):
             share = count / len(widths)

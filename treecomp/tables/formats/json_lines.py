@@ -5,7 +5,6 @@ A block of lines is read in the first of three ways that serves it. All give the
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
@@ -189,10 +188,7 @@ class _Reader:
             cells = [record.get(key) for record in records()]
             kinds = set(map(type, cells))
             if kinds <= {str, type(None)}:
-                with suppress(UnicodeError):
-                    return text_array(
-                        cell.encode() and cell if cell else "" for cell in cells
-                    ).cast(pa.string())
+                return text_array(cell or "" for cell in cells).cast(pa.string())
             if kinds & {list, dict}:
                 return [
                     _nested_text(cell) if isinstance(cell, list | dict) else cell for cell in cells

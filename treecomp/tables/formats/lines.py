@@ -78,7 +78,8 @@ class Stream:
         is_first = True
         while True:
             with reading(self.name):
-                del (raw := bytearray(BLOCK_BYTES))[self._file.readinto(raw) :]
+                raw = bytearray(self._next_size())
+                del raw[self._file.readinto(raw) :]
                 raw += self._file.readline(BLOCK_BYTES >> 4)  # whole lines need no further copy
             try:
                 is_ascii = np.frombuffer(raw, np.uint8).max(initial=0) < 128  # quicker than isascii
@@ -90,6 +91,12 @@ class Stream:
                 return
             yield bytes(piece.removeprefix(codecs.BOM_UTF8)) if is_first else piece
             is_first = False
+
+    def _next_size(self) -> int:
+        """Clearing a whole block would take longer than reading a small file does."""
+        if not self._size or self._file is not self._stored:
+            return BLOCK_BYTES
+        return min(max(self._size - int(self._stored.tell()), 4096), BLOCK_BYTES)
 
     def undecodable(self, encoding: str | None) -> TreecompError:
         return TreecompError(

@@ -34,7 +34,7 @@ class Margins:
 
 
 def is_blank(row: Row) -> bool:
-    return not any(cell.strip() for cell in row)
+    return not any(map(str.strip, row))
 
 
 def find_margins(

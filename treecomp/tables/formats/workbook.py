@@ -26,6 +26,8 @@ from treecomp.tables.formats.sheet_survey import Survey, cell_name, survey_sheet
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import Batch, Pending, Table
 
+_DAMAGE = CalamineError, BadZipFile, RuntimeError, SyntaxError  # the last two from zip and XML
+
 
 @dataclass
 class _Sheet:
@@ -59,7 +61,7 @@ def open_workbook(stream: Stream, expected: Collection[str], options: ReadOption
         merged = sheet.merged_cell_ranges if survey.may_have_merged else []
         return _Sheet(name, sheet.to_python(), sheet.start or (0, 0), merged, survey)
 
-    with reading(f"{stream.name} as a spreadsheet", CalamineError, BadZipFile, SyntaxError):
+    with reading(f"{stream.name} as a spreadsheet", *_DAMAGE):
         book = CalamineWorkbook.from_filelike(file)
         if chosen is not None and chosen not in book.sheet_names:
             raise TreecompError(f"{stream.name}: {no_such('sheet', chosen, book.sheet_names)}")
