@@ -110,18 +110,19 @@ def boosted(n_classes, n_rounds):
     return fitted.fit(x[N_ROWS:], y[N_ROWS:]), x[:N_ROWS]
 
 
+@cache
 def deep():
     from sklearn.ensemble import RandomForestClassifier
 
     x, y = numbers(2 * N_ROWS, N_COLUMNS, 2)
-    fitted = RandomForestClassifier(10, max_leaf_nodes=400, random_state=0)
+    fitted = RandomForestClassifier(40, max_leaf_nodes=300, random_state=0)
     return fitted.fit(x[-5000:], y[-5000:]), x[:N_ROWS]
 
 
 SHAPES = {
     "100 trees of 31 leaves": (cache(lambda: boosted(2, 100)), 2),
     "100 trees of 31 leaves, 10 classes": (cache(lambda: boosted(10, 10)), None),
-    "10 trees of 400 leaves": (cache(deep), None),
+    "40 trees of 300 leaves": (deep, None),
 }
 
 
@@ -201,6 +202,7 @@ BUILDS = {"Go": build_go, "Java": build_java, "Rust": build_rust}
 def run():
     for shape, (make, target) in SHAPES.items():
         for language, build in BUILDS.items():
-            if wanted(name := f"{language}, {shape}"):
+            # HotSpot takes minutes to compile m2cgen's code for the deep trees.
+            if wanted(name := f"{language}, {shape}") and (build, make) != (build_java, deep):
                 with tempfile.TemporaryDirectory() as folder:
                     timed(name, prepared(build, make, Path(folder)), Path(folder), target)

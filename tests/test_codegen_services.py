@@ -3,8 +3,10 @@
 import math
 import os
 import subprocess
+from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 import treecomp
@@ -13,9 +15,10 @@ from tests.support import EXAMPLES, calibrated_model, need_tool, random_model
 from tests.test_agreement import CALIBRATION, ODD_CUTS, ODD_FEATURES, with_combine
 from tests.test_cases import case
 from tests.test_raw_cells import COLUMNS, FEATURES, telling_model
+from treecomp.codegen.rendering import program_for
 from treecomp.core.build import Node
 from treecomp.features import Feature
-from treecomp.tree import Combine
+from treecomp.tree import NO_LABEL, Combine
 
 ODD = {"features": ODD_FEATURES, "cuts": (*ODD_CUTS, 3.1415)}
 EVERYTHING = {"proba": True, "rule": True, "unknown": "error"}
@@ -36,6 +39,20 @@ def clashing():
     return lone_model([*nodes, Node(label=0)], features, names)
 
 
+def summed(trees, n_scores):
+    """Lone trees as a forest that adds up their counts."""
+    forests = [each.forest for each in trees]
+    members = tuple(replace(f.tree, label=np.full_like(f.tree.label, NO_LABEL)) for f in forests)
+    return treecomp.Model(replace(forests[0], trees=members, combine=Combine((0.0,) * n_scores)))
+
+
+def swept():
+    """Forests that have ifs for one record, and a sweep for a batch: small trees, and large."""
+    return random_model(1, n_trees=30, **ODD), summed(
+        [balanced(n, 2, 20) for n in (300, 270)] * 2, 20
+    )
+
+
 @cache
 def assorted():
     """Between them, these use every part of the templates."""
@@ -48,7 +65,9 @@ def assorted():
     jobs += [(random_model(2, regress=True), {"layout": each}) for each in ("ifs", "table")]
     forests = [calibrated_model(seed, n_trees=3, regress=seed == 0, **ODD) for seed in range(5)]
     forests += [with_combine((1, 2, 3), Combine((0.0,) * 3, 3.0, CALIBRATION))]
+    jobs += [(summed([balanced(2100), balanced(5)], 3), {"layout": "table"})]
     forests += [random_model(1, n_trees=2, depth=0), telling_model(*FEATURES)]
+    jobs += [(model, {"unknown": "error"}) for model in swept()]
     for model in forests:
         for options in ({"unknown": "error"}, {"layout": "table"}):
             jobs.append((model, options | {"proba": bool(model.classes)}))
@@ -98,6 +117,22 @@ def test_rust_is_clean_under_rustfmt_and_clippy_and_a_lone_tree_needs_no_std(tmp
 @pytest.mark.parametrize("language", ["go", "java", "rust"])
 def test_names_that_the_language_has_a_use_for(language, tmp_path):
     assert_agrees(clashing(), language, tmp_path, sample=300, **EVERYTHING)
+
+
+@pytest.mark.parametrize("language", ["go", "java", "rust"])
+def test_a_batch_is_swept_beside_the_ifs(language, tmp_path):
+    for model in swept():
+        program = program_for(model.forest, language, {})
+        assert program.sweep
+        assert not program.as_tables
+        assert_agrees(model, language, tmp_path, sample=300, proba=True)
+
+
+@pytest.mark.parametrize("language", ["go", "java", "rust"])
+def test_trees_too_large_to_sweep_are_walked(language, tmp_path):
+    model = summed([balanced(2100), balanced(5)], 3)
+    assert not program_for(model.forest, language, {"layout": "table"}).sweep
+    assert_agrees(model, language, tmp_path, sample=200, layout="table")
 
 
 def test_java_takes_more_classes_and_columns_than_an_enum_or_a_method_holds(tmp_path):

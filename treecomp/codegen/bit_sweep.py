@@ -41,9 +41,9 @@ class BitSweep:
         return max(self.mask_starts[-1], max(self.merge_targets, default=0) + 1)
 
 
-def plan_bit_sweep(forest: Forest) -> BitSweep | None:
+def plan_bit_sweep(forest: Forest, most_leaves: int = MOST_LEAVES) -> BitSweep | None:
     """None where it would not pay: it visits every split, and a walk only those on its path."""
-    if max(tree.n_leaves for tree in forest.trees) > MOST_LEAVES:
+    if max(tree.n_leaves for tree in forest.trees) > most_leaves:
         return None
     planner = _Planner(forest)
     for tree in forest.trees:

@@ -1,5 +1,6 @@
 """What compiled languages with a standard library share: their tables, and readers of text."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -10,13 +11,14 @@ import numpy as np
 
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.literals import quoted
-from treecomp.codegen.program import Program
+from treecomp.codegen.program import Code, Program
 from treecomp.codegen.spelling import Input
 from treecomp.features import Category
 from treecomp.support.dates import ISO_PATTERN, TIME_PATTERN, DateForm
 from treecomp.support.notation import NUMBER_WORDS, PLAIN, Notation
 
-_FOREST_NODES = 500  # a forest with more is no longer read by people, and tables score it faster
+_SWEPT_NODES = 500  # a forest with more has tables for batches, even beside its ifs
+_SWEPT_LEAVES = 2048  # in a tree; with more, a walk down its paths is as fast
 _LONE_LANES = 16  # rows that walk a lone tree together; they lie on the stack
 _ALWAYS_DENSE = 8  # outputs
 _COUNTS = {
@@ -67,29 +69,53 @@ class CompiledProgram(Program):
         return self.options.unknown == "error"
 
     @cached_property
-    def as_tables(self) -> bool:
-        if not self.forest.combine:
-            return super().as_tables
-        return self.options.wants_tables(sum(t.n_nodes for t in self.forest.trees) > _FOREST_NODES)
-
-    @cached_property
     def sweep(self) -> BitSweep | None:
-        is_wanted = self.as_tables and self.forest.combine and self.inputs
-        return plan_bit_sweep(self.forest) if is_wanted else None
+        is_large = sum(tree.n_nodes for tree in self.forest.trees) > _SWEPT_NODES
+        is_wanted = self.forest.combine and self.inputs and self.options.wants_tables(is_large)
+        plan = plan_bit_sweep(self.forest, _SWEPT_LEAVES) if is_wanted else None
+        if not plan:
+            return None
+        # For a row, in steps down nested ifs, as measured in all three languages.
+        steps = sum(math.log2(tree.n_leaves) for tree in self.forest.trees)
+        masking = (len(plan.split_nodes) + len(plan.merge_targets)) / 140
+        swept = 2.5 * len(self.inputs) + masking + len(self.forest.trees) / 2
+        return plan if not is_large or swept < steps * (1.6 if self.as_tables else 1) else None
+
+    @property
+    def calls(self) -> list[tuple[str, Code]]:
+        """A forest's trees by score: those of one score are alike, which helps branch prediction."""
+        calls = list(self.code.items())
+        is_mixed = any(code.gives == "amounts" for _, code in calls)  # then the order sets the sums
+        return calls if is_mixed else sorted(calls, key=lambda call: call[1].output)
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether a batch takes its rows a block at a time, and not one by one."""
+        return self.as_tables or self.sweep is not None
 
     @property
     def block(self) -> int:
         """The rows that a batch takes at a time."""
         return BLOCK if self.forest.combine else _LONE_LANES
 
-    @property
+    @cached_property
     def leaf_bits(self) -> int:
         return (max(tree.n_leaves for tree in self.forest.trees) - 1).bit_length()
+
+    @property
+    def leaf_width(self) -> int:
+        """The bits that a sweep gives each row's leaf, where it packs several into a word."""
+        return 8 if self.leaf_bits <= 8 else 16
+
+    @property
+    def lowest_bits(self) -> str:
+        """A word with the lowest bit of each such place set, in hexadecimal."""
+        return "1".zfill(self.leaf_width // 4) * (64 // self.leaf_width)
 
     @cached_property
     def adjusted(self) -> list[Input]:
         """The inputs that the rules do not take as they are given."""
-        read = self.inputs if self.as_tables else self.read_by_trees
+        read = self.inputs if self.has_blocks else self.read_by_trees
         return [c for c in read if c.feature.missing_range or c.feature.missing_as is not None]
 
     @cached_property
@@ -134,8 +160,9 @@ class CompiledProgram(Program):
 
     @cached_property
     def number_lists(self) -> list[NumberList]:
-        walk = self._walk_lists() + self._leaf_lists() if self.as_tables else []
-        return walk + self._sweep_lists() + self._link_lists()
+        walk = self._walk_lists() if self.as_tables else []
+        leaves = self._leaf_lists() if self.has_blocks else []
+        return walk + leaves + self._sweep_lists() + self._link_lists()
 
     def _walk_lists(self) -> list[NumberList]:
         tables = self.tables

@@ -41,6 +41,7 @@ _MOST_LITERALS = 4_000  # in the arrays of one class
 _MOST_STEPS = 2_500  # in one method; also the labels in all of a class's switches on enums
 _MOST_NUMBERS = 25_000  # in the methods of one class
 _MOST_INPUTS = 8_000
+_MOST_TREES = 500
 _LINES_IN_A_STRING = 100  # which ends at 64 kB too
 
 
@@ -108,7 +109,8 @@ class JavaProgram(CompiledProgram):
 
     @cached_property
     def as_tables(self) -> bool:
-        if super().as_tables:
+        # HotSpot would leave the method that calls so many trees uncompiled.
+        if super().as_tables or self.options.wants_tables(len(self.forest.trees) > _MOST_TREES):
             return True
         if not self._fits_as_ifs and self.options.layout == "ifs":
             raise TreecompError("the model is too large for a Java class as ifs; drop --layout")
