@@ -126,6 +126,8 @@ def telling_model(*names):
 def test_spellings_notations_and_dates(back_end, unknown, tmp_path):
     # With an error for an unseen category, one column's stranger would hide the other columns.
     names = FEATURES if unknown == "fallback" else ("twins",)
+    if back_end == "spark" and not THOROUGH:  # it takes a minute to plan them all
+        names = {"twins", "codes", "dollars", "america"}.intersection(names)
     model = telling_model(*names)
     rows = np.arange(max(len(cells) for _, cells in COLUMNS))
     given = [

@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import re
+import shutil
 import sys
 from dataclasses import replace
 from functools import cache
@@ -14,10 +15,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import treecomp
-from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, verified, write
-from tests.support import EXAMPLES, FEATURES, random_model, reference, run
+from tests.backends import BACK_ENDS, PROGRAMS, THOROUGH, lone_model, verified, write
+from tests.support import EXAMPLES, FEATURES, ROOT, public, random_model, reference, run
 from treecomp.codegen.rendering import program_for
+from treecomp.core.build import Node
 from treecomp.core.rules import merge_answers
+from treecomp.features import Feature
+from treecomp.support.dates import DateForm
+from treecomp.support.notation import Notation
 from treecomp.tree import LEAF
 from treecomp.verification.probes import derive
 
@@ -225,3 +230,63 @@ def test_a_toolchains_path_may_hold_backslashes_and_spaces(tmp_path):
     path = write(penguins(), "python", tmp_path)
     for command in (str(tool), f'"{tool}" -B'):
         assert treecomp.verify(penguins(), path, toolchain=command).ok
+
+
+def released_adult(folder):
+    """A model of adult.data and its Python, both from before code read cells as the model does."""
+    source = ROOT / "tests" / "released"
+    return source / "adult.json", shutil.copy(source / "adult.py.txt", folder / "adult.py")
+
+
+def test_code_that_takes_a_space_after_a_comma_for_part_of_a_category_fails(tmp_path):
+    model, path = released_adult(tmp_path)
+    table = tmp_path / "people.csv"
+    table.write_text("x5, x6, x10, x11, x12\n" + "Married-civ-spouse, Sales, 0, 1900, 40\n" * 7)
+    derived, given = treecomp.verify(model, path), treecomp.verify(model, path, table)
+    assert not derived.ok
+    assert not given.fault
+    assert given.n_differing == derived.n_differing + 7
+    treecomp.load(model).write(path)
+    assert treecomp.verify(model, path, table).ok
+
+
+def test_it_fails_on_the_rows_of_adult_as_published(tmp_path):
+    model, path = released_adult(tmp_path)
+    table = public("as-published", "adult.data")
+    assert run("verify", model, path, "--data", table).exit_code == 1
+    derived, given = treecomp.verify(model, path), treecomp.verify(model, path, table)
+    assert given.n_differing > derived.n_differing + 500
+
+
+@pytest.mark.parametrize(
+    ("feature", "forgotten"),
+    [
+        (Feature("v", "categorical", ("own", "rent")), {"exact": True}),
+        (Feature("v", "categorical", ("own", "rent"), exact=True), {"exact": False}),
+        (Feature("v", "categorical", ("own", "rent"), spellings=(("o.", 0),)), {"spellings": ()}),
+        (Feature("v", "categorical", ("NA", "EU"), missing_as=0), {"missing_as": None}),
+        (Feature("v", notation=Notation(",")), {"notation": Notation()}),
+        (Feature("v", notation=Notation(group=",")), {"notation": Notation()}),
+        (Feature("v", notation=Notation(prefix="$")), {"notation": Notation()}),
+        (Feature("v", notation=Notation(suffix="%")), {"notation": Notation()}),
+        (Feature("v", dates=DateForm("days", "dmy", "/")), {"dates": DateForm("days", "mdy", "/")}),
+    ],
+)
+def test_the_derived_records_show_each_kind_of_misreading(feature, forgotten, tmp_path):
+    def model(feature):
+        first = Node(label=0, members=[0] * feature.is_categorical)
+        root = Node(0, 0.0 if feature.is_categorical else 19_783.0, 1, [1, 2])
+        return lone_model([root, first, Node(label=1)], [feature], "ab")
+
+    path = write(model(replace(feature, **forgotten)), "python", tmp_path)
+    assert verified(model(feature), path).mismatch
+
+
+def test_each_of_twenty_thousand_categories_is_tried(tmp_path):
+    n = 20_000
+    nodes = [Node(0, otherwise=3, children=[1, 2, 3, 4])]
+    nodes += [Node(members=list(range(first, n, 4)), label=first) for first in range(4)]
+    model = lone_model(nodes, [Feature("c", "categorical", tuple(f"v{i}" for i in range(n)))], "abcd")
+    result = verified(model, write(model, "python", tmp_path))
+    assert result.ok
+    assert n < result.n_records < 3 * n

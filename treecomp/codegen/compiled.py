@@ -83,7 +83,7 @@ class CompiledProgram(Program):
 
     @property
     def calls(self) -> list[tuple[str, Code]]:
-        """A forest's trees by score: those of one score are alike, which helps branch prediction."""
+        """A forest's trees by score. Those of a score are alike, which helps predict branches."""
         calls = list(self.code.items())
         is_mixed = any(code.gives == "amounts" for _, code in calls)  # then the order sets the sums
         return calls if is_mixed else sorted(calls, key=lambda call: call[1].output)
