@@ -286,7 +286,9 @@ def test_each_of_twenty_thousand_categories_is_tried(tmp_path):
     n = 20_000
     nodes = [Node(0, otherwise=3, children=[1, 2, 3, 4])]
     nodes += [Node(members=list(range(first, n, 4)), label=first) for first in range(4)]
-    model = lone_model(nodes, [Feature("c", "categorical", tuple(f"v{i}" for i in range(n)))], "abcd")
+    model = lone_model(
+        nodes, [Feature("c", "categorical", tuple(f"v{i}" for i in range(n)))], "abcd"
+    )
     result = verified(model, write(model, "python", tmp_path))
     assert result.ok
     assert n < result.n_records < 3 * n
