@@ -33,7 +33,8 @@ class Renaming:
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Category, str]]) -> "Renaming":
-        kept, renamed = [], defaultdict(list)
+        kept: list[Category] = []
+        renamed: dict[str, list[Category]] = defaultdict(list)
         for form, text in pairs:
             is_own = form == text or (type(form) is int and str(form) == text)
             (kept if is_own else renamed[text]).append(form)
@@ -126,7 +127,7 @@ def _texts(feature: Feature, is_wide: bool) -> list[str]:
 
     texts = [text(*pair) for pair in enumerate(feature.categories)]
     for wish in ("", "(unseen)"):
-        texts.append(next(text for n in count() if (text := wish + "?" * n) not in texts))
+        texts.append(next(free for n in count() if (free := wish + "?" * n) not in texts))
     return texts
 
 

@@ -115,7 +115,8 @@ def check(
     # The record with the fewest cells on which the reference walk bears out a difference.
     for row in differing[np.argsort(records.n_given[differing], kind="stable")].tolist():
         expected = np.array(expectations.reference(cells[row]))
-        for place in np.flatnonzero(expectations.differences(expected[None], found[row, None])):
+        differs = expectations.differences(expected[None], found[row, None])
+        for place in np.flatnonzero(differs).tolist():
             record = dict(zip((each.name for each in features), records.raw(row), strict=True))
             shown = (expectations.shown(place, each[place]) for each in (expected, found[row]))
             return replace(result, mismatch=Mismatch(record, expectations.names[place], *shown))

@@ -109,8 +109,8 @@ def _json(value: Raw) -> Any:
 
 def call(command: Sequence[str], folder: Path, **options: Any) -> str:
     """Gives all that a tool printed. Its failure is taken for the file's."""
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    done = subprocess.run(command, cwd=folder, check=False, **streams | options)
+    options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, check=False, **options)
     printed: str = done.stdout.decode(errors="replace")
     if done.returncode:
         status = f"{command[0]} ended with status {done.returncode}"

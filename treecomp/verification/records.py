@@ -114,5 +114,6 @@ def _portable(cell: Any) -> Raw:
         return bool(cell)
     if not isinstance(cell, Number):
         return iso_text(cell)
-    number: float = float(cell)  # type: ignore[arg-type]
-    return int(cell) if isinstance(cell, Integral) or number != cell == cell // 1 else number  # type: ignore[call-overload, operator]
+    exact: Any = cell  # a whole Decimal may have more digits than a float
+    is_whole = isinstance(cell, Integral) or float(exact) != exact == exact // 1
+    return int(exact) if is_whole else float(exact)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from treecomp.core.cuts import floor_float32
 from treecomp.features import Feature
-from treecomp.tree import Tree
+from treecomp.tree import Ints, Tree
 
 # By feature index. For a number: (least, greatest, whether it may be missing). For a category: a
 # bit for each code allowed. A feature that is absent may hold anything.
@@ -36,12 +36,12 @@ class Domain:
         # By feature index, with a spare place for LEAF: whether it holds only whole numbers.
         self._steps_by_one = np.array([*(is_whole or bool(each.dates) for each in features), False])
 
-    def floor(self, index: ArrayLike, numbers: ArrayLike) -> Any:
+    def floor(self, index: int | Ints, numbers: ArrayLike) -> Any:
         """For each number, the greatest value of a feature that is not above it."""
         numbers = np.where(self._steps_by_one[index], np.floor(numbers), numbers)
         return (floor_float32(numbers) if self._type is np.float32 else numbers).tolist()
 
-    def next(self, index: ArrayLike, numbers: ArrayLike, towards: float) -> Any:
+    def next(self, index: int | Ints, numbers: ArrayLike, towards: float) -> Any:
         with np.errstate(all="ignore"):
             beside = np.nextafter(np.asarray(numbers, self._type), self._type(towards))
         whole = np.ceil(beside) if towards > 0 else np.floor(beside)

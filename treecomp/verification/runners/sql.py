@@ -81,12 +81,12 @@ def _tables(job: Job, query: Query) -> Iterator[pa.Table]:
 def _column(feature: Feature, read: Floats, picks: Ints, values: list[Raw]) -> pa.Array:
     if picks[0] == AS_READ:  # missing numbers take turns at being NULL and NaN
         return pa.array(read, mask=np.isnan(read) & (np.arange(len(read)) % 2 == 0))
-    places, picks = np.unique(picks, return_inverse=True)
+    places, rows = np.unique(picks, return_inverse=True)
     cells: list[Any] = [values[place] for place in places.tolist()]
     kinds = {type(each) for each in cells if each is not None}
     largest = max((abs(each) for each in cells if type(each) is int), default=0)
     if kinds == {bool} or (kinds == {int} and largest < 2**63):
-        return pa.array(cells).take(picks)
+        return pa.array(cells).take(rows)
     if kinds and str not in kinds and largest < EXACT_WHOLE:
-        return pa.array([None if each is None else float(each) for each in cells]).take(picks)
-    return pa.array([text_of(feature, each) for each in cells], pa.string()).take(picks)
+        return pa.array([None if each is None else float(each) for each in cells]).take(rows)
+    return pa.array([text_of(feature, each) for each in cells], pa.string()).take(rows)
