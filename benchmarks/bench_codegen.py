@@ -138,7 +138,7 @@ def _c_loops(folder, tree):
 
     folder.mkdir()
     x, model = table()[0], treecomp.convert(tree)
-    header = model.emit("c", float32=True)
+    header = model.emit("c", float32=True, layout="ifs")
     fields = [int(index) for index in re.findall(r"^    float x(\d+);", header, re.MULTILINE)]
     packed = np.ascontiguousarray(x[:, fields])
     body = "labels[i] = model_predict(&rows[i]);"

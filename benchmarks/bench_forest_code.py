@@ -105,7 +105,11 @@ def c_code(case, compilers, n_rows, folder):
             with Lleaves(case.folder, rows, 1) as lleaves:
                 if lleaves.is_running:
                     compare(
-                        f"{start}, {compiler}: a batch", ours[0], {"lleaves": lleaves}, 2, agree
+                        f"{start}, {compiler}: beside lleaves",
+                        ours[0],
+                        {"lleaves": lleaves},
+                        2,
+                        agree,
                     )
 
 

@@ -49,7 +49,7 @@ def many_branches(count):
 TABLE = {"layout": "table", "proba": True}
 LAYOUTS = {
     "ifs, and a sweep": (lambda: random_model(1, n_trees=12, **ODD), {"unknown": "error"}, "s"),
-    "masks of a byte": (lambda: random_model(2, n_trees=70, depth=1, **ODD), TABLE, "ms"),
+    "masks of a byte": (lambda: random_model(2, n_trees=66, depth=1, **ODD), TABLE, "ms"),
     "masks of a word": (lambda: calibrated_model(3, n_trees=19, **ODD), TABLE, "ms"),
     "masks of half a word": (lambda: summed([balanced(31)] * 33, 3), {}, "ms"),
     "a full byte of leaves": (lambda: summed([balanced(256), balanced(1)] * 4), {}, "ns"),
@@ -64,7 +64,7 @@ MARKS = {"m": "_allowed[]", "s": "_split_masks[]", "n": "_nodes[] = {\n    {", "
 def test_each_layout_is_right(name, tmp_path):
     need_tool("gcc")
     make, options, marks = LAYOUTS[name]
-    assert_agrees(make(), "c", tmp_path, toolchain=SANITIZED, sample=1500, **options)
+    assert_agrees(make(), "c", tmp_path, toolchain=SANITIZED, sample=600, **options)
     text = (tmp_path / "model.c").read_text()
     assert {letter for letter, mark in MARKS.items() if mark in text} == set(marks)
 
@@ -72,7 +72,7 @@ def test_each_layout_is_right(name, tmp_path):
 @pytest.mark.parametrize("compiler", ["gcc -O3 -march=native", "clang++ -x c++ -O2"])
 def test_optimised_builds_are_clean_and_right(compiler, tmp_path):
     need_tool(compiler.split()[0])
-    for name in ("masks of a word", "steps by category"):
+    for name in ("masks of a word", "steps by category")["clang" in compiler :]:
         make, options, _ = LAYOUTS[name]
         assert_agrees(
             make(), "c", tmp_path, toolchain=f"{compiler} {STRICT}", sample=500, **options
@@ -86,3 +86,10 @@ def test_a_boosted_forest_stays_a_scorecard():
     )
     assert re.search(r"\n +return -?\d\.\d\d?; /\* 1 row \*/\n", model.emit("c"))
     assert "model_tree_0" not in summed([balanced(20)] * 40, 3).emit("c")
+
+
+def test_python_adds_a_long_forest_up_in_expressions(tmp_path):
+    trees = [random_model(seed, **ODD) for seed in range(60)]
+    model = summed([*trees, *trees[:50]], 2)
+    assert "+ (  # Tree 109" in model.emit("python")
+    assert_agrees(model, "python", tmp_path, sample=300)

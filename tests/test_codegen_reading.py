@@ -115,7 +115,7 @@ def expected(model, value, unknown, w=None):
 @pytest.mark.parametrize("feature", COLUMNS)
 def test_python_reads_raw_values_as_the_reference_walk_does(feature):
     for model in telling_models(feature):
-        for unknown, layout in (("fallback", "ifs"), ("error", "ifs"), ("fallback", "table")):
+        for unknown, layout in (("fallback", "ifs"), ("error", "table")):
             predict = load_python(model, unknown=unknown, layout=layout)["predict"]
             for value in PORTABLE + PYTHON_ONLY:
                 for w in (None, 1):

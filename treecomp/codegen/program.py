@@ -241,6 +241,11 @@ class Program:
         """Whether a forest was trained to be read: few leaves, with short amounts."""
         return self.forest.origin == "boosted"
 
+    @property
+    def is_too_long_to_read(self) -> bool:
+        """Whether a forest's code may as well be laid out for speed alone."""
+        return bool(self.forest.combine) and self.n_nodes > 1000 and not self.is_scorecard
+
     @cached_property
     def score_ids(self) -> list[str]:
         """A name for each of a forest's scores, in snake case."""

@@ -4,6 +4,7 @@ Every branch ends in an answer, so what follows an `if` is its `else`, and depth
 the cases taken.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,6 +42,7 @@ class Step:
     function: Function | None = None
     entries: Sequence["Step"] = ()
     name: str = ""
+    asks_if_there: bool = False  # a test that any number passes, unless it is missing
     is_tail: bool = False  # an answer or call inside no `if`, which Rust writes with no `return`
 
 
@@ -65,7 +67,8 @@ class Branches:
             return Step(
                 "if", depth, column, operator, self._spelling.date(written, cut), note=written
             )
-        return Step("if", depth, column, operator, cut)
+        is_there = operator == "<=" and self.nodes.cut[split] == math.inf
+        return Step("if", depth, column, operator, cut, asks_if_there=is_there)
 
     def answer(self, leaf: int, depth: int) -> Step:
         value, gives = self.walk.answers[leaf], self.walk.gives

@@ -3,6 +3,7 @@
 import keyword
 import math
 import re
+from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -22,6 +23,8 @@ _OWN_WORDS = ("record", "float", "predict", "rule", "scores", "total", "score", 
 _KEYWORDS = {"if": ("if", "elif"), "answer": ("", "else")}  # at a block's start, and later in it
 _MOST_NESTED = 90  # Python's parser and compiler recurse at each if and elif
 _MOST_NAMED = 8  # scores, where each takes a line in every leaf
+_MOST_TERMS = 50  # the compiler recurses at each
+_Line = tuple[int, str, Step | None]  # its depth, its start, and any test that ends it
 # What Python prints for a date, a time or a missing value.
 _PRINTED = re.compile(r"\d[-:]\d|^(none|nan|nat|<na>)$", re.IGNORECASE)
 
@@ -46,6 +49,22 @@ def _chained(steps: list[Step]) -> list[tuple[str, Step]]:
         for before, step in pairwise([None, *steps])
         if step and step.kind != "end"
     ]
+
+
+def _conditional(steps: list[Step]) -> list[_Line]:
+    """A tree as one conditional expression, in which each test follows its branch."""
+    lines: list[_Line] = []
+    tests: list[Step] = []
+    for before, step in pairwise([Step("if", 0), *steps]):
+        start = "else " * (before.kind == "end")
+        if step.kind != "end":
+            lines.append((step.depth, start + (step.value or "("), None))
+            tests += [step] * (step.kind == "if")
+        elif lines[-2][1].endswith("("):  # a branch of one answer needs no brackets
+            lines[-2:] = [(step.depth, lines[-2][1][:-1] + before.value, tests.pop())]
+        else:
+            lines.append((step.depth, ")", tests.pop()))
+    return lines
 
 
 def _repeats_an_answer(chain: list[tuple[str, Step]]) -> bool:
@@ -127,6 +146,25 @@ class PythonProgram(Program):
                 found[walk.name] = _chained(first.steps)
         return found
 
+    @cached_property
+    def sums(self) -> list[tuple[int, list[tuple[int, list[_Line]]]]]:
+        """For a forest too long to read: a score, and some of its trees by number, as one sum.
+
+        Python adds up an expression's terms a sixth faster than it runs the same as statements.
+        """
+        is_long = self.is_too_long_to_read
+        codes = list(self.code.values())
+        if not is_long or len(self.inlined) < len(codes) or any(c.gives != "number" for c in codes):
+            return []
+        by_score = defaultdict(list)
+        for number, code in enumerate(codes):
+            by_score[code.output].append((number, _conditional(code.functions[0].steps)))
+        return [
+            (output, trees[first : first + _MOST_TERMS])
+            for output, trees in by_score.items()
+            for first in range(0, len(trees), _MOST_TERMS)
+        ]
+
     @property
     def inner_functions(self) -> list[tuple[Function, Gives]]:
         return [pair for pair in super().inner_functions if pair[0].name not in self.inlined]
@@ -148,7 +186,7 @@ class PythonProgram(Program):
         is_flag = sorted(self.spelling.classes) == ["False", "True"] and "predict" in self.code
         applies = {
             "SIM103": is_flag and self.code["predict"].inputs,
-            "SIM114": any(map(_repeats_an_answer, self.inlined.values())),
+            "SIM114": not self.sums and any(map(_repeats_an_answer, self.inlined.values())),
         }
         return [check for check, does in applies.items() if does]
 

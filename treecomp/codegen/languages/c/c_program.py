@@ -36,8 +36,7 @@ _OWN_CONSTANTS = (
     "NUMBER_ONE",
     "PROBA_ONE",
 )
-# A forest of more nodes and trees than these is too long to read, and faster as tables.
-_MOST_TO_READ, _FEWEST_TREES = 1000, 8
+_FEWEST_TREES = 8  # for tables to be faster than ifs
 _FEWEST_TO_SWEEP = 200  # nodes
 _STACK = 90_000  # bytes for a block of rows; musl gives a thread 128 kB
 _LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
@@ -116,8 +115,8 @@ class CProgram(Program):
     def prefers_tables(self) -> bool:
         if self.is_small:
             return self._table_bytes < self._ifs_bytes
-        is_many = len(self.forest.trees) >= _FEWEST_TREES and self.n_nodes > _MOST_TO_READ
-        is_faster = is_many and not self.is_scorecard and self._fast_plan is not None
+        is_many = len(self.forest.trees) >= _FEWEST_TREES and self.is_too_long_to_read
+        is_faster = is_many and self._fast_plan is not None
         return is_faster or super().prefers_tables
 
     @property
