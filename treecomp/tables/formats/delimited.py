@@ -58,15 +58,15 @@ def open_delimited(
     gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
     margins = find_margins([record.cells for record in head], gaps, expected, options)
     above = head[margins.first_row - 1] if margins.first_row else _Record([], 0, 0, (0, 0))
-    n_above, body, notes = above.next_line, start[above.span[1] :], list(margins.notes)
+    n_above, body, notes = above.next_line, memoryview(start)[above.span[1] :], list(margins.notes)
     if is_whole and (totals := _totals(body, separator)):
         body = body[: totals.span[0]]
         notes.append(f"Left out the totals on line {n_above + totals.first_line + 1:,}.")
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
         parser = RowParser(table, separator, margins, positions, keeps_blank=margins.width == 1)
-        size = BLOCK_BYTES // 4  # so that threads have work sooner, and in a small file too
-        early = (body[at : at + size] for at in range(0, len(body), size))
+        size = BLOCK_BYTES // 2  # so that threads have work sooner, and in a small file too
+        early: Iterator[Any] = (body[at : at + size] for at in range(0, len(body), size))
         least = min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES)
         is_wide = margins.width > 100
         text = chain(early, following, pieces)
@@ -137,12 +137,12 @@ def _find_separator(start: bytes, head_with: Callable[[str], list[_Record]]) -> 
     return max(scores, key=scores.__getitem__)
 
 
-def _totals(body: bytes, separator: str) -> _Record | None:
-    last_line = body[-4096:].rstrip(b"\r\n \t,;|").splitlines()[-1:]
+def _totals(body: memoryview, separator: str) -> _Record | None:
+    last_line = bytes(body[-4096:]).rstrip(b"\r\n \t,;|").splitlines()[-1:]
     last = [record for line in last_line if line.isascii() for record in _records(line, separator)]
     if not last or not may_be_totals(last[0].cells):
         return None
-    records = list(_records(body, separator))
+    records = list(_records(bytes(body), separator))
     return records[-1] if ends_in_totals([record.cells for record in records]) else None
 
 

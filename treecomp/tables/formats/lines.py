@@ -17,7 +17,8 @@ import pyarrow as pa
 from treecomp.support.errors import TreecompError
 from treecomp.tables.table import MAX_ROW_BYTES
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
+_LONG_LINE = 200  # bytes
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -75,10 +76,10 @@ class Stream:
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
         except LookupError:
             raise TreecompError(f'no encoding "{encoding}"; try cp1252, gbk or utf-16') from None
-        is_first = True
+        is_first, size = True, BLOCK_BYTES
         while True:
             with reading(self.name):
-                raw = bytearray(self._next_size())
+                raw = bytearray(self._next_size(size))
                 del raw[self._file.readinto(raw) :]
                 raw += self._file.readline(BLOCK_BYTES >> 4)  # whole lines need no further copy
             try:
@@ -89,14 +90,16 @@ class Stream:
                 raise self.undecodable(encoding) from None
             if not raw:
                 return
-            yield bytes(piece.removeprefix(codecs.BOM_UTF8)) if is_first else piece
+            yield piece[3:] if is_first and piece.startswith(codecs.BOM_UTF8) else piece
+            if is_first and piece.count(b"\n", 0, 100 * _LONG_LINE) < 100:
+                size *= 2  # with few rows in a block, threads mostly wait for each other
             is_first = False
 
-    def _next_size(self) -> int:
+    def _next_size(self, most: int) -> int:
         """Clearing a whole block would take longer than reading a small file does."""
         if not self._size or self._file is not self._stored:
-            return BLOCK_BYTES
-        return min(max(self._size - int(self._stored.tell()), 4096), BLOCK_BYTES)
+            return most
+        return min(max(self._size - int(self._stored.tell()), 4096), most)
 
     def undecodable(self, encoding: str | None) -> TreecompError:
         return TreecompError(
