@@ -357,6 +357,7 @@ def test_dates_and_times_are_counted_as_python_counts_them(form, either_path):
 
 def test_months_that_training_never_saw_are_read():
     feature = column(["3 Jan 2024", "5 Feb 2024"], numeric="v")[0]
+    assert feature.stated_number("Jan 5 2024") is None
     assert feature.written(feature.number("7 Oct 2024")) == "2024-10-07"
 
 

@@ -94,6 +94,11 @@ def _likely_forms(cells: RawCells, order: Order | None) -> list[DateForm]:
         orders = ("ymd",)
     elif month := re.search(_MONTH, raw.strip(), re.IGNORECASE):
         orders = ("dmy" if month.start() else "mdy",)
+        if month.start():  # a name counts only after a separator, or Jan 5 would be the 1st of May
+            months = [(found[2] + old, found[2] + new) for old, new in swaps if new.isdigit()]
+            form = replace(
+                form, swaps=(*(each for each in swaps if not each[1].isdigit()), *months)
+            )
     elif order == "ymd" and not form.short_year:
         orders = ("dmy", "mdy")
     return [replace(form, order=each) for each in orders]
