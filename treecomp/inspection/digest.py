@@ -27,7 +27,7 @@ Entries = list[tuple[int, float]]  # a sparse vector: classes or scores, each wi
 _NODES_ON_AN_AXIS = 20_000  # sets of places grow with the cuts, so only so many trees share axes
 
 
-class Branches:
+class ReadableTree:
     """What a lone tree and a tree of a forest have in common."""
 
     index: int | None = None  # its place in a forest
@@ -92,7 +92,7 @@ class Branches:
         return f"{test} (or missing)" if places & mesh.axis.missing else test
 
 
-class Digest(Branches):
+class Digest(ReadableTree):
     """Of a lone tree as generated code has it, with a rule in each leaf; or as it grew."""
 
     def __init__(
@@ -233,7 +233,7 @@ class Digest(Branches):
         return notes + reading_notes(self.forest)
 
 
-class Addend(Branches):
+class Addend(ReadableTree):
     """One tree of a forest. Each leaf is a rule, and holds what it adds to the scores."""
 
     def __init__(self, forest: Forest, index: int, meshes: Mapping[int, Mesh]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Unpack
 
-from treecomp.inspection.digest import Branches, Digest, addends
+from treecomp.inspection.digest import Digest, ReadableTree, addends
 from treecomp.inspection.importances import importances
 from treecomp.inspection.inspect_options import ShowOptions
 from treecomp.inspection.overview import score_names, size_text, sum_notes, validation_text
@@ -57,7 +57,7 @@ def _summary(forest: Forest) -> list[str]:
     return lines
 
 
-def _lines(tree: Branches, max_depth: int | None, color: bool) -> list[str]:
+def _lines(tree: ReadableTree, max_depth: int | None, color: bool) -> list[str]:
     nodes = tree.tree.lists
     faint, tinted = _painters(tree, color)
 
@@ -81,14 +81,14 @@ def _lines(tree: Branches, max_depth: int | None, color: bool) -> list[str]:
     return lines
 
 
-def _nodes(tree: Branches, max_depth: int | None) -> Iterator[dict[str, Any]]:
+def _nodes(tree: ReadableTree, max_depth: int | None) -> Iterator[dict[str, Any]]:
     yield {"id": 0, "parent": None, "depth": 0, "condition": None, **tree.node_fields(0)}
     for node, depth, places in tree.sieve.walk(max_depth):
         place = {"id": node, "parent": tree.tree.lists.parent[node], "depth": depth}
         yield place | {"condition": tree.branch(node, places).to_dict(), **tree.node_fields(node)}
 
 
-def _painters(tree: Branches, color: bool) -> tuple[Callable[[str], str], Callable[[int], str]]:
+def _painters(tree: ReadableTree, color: bool) -> tuple[Callable[[str], str], Callable[[int], str]]:
     """One function to fade text, and one to give a node's answer in its class's colour."""
     if not color:
         return str, tree.verdict

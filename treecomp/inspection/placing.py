@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.inspection.digest import Branches, Digest
+from treecomp.inspection.digest import Digest, ReadableTree
 from treecomp.inspection.members import as_regressor
 from treecomp.scoring.predictor import Predictor, UnseenTally
 from treecomp.support.errors import TreecompError, UnseenWarning
@@ -50,7 +50,7 @@ def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeatur
     return columns, rows.n_rows
 
 
-def rule_leaves(tree: Branches, cells: ByFeature, n_rows: int) -> Ints:
+def rule_leaves(tree: ReadableTree, cells: ByFeature, n_rows: int) -> Ints:
     """The leaf that each row reaches."""
     if isinstance(tree, Digest):
         leaves = Predictor(tree.forest).leaf_nodes(cells, n_rows, thread_count(None))

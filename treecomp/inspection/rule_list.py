@@ -12,7 +12,7 @@ import numpy as np
 
 from treecomp.features import Category, Feature
 from treecomp.inspection.conditions import Condition
-from treecomp.inspection.digest import Addend, Branches, Digest, readable_trees
+from treecomp.inspection.digest import Addend, Digest, ReadableTree, readable_trees
 from treecomp.inspection.inspect_options import RuleOptions
 from treecomp.inspection.overview import score_names, sum_notes
 from treecomp.support.errors import TreecompError, no_such
@@ -256,7 +256,7 @@ def _for_class(forest: Forest, rules: list[Rule], label: Category) -> list[Rule]
 
 
 def _count_rows(
-    trees: Sequence[Branches],
+    trees: Sequence[ReadableTree],
     by_tree: list[list[Rule]],
     data: Any,
     target: Any,
@@ -267,7 +267,7 @@ def _count_rows(
     from treecomp.scoring.predictor import Predictor
     from treecomp.tables.binding import read_labelled
 
-    def rule_places(tree: Branches, cells: Any, n_rows: int) -> Ints:
+    def rule_places(tree: ReadableTree, cells: Any, n_rows: int) -> Ints:
         return np.array(tree.rule, np.int32)[rule_leaves(tree, cells, n_rows)] - 1
 
     forest, (data, reading) = trees[0].forest, rereadable(data, reading)

@@ -38,13 +38,13 @@ _CONTENT = (
 def try_records(old: Forest, new: Forest, axes: Mapping[str, Axis], tolerance: float) -> Outcome:
     if _is_same_sum(old, new) and _is_same_trees(old, new):
         return Outcome(None)
-    trial = _Trial(old, new, axes, tolerance)
-    boxes = trial.telling_boxes()
+    search = _Search(old, new, axes, tolerance)
+    boxes = search.telling_boxes()
     if not boxes and _is_same_sum(old, new):
         return Outcome(None)
-    if (every := trial.every_input()) is not None:
-        return trial.outcome(every, is_all=True)
-    return trial.outcome(trial.searched(boxes), is_all=False)
+    if (every := search.every_input()) is not None:
+        return search.outcome(every, is_all=True)
+    return search.outcome(search.searched(boxes), is_all=False)
 
 
 def _is_same_sum(old: Forest, new: Forest) -> bool:
@@ -59,7 +59,7 @@ def _is_same_tree(one: Tree, other: Tree) -> bool:
     return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in _CONTENT)
 
 
-class _Trial:
+class _Search:
     def __init__(self, old: Forest, new: Forest, axes: Mapping[str, Axis], tolerance: float):
         self._forests, self._axes = (old, new), axes
         self._meshes = meshes_of(old, axes), meshes_of(new, axes)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from treecomp.inspection.digest import Addend, Digest, Entries
-from treecomp.pictures.colours import LOWERS, RAISES, WHITE, class_colour, tint
+from treecomp.inspection.overview import score_names
+from treecomp.pictures.colours import FAINT, LOWERS, RAISES, WHITE, class_colour, tint
 
 _LABEL_TINT = 0.18
 
@@ -17,9 +18,9 @@ def fills(tree: Digest | Addend) -> Callable[[int], str]:
         if tree.output is None:
             return lambda leaf: _of_largest(tree.amounts[leaf])
         largest, numbers = float(np.abs(values).max(initial=0)) or 1.0, tree.numbers
-        return lambda leaf: _graded(
-            RAISES if numbers[leaf] > 0 else LOWERS, abs(numbers[leaf]) / largest
-        )
+        is_of_many = len(score_names(tree.forest)) > 1
+        colours = (FAINT, class_colour(tree.output)) if is_of_many else (LOWERS, RAISES)
+        return lambda leaf: _graded(colours[numbers[leaf] > 0], abs(numbers[leaf]) / largest)
     if not tree.forest.classes:
         low, high = float(values.min()) / 2, float(values.max()) / 2  # halves cannot overflow
         span = (high - low) or 1.0

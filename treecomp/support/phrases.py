@@ -43,6 +43,8 @@ def signed(number: float, digits: int = 6) -> str:
 
 def fine_percent(share: float, digits: int = 3) -> str:
     """For probabilities, which differ where they are small. Only certainty reads as 100%."""
+    if 0 < share < 1e-6 and digits <= 3:
+        return "<0.0001%"
     text = rounded(100 * share, digits)
     return ">99.9%" if text == "100" and share < 1 - 1e-12 else f"{text}%"
 

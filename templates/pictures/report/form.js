@@ -71,6 +71,11 @@ function drawContributions(readings, label) {
   const isShare = !isForest && classes.length > 0;
   const goal = isShare ? `P(${names[output]})` : isForest ? `the score for ${names[output]}` : "the answer";
   byId("contributions-title").textContent = `What each column adds to ${goal}`;
+  if (classes.length) {
+    const favoured = names.length === 1 ? classes.length - 1 : output;
+    byId("contributions").style.setProperty("--raises", classes[favoured].colour);
+    byId("contributions").style.setProperty("--lowers", classes.length === 2 ? classes[1 - favoured].colour : "#a9b3bd");
+  }
 
   const terms = columns.map((column, place) => ({ name: column.name, words: fact(column, readings[place]), amount: amounts[place] }))
     .filter(({ amount }) => Math.abs(amount) > 1e-13 * Math.abs(total))

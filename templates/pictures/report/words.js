@@ -31,6 +31,7 @@ function rounded(number, digits = 6) {
 const signed = (number, digits) => (number < 0 ? "-" : "+") + rounded(Math.abs(number), digits);
 
 function percent(share) {
+  if (share > 0 && share < 1e-6) return "<0.0001%";
   const text = rounded(100 * share, 3);
   return text === "100" && share < 1 - 1e-12 ? ">99.9%" : `${text}%`;
 }
