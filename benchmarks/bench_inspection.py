@@ -95,7 +95,7 @@ def inspections(jobs, old, new, cells, folder):
 
 
 def within_budget(name, call):
-    timing = measure(call, budget=0.3)
+    timing = measure(call, budget=0.3, may_compile=True)
     goal = f"under {BUDGET:g} s" + ("" if timing.best < BUDGET else ", missed")
     row(name, duration(timing.best), duration(timing.first), f"{timing.peak_mb:.0f}", "", "", goal)
 
