@@ -231,6 +231,8 @@ def test_too_few_groups_or_times_are_refused_by_name():
         with pytest.raises(TreecompError, match=message):
             treecomp.cross_validate(frame, "left", **options)
     assert treecomp.cross_validate(frame, "left", order_by="two").rows == 3_000
+    lopsided = treecomp.train(frame[["x"]], frame.x > 0.5, group=frame.index == 0)
+    assert (lopsided.n_leaves, "ignores group" in lopsided.summary) == (2, True)
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "id3", "c4.5"])

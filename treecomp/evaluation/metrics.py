@@ -45,9 +45,11 @@ def score(
 ) -> Score:
     n = len(truth)
     if is_regression:
+        unit = math.ldexp(0.5, math.frexp(np.abs(truth).max())[1])  # so that no square overflows
+        truth, answers = truth / unit, answers / unit
         error, spread = float(np.mean((truth - answers) ** 2)), float(np.var(truth))
-        is_varied = spread and np.ptp(truth)
-        return Score(n, rmse=math.sqrt(error), r2=1 - error / spread if is_varied else None)
+        r2 = 1 - error / spread if spread and np.ptp(truth) else None
+        return Score(n, rmse=math.sqrt(error) * unit, r2=r2)
     accuracy = int(np.count_nonzero(truth == answers)) / n
     centre = accuracy + _Z**2 / (2 * n)
     reach = _Z * math.sqrt(accuracy * (1 - accuracy) / n + (_Z / (2 * n)) ** 2)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.support.errors import TreecompError
+from treecomp.support.text import counted
 from treecomp.tables.dataset import Dataset
 
 Rows = NDArray[np.intp]
@@ -89,5 +90,5 @@ def method(dataset: Dataset, folds: list[Fold]) -> str:
     groups = "" if dataset.groups is None else " in whole groups"
     if n_held < dataset.n_rows:
         which = "held-out" if dataset.order is None else "later"
-        return f"validation on {n_held:,} {which} rows{groups}"
+        return f"validation on {counted(n_held, f'{which} row')}{groups}"
     return f"{len(folds) * dataset.n_rows // n_held}-fold cross-validation{groups}"

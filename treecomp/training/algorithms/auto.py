@@ -6,7 +6,7 @@ scored on that tree in one pass, so the search costs only a few fits.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product
 
@@ -30,6 +30,8 @@ from treecomp.tree import Forest
 
 _MIN_ROWS = 50
 _TOO_FEW = f"Under {_MIN_ROWS} rows there is nothing to validate on, so this is the plain ID3 tree."
+_FEWEST_TO_HOLD_OUT = 20
+_TOO_UNEVEN = " That ignores group and order_by, as nearly all rows are of one group or time."
 _N_FOLDS = 5
 _ROWS_TO_REPEAT = 2_000, 500  # one round of folds is too noisy below these, so each adds another
 # Enough rows to choose by: a large table needs only some of its folds.
@@ -102,7 +104,10 @@ def choose(
 ) -> tuple[Plan, str, HeldOut, Advance]:
     """The plan, a sentence on it, its answers, and what takes `progress` on for the last tree."""
     dataset, unit = prepared.dataset, _unit(prepared)
-    ways, rounds = _ways(dataset, settings), _rounds(dataset, settings.seed)
+    ways, rounds, remark = _ways(dataset, settings), _rounds(dataset, settings.seed), ""
+    if sum(len(fold.held) for fold in rounds[0]) < _FEWEST_TO_HOLD_OUT:
+        dataset = replace(dataset, groups=None, order=None)
+        rounds, remark = _rounds(dataset, settings.seed), _TOO_UNEVEN
     folds = [fold for each in rounds for fold in each]
     n_kept = sum(int(np.count_nonzero(fold.kept)) for fold in folds)
     advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
@@ -133,7 +138,7 @@ def choose(
         return _Trial(loss + handicap, name, choice, lambda: held_out)
 
     best = min(map(trial, ways), key=lambda each: each.loss)
-    note = f"Chose {best.name}, the size and the shrinkage by {method(dataset, folds)}."
+    note = f"Chose {best.name}, the size and the shrinkage by {method(dataset, rounds[0])}.{remark}"
     return Plan(ways[best.name], best.choice), note, best.held_out(), advance
 
 
@@ -163,7 +168,15 @@ def _rounds(dataset: Dataset, seed: int) -> list[list[Fold]]:
     rounds = [deal(dataset, _N_FOLDS, random, n_needed) for _ in range(n_rounds)]
     # Held-out rows take memory, so a huge fold is thinned to what is still more than enough.
     step = 1 + len(rounds[0][0].held) // max(_MOST_TO_SCORE, wanted)
-    return [[Fold(fold.held[::step], fold.kept) for fold in each] for each in rounds]
+    least = n_rows // 10  # a fold that keeps fewer rows says little about a tree of them all
+    return [
+        [
+            Fold(fold.held[::step], fold.kept)
+            for fold in each
+            if np.count_nonzero(fold.kept) >= least
+        ]
+        for each in rounds
+    ]
 
 
 def _held_out(
