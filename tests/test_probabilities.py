@@ -55,6 +55,13 @@ def test_a_rare_class_is_ranked_as_well_as_by_the_best_of_scikit_learns_trees(n_
     assert rules_of(model.forest, "label").tree.n_leaves <= 3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_class_gets_no_leaf_for_each_of_its_rows(seed):
+    tree = treecomp.train(*loans(3_000, 0.035, seed)).forest.tree
+    assert tree.n_leaves <= 40
+    assert np.count_nonzero(tree.rows < 5) <= 2
+
+
 def test_noise_stays_at_one_leaf_or_nearly():
     rng = np.random.default_rng(0)
     shapes = [(n_rows, rate) for n_rows in (200, 1_000, 5_000, 20_000) for rate in (0.02, 0.1, 0.5)]
@@ -123,7 +130,8 @@ def test_the_kernels_held_out_losses_are_those_of_a_plain_recursion(seed):
         truth, top = truth.astype(int), shares.max()
         squares = ((truth == shares.argmax()) - top) ** 2
         loss = (squares / spread - np.log(shares[truth] + 1e-4)).sum() / 2
-        leaf = np.array([price - own @ np.log2(shares + 1e-4), loss, 1])
+        sliver = 4 * max(1 - own.sum() / 12, 0)
+        leaf = np.array([price + sliver - own @ np.log2(shares + 1e-4), loss, 1])
         if draft.column[node] < 0:
             return leaf
         reach, split = min(reach, evidence[node] / (evidence[node] + strength)), 0

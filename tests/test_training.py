@@ -252,7 +252,7 @@ def test_the_command_prints_the_tree_when_given_no_output():
     ("arguments", "message"),
     [
         (["--target", "Specie"], 'did you mean "species"'),
-        (["-o", "tree.rs"], "cannot tell what to write"),
+        (["-o", "tree.doc"], "cannot tell what to write"),
         (["-o", "absent/tree.py"], "no folder"),
         (["--class-weights", "2"], "CLASS=WEIGHT"),
     ],

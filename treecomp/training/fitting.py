@@ -17,7 +17,7 @@ from treecomp.training.figures import HeldOut, validation_figures
 from treecomp.training.grow import Advance
 from treecomp.training.kernels.records import ANY_DEPTH, Array, Growth
 from treecomp.training.settings import ClassWeights, Settings
-from treecomp.tree import Forest
+from treecomp.tree import LEAF, Forest
 
 Progress = Callable[[float], None]  # told the share of the work that is done
 
@@ -53,11 +53,19 @@ def finished(dataset: Dataset, fitted: Fitted, threshold: float | None) -> Fitte
         if held_out and held_out.second is not None:
             held_out = replace(held_out, answers=(held_out.second > threshold).astype(np.int32))
     if held_out:
-        figures = validation_figures(dataset, held_out)
-        if "auc" in figures and not forest.used:  # the folds' own constants differ, which misleads
-            figures["auc"] = 0.5
-        forest = replace(forest, validation=figures)
+        forest = replace(forest, validation=validation_figures(dataset, _as_for(forest, held_out)))
     return Fitted(forest, fitted.notes, held_out)
+
+
+def _as_for(forest: Forest, held_out: HeldOut) -> HeldOut:
+    """A tree that has one label, or one leaf, does as a constant does, whatever the folds' did."""
+    if forest.combine or not forest.classes:
+        return held_out
+    labels, second = forest.tree.label[forest.tree.feature == LEAF], held_out.second
+    if labels.min() < labels.max():
+        return held_out
+    second = np.zeros_like(second) if second is not None and len(labels) == 1 else second
+    return HeldOut(held_out.rows, np.full_like(held_out.answers, labels[0]), second)
 
 
 def limits_of(settings: Settings) -> Growth:

@@ -28,7 +28,7 @@ _CLASS_PRICES = np.concatenate((_RANK_PRICES, _LABEL_PRICES))
 # These three are in nats over all the held-out rows. A tree must beat one leaf by the first. Fine
 # splits barely move the loss but break ties in the ranking, so once the signal is clear, e times
 # the leaves earn the second; yet each leaf costs the third.
-_LEAST_GAIN, _TIE_BREAKING, _LEAF_COST = 1.5, 1.5, 0.01
+_LEAST_GAIN, _TIE_BREAKING, _LEAF_COST = 1.5, 0.7, 0.01
 _CLEAR_GAIN = 6.0
 _ERRORS_PER_BIT = 0.02  # how a budget trades labels against ranking
 _MOST_PROBABILITIES = 500_000  # leaves × classes; a larger tree keeps its counts' shares

@@ -18,6 +18,8 @@ from treecomp.training.kernels.tallying import Tally
 from treecomp.training.kernels.trimming import LANES, add_paths
 
 _BITS_BY_CHANCE = 4.0  # about what the best split of pure noise gains
+# A leaf of fewer rows pays up to this much more to rank, since it would memorise individuals.
+_SLIVER_ROWS, _SLIVER_BITS = 12, 4.0
 _LOG2_E = math.log2(math.e)
 _BITS_OF_2_52 = 0x4330 << 48
 _HALF_AN_OCTAVE = 0x00095F619980C433  # centres the mantissa on 1, where the series is best
@@ -133,9 +135,11 @@ def _enter(draft: Draft, tally: Tally, work: Shrinking, node: int, depth: int) -
         for lane in lanes:
             own[HELD_ERRORS + lane] += held * (own[LABEL + lane] != label)
 
+    for_few_rows = _SLIVER_BITS * max(1 - rows / _SLIVER_ROWS, 0.0)
     evidence, per_spread, is_root = work.evidence[node], 1 / work.spread, node == 0
     for lane in lanes:
         top, wrong = own[TOP + lane], own[HELD_ERRORS + lane]
+        own[BITS + lane] += for_few_rows
         own[ERRORS + lane] = rows * (1 - top)
         # Log loss alone hangs on a few confident misses, so it is averaged with the Brier score.
         squares = (n_held - wrong) * (1 - top) * (1 - top) + wrong * top * top
