@@ -1,7 +1,7 @@
 """Decides how a query reads each column. templates/sql/reading.j2 has the expressions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import count, product
 
@@ -19,6 +19,7 @@ from treecomp.support.notation import (
 # Up to this many categories keep their own spelling in the rules, at a WHEN each. Any more are
 # written in lower case there, so that one list serves them all.
 _MOST_RENAMED = 64
+_MOST_CLEAN = 500  # categories that are listed though no rule tests for them
 _MOST_SWAPS = 8  # in one expression; SQLite's parser cannot nest many more calls
 
 Stages = list[tuple[str, ...]]  # the macros that add a column at each; the last gives the input
@@ -32,12 +33,12 @@ class Renaming:
     renamed: dict[str, list[Category]] = field(default_factory=dict)  # by what they become
 
     @classmethod
-    def of(cls, pairs: Iterable[tuple[Category, str]]) -> "Renaming":
+    def of(cls, pairs: Iterable[tuple[Category, str]], keeps: bool = True) -> "Renaming":
         kept: list[Category] = []
         renamed: dict[str, list[Category]] = defaultdict(list)
         for form, text in pairs:
             is_own = form == text or (type(form) is int and str(form) == text)
-            (kept if is_own else renamed[text]).append(form)
+            (kept if keeps and is_own else renamed[text]).append(form)
         return cls(kept, dict(renamed))
 
     @property
@@ -78,7 +79,8 @@ class CategoryReading:
 
 def category_reading(feature: Feature, tested: Collection[int]) -> CategoryReading:
     """Only the codes that some rule tests for need to be told from an unseen one."""
-    texts = _texts(feature, is_wide=len(tested) > _MOST_RENAMED)
+    is_wide = len(tested) > _MOST_RENAMED
+    texts = _texts(feature, is_wide)
 
     def text(code: int) -> str:
         return texts[code if code in tested else feature.unseen_code]
@@ -104,6 +106,9 @@ def category_reading(feature: Feature, tested: Collection[int]) -> CategoryReadi
         is_clean = form == found != unseen and not feature.is_numbered
         if found != later or is_clean or form in raw:
             raw[form] = found
+    if feature.missing_code <= _MOST_CLEAN and not (feature.exact or feature.is_numbered):
+        # Clean cells stop at the first step, those that no rule tests for too.
+        raw |= {own: own for own in texts[: feature.missing_code] if own in feature.codes}
     codes = feature.float_codes if feature.is_numbered else feature.number_codes
     numbers = {_exact(number): text(code) for number, code in codes.items() if _fits(number)}
     return CategoryReading(
@@ -111,8 +116,8 @@ def category_reading(feature: Feature, tested: Collection[int]) -> CategoryReadi
         blank,
         raw=Renaming.of(raw.items()),
         trimmed=Renaming.of(tidy.items()),
-        lowered=_renaming(keys, unseen),
-        numbers=_renaming(numbers, unseen),
+        lowered=Renaming.of((pair for pair in keys.items() if pair[1] != unseen), is_wide),
+        numbers=Renaming.of(pair for pair in numbers.items() if pair[1] != unseen),
         stranger=next(number for number in count(-1, -1) if number not in codes),
         minds_nan=any(text(feature.code(nan)) != blank for nan in ("nan", "-nan", "NaN")),
     )
@@ -129,10 +134,6 @@ def _texts(feature: Feature, is_wide: bool) -> list[str]:
     for wish in ("", "(unseen)"):
         texts.append(next(free for n in count() if (free := wish + "?" * n) not in texts))
     return texts
-
-
-def _renaming(texts: Mapping[str, str] | Mapping[float, str], unseen: str) -> Renaming:
-    return Renaming.of(pair for pair in texts.items() if pair[1] != unseen)
 
 
 def _fits(number: float) -> bool:
