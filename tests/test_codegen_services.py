@@ -25,7 +25,8 @@ EVERYTHING = {"proba": True, "rule": True, "unknown": "error"}
 # Each is the name of something that one of the files declares or uses.
 CLASHING = ["class", "input", "label", "string", "option", "self", "error", "model", "value",
     "parse", "predict", "math", "tables", "type", "x", "out", "from text", "missing", "values",
-    "a" * 40, "1", "island", "readers", "by ordinal", "default", "text", "wait"]  # fmt: skip
+    "a" * 40, "1", "island", "readers", "by ordinal", "default", "text", "wait", "vec",
+    "clone", "some", "ok", "range", "object"]  # fmt: skip
 
 
 def clashing():
@@ -62,6 +63,7 @@ def assorted():
     lone += [case("text in values")[0], case("text in names")[0], chain(50, 1), clashing()]
     jobs = [(model, options) for model in lone for options in ({}, EVERYTHING)]
     jobs += [(model, EVERYTHING | {"layout": "table"}) for model in lone[:5]]
+    jobs += [(summed([clashing()], len(CLASHING)), {"layout": "table"})]
     jobs += [(random_model(2, regress=True), {"layout": each}) for each in ("ifs", "table")]
     forests = [calibrated_model(seed, n_trees=3, regress=seed == 0, **ODD) for seed in range(5)]
     forests += [with_combine((1, 2, 3), Combine((0.0,) * 3, 3.0, CALIBRATION))]

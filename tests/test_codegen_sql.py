@@ -11,11 +11,12 @@ import pytest
 import treecomp
 from tests.backends import DIALECTS, assert_agrees, balanced, engines, lone_model, need
 from tests.support import random_model, reference
-from tests.test_codegen import COLUMNS, telling_models
+from tests.test_codegen_reading import COLUMNS, telling_models
 from treecomp.codegen.dialects import DIALECTS as SPELLINGS
 from treecomp.core.build import Node
 from treecomp.features import Feature
 from treecomp.support.dates import DateForm
+from treecomp.support.notation import PLAIN
 from treecomp.tree import Combine
 from treecomp.verification.job import BrokenFileError
 
@@ -38,15 +39,14 @@ def query(model, dialect, table, **options):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_columns_of_any_type_are_read_as_the_reference_walk_reads_them(dialect):
-    for feature in (COLUMNS[2], *COLUMNS[6:8]) if dialect == "spark" else COLUMNS:
+    plain = [each for each in COLUMNS if not each.dates and each.notation == PLAIN]
+    few = [each for each in plain if each.fill or "01" in each.categories or each.truncates]
+    for feature in few if dialect == "spark" else plain:
         *_, model = telling_models(feature)
         for column in TYPED_COLUMNS + ONLY_AS_CATEGORIES * feature.is_categorical:
             table = pa.table({"v": column, "w": [0] * len(column)})
-            found = [row[0] for row in query(model, dialect, table)[1]]
-            assert found == [reference(model, row)[0] for row in table.to_pylist()], (
-                feature,
-                column,
-            )
+            expected = [reference(model, row)[0] for row in table.to_pylist()]
+            assert [row[0] for row in query(model, dialect, table)[1]] == expected, (feature, column)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -67,7 +67,7 @@ COLUMNS = [
     (Feature("comma", notation=Notation(",")), NUMERALS),
     (Feature("euros", notation=Notation(",", " ", suffix="€", swaps=(("\xa0", " "),))), NUMERALS),
     (Feature("francs", notation=Notation(group="'")), NUMERALS),
-    (Feature("iso", dates=DateForm()), DATES),
+    (Feature("date", dates=DateForm()), DATES),
     (Feature("europe", dates=DateForm("days", "dmy", "/")), DATES),
     (Feature("dashes", dates=DateForm("days", "dmy", "-")), DATES),
     (Feature("months", dates=DateForm("days", "dmy", " ", swaps=MONTHS)), DATES),
@@ -81,7 +81,7 @@ NO_NUMBERS = {
     "dollars": ["1,5", "$", "1234,567", "0,500", "1.5,000"],
     "comma": ["2.500"],
     "europe": ["31/02/2024", "1/13/2024", "1/3/24", "2024/03/01", "20240301", "1/3/2024 25:00"],
-    "iso": ["01/03/2024", "2024-03-01 1:00 PM", "2024-03-01 noon"],
+    "date": ["01/03/2024", "2024-03-01 1:00 PM", "2024-03-01 noon"],
     "clock": ["9", "9:05Z"],
 }
 

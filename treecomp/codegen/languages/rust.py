@@ -14,8 +14,8 @@ _KEYWORDS = """
     final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self
     static struct super trait true try type typeof unsafe unsized use virtual where while yield"""
 _TYPES = """
-    Buffer Copy DateForm Default Error Fn FnMut FromText Input Iterator Notation Option Result
-    Self Sized"""
+    Buffer Clone Copy DateForm Default Error Fn FnMut FromText Input Iterator Notation Option
+    Result Self Sized Vec"""
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _VARIES = "#[varies]\n"  # the templates put this before an item whose layout follows from the model
 # What rustfmt would lay out otherwise than the templates do.
