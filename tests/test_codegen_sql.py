@@ -46,7 +46,10 @@ def test_columns_of_any_type_are_read_as_the_reference_walk_reads_them(dialect):
         for column in TYPED_COLUMNS + ONLY_AS_CATEGORIES * feature.is_categorical:
             table = pa.table({"v": column, "w": [0] * len(column)})
             expected = [reference(model, row)[0] for row in table.to_pylist()]
-            assert [row[0] for row in query(model, dialect, table)[1]] == expected, (feature, column)
+            assert [row[0] for row in query(model, dialect, table)[1]] == expected, (
+                feature,
+                column,
+            )
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
