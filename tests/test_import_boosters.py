@@ -216,14 +216,17 @@ def test_the_best_iteration_counts_where_the_source_uses_it(tmp_path):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("make", [xgb, lgb])
-def test_the_trees_keep_the_covers_that_their_librarys_shapley_values_use(make, task):
+@pytest.mark.parametrize(
+    ("make", "settings"),
+    [(xgb, {}), (xgb, {"missing": 0}), (lgb, {}), (lgb, {"zero_as_missing": True})],
+)
+def test_the_trees_keep_the_covers_that_their_librarys_shapley_values_use(make, settings, task):
     x, y = table(task)
-    source, x = make(task).fit(x, y), x[::5]
+    source, x = make(task, **settings).fit(x, y), x[::5]
     if make is lgb:
         theirs = source.predict(x, pred_contrib=True)
     else:
-        matrix = need_module("xgboost").DMatrix(x, enable_categorical=True)
+        matrix = need_module("xgboost").DMatrix(x, enable_categorical=True, **settings)
         theirs = source.get_booster().predict(matrix, pred_contribs=True)
     theirs = theirs.reshape(len(x), -1, x.shape[1] + 1)[:, :, :-1].transpose(0, 2, 1)
     ours = converted(source, x).contributions(x).values

@@ -193,7 +193,9 @@ def test_the_missing_number_that_old_xgboost_files_record(tmp_path):
     document = json.loads(source.get_booster().save_raw("json"))
     document["learner"]["attributes"]["scikit_learn"] = '{"missing": -999, "classes_": [0, 1]}'
     (tmp_path / "model.json").write_text(json.dumps(document))
-    assert_same_answers(treecomp.convert(tmp_path / "model.json"), source, x, 1e-5)
+    model = treecomp.convert(tmp_path / "model.json")
+    assert_same_answers(model, source, x, 1e-5)
+    assert model.forest.features[0].missing_range == pytest.approx((-999, -999))
 
 
 @pytest.mark.parametrize("scaled", [False, True])

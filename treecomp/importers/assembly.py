@@ -151,12 +151,11 @@ def _keeps_entries_out(front: Front) -> bool:
     """Whether the trees take an entry that a sparse matrix leaves out just as they take NaN."""
     if not front.steps:
         return True
-    if front.inputs.is_sparse or any(each.is_imputed for each in front.columns):
+    changes = (each.is_imputed or each.reads == "category" for each in front.columns)
+    if front.inputs.is_sparse or any(changes):
         return False
     try:
-        return _gives_sparse(replace(front, inputs=replace(front.inputs, is_sparse=True))) and all(
-            each.categories is None for each in front.inputs.columns
-        )
+        return _gives_sparse(replace(front, inputs=replace(front.inputs, is_sparse=True)))
     except (TreecompError, ValueError, TypeError):  # it takes no sparse matrix
         return False
 

@@ -6,11 +6,7 @@ import numpy as np
 
 from treecomp.features import Feature
 from treecomp.importers.contest import Contest, RowMaker
-from treecomp.importers.raw_columns import (
-    RawColumn,
-    is_blank,
-    objects,
-)
+from treecomp.importers.raw_columns import RawColumn, is_blank, objects
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Forest
 

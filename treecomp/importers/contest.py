@@ -9,14 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.importers.category_folding import unseen_value
-from treecomp.importers.raw_columns import (
-    OBJECT,
-    Cells,
-    Inputs,
-    objects,
-)
+from treecomp.importers.raw_columns import OBJECT, Cells, Inputs, objects
 from treecomp.importers.sample import Sample
-from treecomp.importers.source import Flags, Outcome
+from treecomp.importers.source import Outcome
 from treecomp.scoring.predictor import Predictor
 from treecomp.tree import Combine, Floats, Forest
 
@@ -89,9 +84,7 @@ class Contest:
         size = np.abs(numbers)
         excess = np.abs(our_numbers - numbers) - tolerance * (size + min(size.max(), 1))
         excess = np.where(our_numbers == numbers, 0, np.nan_to_num(excess, nan=np.inf))
-        is_other: Flags = (
-            np.zeros(len(numbers), np.bool_) if labels is None else labels != our_labels
-        )
+        is_other = np.broadcast_to(labels is not None and labels != our_labels, len(numbers))
         suspects = np.flatnonzero((excess > 0).any(axis=1) | is_other).tolist()
         combine = self.forest.combine
         if combine and suspects:
@@ -99,10 +92,8 @@ class Contest:
         for row in suspects:
             slack = self._slack(combine, scores[row].tolist()) if combine else 0.0
             if excess[row].max() > slack:
-                yield (
-                    row,
-                    f"it gives {_figures(numbers[row])}, and ours {_figures(our_numbers[row])}",
-                )
+                theirs, ours = _figures(numbers[row]), _figures(our_numbers[row])
+                yield row, f"it gives {theirs}, and ours {ours}"
             elif is_other[row]:
                 assert labels is not None and our_labels is not None
                 if not self._is_close_call(labels[row], our_numbers[row], slack + tolerance):

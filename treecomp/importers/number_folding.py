@@ -162,14 +162,15 @@ def _with_missing_range(
         return feature, turns, missing_left
     keys = turns.stretch * n_splits + turns.split
     turns_back = np.isin(keys + n_splits, keys)  # at the end of the next stretch
-    savings = 2 * np.bincount(turns.stretch[turns_back] + 1, minlength=last + 1)
-    for outer, end in ((0, 0), (last, last - 1)):  # on a tie, an outer stretch is the likelier
-        savings[outer] = 2 * np.count_nonzero(is_extra & (turns.stretch == end))
-    void = max((0, last, int(savings.argmax())), key=savings.__getitem__)
-    if not savings[void]:
-        return feature, turns, missing_left
     starts = np.concatenate(([-_LARGEST], np.nextafter(ends, np.inf)))
-    low, high = float(starts[void]) + 0.0, float(np.append(ends, _LARGEST)[void]) + 0.0
+    stops = np.append(ends, _LARGEST)
+    is_one_number = np.isclose(starts, stops, rtol=1e-6, atol=1e-30)  # once it is rounded
+    savings = 2 * is_one_number * np.bincount(turns.stretch[turns_back] + 1, minlength=last + 1)
+    for outer, end in ((0, 0), (last, last - 1)):
+        savings[outer] = np.count_nonzero(is_extra & (turns.stretch == end))
+    if not savings[void := int(savings.argmax())]:
+        return feature, turns, missing_left
+    low, high = float(starts[void]) + 0.0, float(stops[void]) + 0.0
     void_left, fill = turns.left_in(void), None
     if not np.array_equal(void_left, missing_left):
         # An imputer has the first word on NaN, and the trees on the numbers that become missing.
