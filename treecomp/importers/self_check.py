@@ -106,8 +106,8 @@ def _accepted(contest: Contest, maker: RowMaker, flat: FlatForest) -> list[Float
             middle = len(asked) // 2
             pending += [asked[:middle], asked[middle:]] if middle else []
         else:
-            for column, values in by_column.items():
-                sure[column] += values
+            for column, value in asked:
+                sure[column].append(value)
     usual = (inputs.columns[index] for index in forest.used)
     return [
         np.array(each or [raw.usual if raw.categories is None else 0], np.float64)
