@@ -82,7 +82,10 @@ def test_rules_go_by_probability_unasked_when_the_label_never_changes(tmp_path):
         ("no, P(yes) 0%", "group = a (or missing or unseen)"),
     ]
     assert "The label is always no" in str(model.rules())
-    assert "group = b → no, P(yes) 40%  [rule 1: 6 of 10 rows]" in str(model)
+    assert "group = b → no, P(yes) 40%  [rule 1: yes in 4 of 10 rows]" in str(model)
+    assert "# rule 1: yes in 4 of 10 rows" in model.emit("python", proba=True)
+    odd = treecomp.Model(replace(model.forest, classes=("a", "b */")))
+    assert "rule 1: the second class in 4 of 10 rows" in odd.emit("c", proba=True)
     rows = list(csv.DictReader(io.StringIO(model.rules().to_csv(), newline="")))
     assert [row["probability of yes"] for row in rows] == ["0.4", "0"]
     model.save(tmp_path / "risk.json")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import spans, starts_of
-from treecomp.core.rules import Merged, evidence, merge_answers, rules_of
+from treecomp.core.rules import Merged, counted_class, evidence, merge_answers, rules_of
 from treecomp.core.totals import leaf_values
 from treecomp.support.options import By
 from treecomp.tree import LEAF, Floats, Forest, Ints, Tree
@@ -90,11 +90,14 @@ class LoneTree:
 
     def _notes(self, merged: Merged) -> list[str]:
         tree, weighted = self._tree, self._forest.weighted
-        right = _by_node(tree, tree.values * (tree.outputs == tree.label[tree.value_owner]))
+        watched, name = counted_class(self._forest, merged.by)
+        labels = tree.label[tree.value_owner] if watched is None else watched
+        right = _by_node(tree, tree.values * (tree.outputs == labels))
         hits = np.bincount(merged.node_of, right, merged.tree.n_nodes).tolist()
         notes, rows = [""] * merged.tree.n_nodes, merged.tree.rows.tolist()
         for leaf, rules in self._rules_under(merged).items():
-            counted = evidence(hits[leaf] if self._forest.classes else None, rows[leaf], weighted)
+            agreeing = hits[leaf] if self._forest.classes else None
+            counted = evidence(agreeing, rows[leaf], weighted, name)
             notes[leaf] = f"{_named(rules)}: {counted or 'no row count'}"
         return notes
 

@@ -4,6 +4,7 @@ Generated code, `rules`, `explain`, the pictures and `predict --rule` all take t
 and evidence from here, which is why they agree.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -134,10 +135,32 @@ def _mean_probabilities(tree: Tree, merged: Tree, node_of: Ints) -> Floats:
     return means
 
 
+def watched_class(forest: Forest) -> int | None:
+    """Of a lone tree's two classes, the one whose probability is given: the second, or the rare."""
+    if len(forest.classes or ()) != 2:
+        return None
+    is_always_second = forest.tree.label[forest.tree.feature == LEAF].all()
+    return 0 if is_always_second and forest.threshold is None else 1
+
+
+def counted_class(forest: Forest, by: By) -> tuple[int | None, str]:
+    """The class whose rows the evidence counts, and its name there. None means each rule's label.
+
+    The name also stands in comments of every language, so only harmless ones are spelled out.
+    """
+    if by == "label" or (watched := watched_class(forest)) is None:
+        return None, ""
+    name = str(forest.require_classes()[watched])
+    if not re.fullmatch(r"[\w<>=+.]+([ -][\w<>=+.]+)*", name, re.ASCII):
+        return watched, f"the {('first', 'second')[watched]} class"
+    return watched, name if name[0].isalpha() else f"class {name}"
+
+
 @lru_cache(4096)  # the leaves of a large tree have few distinct counts
-def evidence(agreeing: float | None, rows: float, is_weight: bool) -> str:
-    """Such as "11 of 12 rows": the training rows that bear an answer out. Empty if not known."""
+def evidence(agreeing: float | None, rows: float, is_weight: bool, name: str = "") -> str:
+    """Such as "11 of 12 rows", or "yes in 1 of 12 rows", in training. Empty if not known."""
     if not rows:
         return ""
     size = amount(rows) if agreeing is None else f"{amount(agreeing)} of {amount(rows)}"
-    return f"weight {size}" if is_weight else f"{size} {'row' if rows == 1 else 'rows'}"
+    text = f"weight {size}" if is_weight else f"{size} {'row' if rows == 1 else 'rows'}"
+    return f"{name} in {text}" if name else text

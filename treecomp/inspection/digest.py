@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from treecomp.core.rules import evidence, rules_of
+from treecomp.core.rules import counted_class, evidence, rules_of, watched_class
 from treecomp.core.totals import add_up, fold_up, leaf_values, node_weights
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, shared_axes
@@ -103,7 +103,8 @@ class Digest(ReadableTree):
         as_grown: bool = False,
     ) -> None:
         self.merged = rules_of(forest, by)
-        self.by = self.merged.by
+        self.by, self.watched = self.merged.by, watched_class(forest)
+        self._counted, self._counted_name = counted_class(forest, self.by)
         self.axes = axes or shared_axes([forest])
         tree = forest.tree if as_grown else self.merged.tree
         rule = self.merged.original_rule if as_grown else self.merged.rule
@@ -126,13 +127,6 @@ class Digest(ReadableTree):
         """The class that every leaf answers with, if there is one."""
         labels = self.tree.label[self.tree.feature == LEAF]
         return int(labels[0]) if self.forest.classes and labels.min() == labels.max() else None
-
-    @cached_property
-    def watched(self) -> int | None:
-        """Of two classes, the one whose probability is given: the second, or else the rare one."""
-        if len(self.forest.classes or ()) != 2:
-            return None
-        return 0 if self.only_label == 1 and self.forest.threshold is None else 1
 
     @cached_property
     def _agreeing(self) -> list[float]:
@@ -194,7 +188,9 @@ class Digest(ReadableTree):
     def evidence(self, node: int) -> str:
         """Such as "11 of 12 rows": the training rows that bear the answer out."""
         agreeing = self._agreeing[node] if self.forest.classes else None
-        return evidence(agreeing, self.rows[node], self.forest.weighted)
+        if self._counted is not None:
+            agreeing = dict(self.counts(node)).get(self._counted, 0.0)
+        return evidence(agreeing, self.rows[node], self.forest.weighted, self._counted_name)
 
     def spread(self, node: int) -> str:
         """Such as "soft (5), hard (4)": the rows of each class, most first."""

@@ -169,7 +169,8 @@ def _path_lines(
     if digest.rows[leaf]:
         evidence = f"The rule rests on {digest.size_text(leaf)} in training"
         if forest.classes:
-            evidence += f": {digest.spread(leaf)}; {percent(digest.confidence(leaf))} agree"
+            evidence += f": {digest.spread(leaf)}"
+            evidence += f"; {percent(digest.confidence(leaf))} agree" * (digest.by == "label")
         lines += ["", evidence + "."]
     return lines
 

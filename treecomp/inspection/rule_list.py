@@ -49,7 +49,7 @@ class Rule:
 
     def __str__(self) -> str:
         facts = [self.evidence] if self.evidence else []
-        if self.confidence is not None:
+        if self.confidence is not None and self.probabilities is None:
             facts[0] += f", {percent(self.confidence)}"
         if self.support is not None:
             facts.append(f"in the data {counted(self.support, 'row')}")
