@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -305,3 +306,33 @@ def test_links_and_stored_probabilities_are_followed(back_end, tmp_path):
     for index, model in enumerate(calibrated_models()):
         proba, layout = bool(model.classes and index % 3), ("ifs", "table")[index % 2]
         assert_agrees(model, back_end, tmp_path, proba=proba, layout=layout, sample=200)
+
+
+def test_a_template_writes_a_json_output_unless_it_has_another(folder):
+    Path("t.j2").write_text('{"target": {{ target | quoted }}}')
+    assert run("compile", "lenses.json", "--template", "t.j2", "-o", "out.json").exit_code == 0
+    assert json.loads(Path("out.json").read_text()) == {"target": "class"}
+    run("compile", "lenses.json", "--template", "t.j2", "-o", "out.json", "-o", "out.txt")
+    assert treecomp.load("out.json").classes == lenses().classes
+
+
+def risk():
+    """Always "no", with a probability of "yes" of 0 in group a and 0.4 in group b."""
+    groups, labels = ["a"] * 90 + ["b"] * 10, ["no"] * 96 + ["yes"] * 4
+    return treecomp.train({"group": groups}, labels, algorithm="id3")
+
+
+def test_rules_go_by_probability_where_the_label_never_changes():
+    code = load_python(risk(), rule=True)
+    assert {code["rule"]({"group": group}) for group in "ab"} == {1, 2}
+    assert 'return "no"  # rules 1 to 2' in risk().emit("python")
+    assert load_python(risk(), rule=True, by="label")["rule"]({}) == 1
+
+
+def test_compile_takes_a_threshold_and_verify_follows_it(folder):
+    risk().save("risk.json")
+    outputs = ("-o", "risk.py", "-o", "low.json")
+    assert run("compile", "risk.json", "--threshold", "30%", *outputs).exit_code == 0
+    assert runpy.run_path("risk.py")["predict"]({"group": "b"}) == "yes"
+    assert treecomp.load("low.json").predict_one({"group": "b"}) == "yes"
+    assert run("verify", "risk.json", "risk.py").exit_code == 0

@@ -130,3 +130,9 @@ def test_an_accurate_adult_tree_fits_a_small_device(layout, flash_limit, tmp_pat
     flash = sum(size for name, size in sizes.items() if name.startswith((".text", ".progmem")))
     assert 0 < flash <= flash_limit
     assert not any(n for name, n in sizes.items() if name.startswith((".data", ".bss", ".rodata")))
+
+
+def test_single_precision_constants_stop_the_build(tmp_path):
+    model, toolchain = balanced(4), f"{need_tool('gcc')} -fsingle-precision-constant"
+    result = verified(model, write(model, "c", tmp_path), toolchain=toolchain)
+    assert "needs_double_constants" in result.fault

@@ -23,6 +23,7 @@ _OWN_WORDS = ("record", "float", "predict", "rule", "scores", "total", "score", 
 _KEYWORDS = {"if": ("if", "elif"), "answer": ("", "else")}  # at a block's start, and later in it
 _MOST_NESTED = 90  # Python's parser and compiler recurse at each if and elif
 _MOST_NAMED = 8  # scores, where each takes a line in every leaf
+_MOST_LATE_CHECKS = 6  # for one input
 _MOST_TERMS = 50  # the compiler recurses at each
 _Line = tuple[int, str, Step | None]  # its depth, its start, and any test that ends it
 # What Python prints for a date, a time or a missing value.
@@ -65,6 +66,19 @@ def _conditional(steps: list[Step]) -> list[_Line]:
         else:
             lines.append((step.depth, ")", tests.pop()))
     return lines
+
+
+def _first_tests(steps: list[Step]) -> dict[Input, list[Step]]:
+    """For each categorical input, the tests that some path meets before any other on it."""
+    found: dict[Input, list[Step]] = defaultdict(list)
+    tested_at: dict[Input, int] = {}
+    for step in steps:
+        if step.kind == "end":
+            tested_at = {column: at for column, at in tested_at.items() if at <= step.depth}
+        elif step.input and step.input.literals and step.input not in tested_at:
+            tested_at[step.input] = step.depth
+            found[step.input].append(step)
+    return found
 
 
 def _repeats_an_answer(chain: list[tuple[str, Step]]) -> bool:
@@ -145,6 +159,28 @@ class PythonProgram(Program):
             if nesting <= _MOST_NESTED and not (helpers or any(s.entries for s in first.steps)):
                 found[walk.name] = _chained(first.steps)
         return found
+
+    @cached_property
+    def late_checks(self) -> dict[str, dict[Input, list[Step]]]:
+        """By walk: the inputs whose spelling is checked only at these tests, not for every record.
+
+        Without numbers to convert, a tree is quick enough to keep its rules unbroken.
+        """
+        if self.forest.combine or not self.numeric:
+            return {}
+        return {
+            name: {
+                column: tests
+                for column, tests in _first_tests(code.functions[0].steps).items()
+                if len(tests) <= _MOST_LATE_CHECKS and self.compares_exactly(column)
+            }
+            for name, code in self.code.items()
+            if len(code.functions) == 1
+        }
+
+    def checks_before(self, walk: str, step: Step) -> bool:
+        tests = self.late_checks.get(walk, {}).get(step.input, ()) if step.input else ()
+        return any(step is each for each in tests)
 
     @cached_property
     def sums(self) -> list[tuple[int, list[tuple[int, list[_Line]]]]]:
