@@ -5,12 +5,15 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import treecomp
 from tests.support import ROOT, need_module, need_tool
 from treecomp import TreecompError
+from treecomp.api.train import read_for_training
 from treecomp.core.validate import check_forest
+from treecomp.training.algorithms import auto
 
 N_ROWS, MAX_ROWS = 60_000, 4_000
 
@@ -149,3 +152,29 @@ def test_refusals_come_back_as_messages(table):
     ):
         with pytest.raises(TreecompError, match=message):
             treecomp.spark.train(*arguments, **options)
+
+
+@pytest.mark.parametrize("task", ["classify", "regress"])
+def test_a_tree_finished_from_sums_is_the_one_finished_from_rows(task):
+    need_module("pyspark")
+    from treecomp.distributed import recount, tasks
+
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((5_000, 3)), columns=list("abc"))
+    y = frame.a + frame.b * frame.c + rng.normal(0, 0.3, 5_000)
+    frame["y"] = y > 1 if task == "classify" else 1e6 + y
+    dataset, settings = read_for_training(frame, "y", task=task, threads=1)
+    plan = auto.choose(auto.prepare_for_auto(dataset, settings)[0], settings, 1, None)[0]
+    forest = tasks.grown(dataset, settings, plan)
+    errand = tasks.Errand(forest, list(frame), None, None, settings, plan, 500)
+    (sums,) = tasks.sum_leaves(errand, 2.0, iter(pa.table(frame).to_batches(700)))
+    sums = {name: np.array(sums[name]) for name in sums.column_names}
+    models = [
+        treecomp.Model(each)
+        for each in (forest, recount.recounted(forest, sums, 2.0, settings, plan))
+    ]
+    first, second = (
+        each.predict_proba(frame) if each.classes else each.predict(frame) for each in models
+    )
+    assert models[1].n_leaves > 8
+    assert np.abs(first - second).mean() < 0.005
