@@ -111,7 +111,9 @@ def _csv(results: Results, separator: str, unguarded: Collection[str] | None) ->
             text, is_guarded = _guarded(text)
             n_guarded += int((is_guarded if indices is None else is_guarded[indices]).sum())
         columns.append(text if indices is None else text.take(to_arrow(indices)))
-    lines = pa.BufferOutputStream()
+    # A buffer that grows would be copied. A cell's offset takes more room than its separator.
+    room = pa.allocate_buffer(sum(column.nbytes for column in columns))
+    lines = pa.FixedSizeBufferWriter(room)
     try:
         style = pyarrow.csv.WriteOptions(
             include_header=False, delimiter=separator, quoting_style="none"
@@ -119,7 +121,7 @@ def _csv(results: Results, separator: str, unguarded: Collection[str] | None) ->
         pyarrow.csv.write_csv(pa.record_batch(columns, list(results)), lines, style)
     except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would give them to all text
         return _quoted_lines(columns, separator), n_guarded
-    return lines.getvalue(), n_guarded
+    return room[: lines.tell()], n_guarded
 
 
 def text_column(name: str, values: Any) -> pa.Array:
