@@ -11,21 +11,14 @@ from treecomp.training.grow import Advance, new_work
 from treecomp.training.kernels import newton
 from treecomp.training.kernels.best_first import Frontier
 from treecomp.training.kernels.lanes import lanes_for
-from treecomp.training.kernels.records import (
-    MEMBER,
-    N_LANES,
-    NODE,
-    TASK,
-    Array,
-    Growth,
-)
+from treecomp.training.kernels.records import MEMBER, N_LANES, NODE, TASK, Array, Growth
 from treecomp.training.prepare import Prepared
 
 _CELLS_PER_CALL = 40_000_000  # about 30 ms
 _SAMPLED_SHARE = 0.8  # of the average rows; those that are well fitted have less chance
 _ROWS_PER_TREE = 50_000  # enough to place the splits; the leaves are fitted to all
-_FEWEST_SAMPLED = 20
-_LEAST_SHARE = 1 / 12
+_LEAST_SHARE = 1 / 12  # but a very large table gets more
+_FEWEST_SAMPLED = 20  # a tiny table has no rows to spare
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +88,7 @@ class Booster:
             sums=np.empty((n_scores, most_nodes, N_LANES, 2)),
             steps=np.empty(most_nodes, np.float32),
         )
-        self.n_kept = np.count_nonzero(weight)
+        self.n_kept = int(np.count_nonzero(weight))
         n_sampled = _SAMPLED_SHARE * self.n_kept
         if not growth.min_leaf:  # which is counted among the sampled rows
             n_sampled = min(n_sampled, max(_ROWS_PER_TREE, _LEAST_SHARE * self.n_kept))
@@ -167,4 +160,4 @@ def _base_scores(goal: Goal, weight: Array) -> Array:
     if goal.n_classes == 0:
         return np.array([(goal.truth * weight).sum(dtype=float) / weight.sum(dtype=float)])
     logs = np.log(np.bincount(goal.truth.astype(np.intp), weight, goal.n_classes) + 0.5)
-    return np.diff(logs) if goal.n_classes == 2 else logs - logs.mean()  # type: ignore[no-any-return]
+    return np.diff(logs) if goal.n_classes == 2 else logs - logs.mean()

@@ -46,7 +46,7 @@ def rank_columns(
     categorical = is_categorical.nonzero()[0].tolist()
     missing[categorical] = [dataset.features[features[each]].missing_code for each in categorical]
     most_values = min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2)
-    width = min(max(most_values, missing.max(initial=0) + 1), most_bins)
+    width = min(max(most_values, int(missing.max(initial=0)) + 1), most_bins)
     recode, bin_row = np.empty((n_columns, width), np.uint8), np.zeros((n_columns, width), np.int64)
     words[0], recode[:] = rows, np.arange(width)
 

@@ -69,14 +69,14 @@ def _draft(booster: Booster, n_nodes: int) -> Draft:
 
 def _rows(booster: Booster, draft: Draft, made: Array) -> Array:
     weights, model = booster.prepared.dataset.weights, booster.model
-    weights = np.zeros(0) if weights is None else np.require(weights, float, "CW")
+    weights = np.zeros(0) if weights is None else np.require(weights, float, ["C", "W"])
     lanes = np.zeros((len(made), N_LANES))
     newton.weigh_leaves(model.leaf_of[: booster.n_trees], model.first_node, weights, lanes)
     rows, splits = lanes.sum(axis=1)[made], (draft.column >= 0).nonzero()[0]
     children = draft.first_child[splits]
     while not np.array_equal(rows[splits], below := rows[children] + rows[children + 1]):
         rows[splits] = below  # each round settles one more level
-    return rows  # type: ignore[no-any-return]
+    return rows
 
 
 def _digits(booster: Booster) -> int:

@@ -146,7 +146,8 @@ class _Search:
 
     def _affordable(self, near: list[_Place], tried: set[tuple[TreeSizes, int]]) -> list[_Place]:
         """The first two new places, or none if they would overdraw the allowance."""
-        places, n_trees = [], self.n_spent
+        places: list[_Place] = []
+        n_trees = self.n_spent
         for place in near:
             sizes = self.sizes(place)
             is_new = (sizes, place.penalty) not in tried
