@@ -1,6 +1,7 @@
 """Boosted trees beside default LightGBM: the time of a fit, and accuracy on four folds."""
 
 import os
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -110,6 +111,7 @@ def accuracy():
 
 
 def run():
+    warnings.simplefilter("ignore", treecomp.UnseenWarning)
     times()
     if wanted("accuracy"):
         accuracy()

@@ -4,6 +4,7 @@ In each fold a peer tries every size of tree and learning rate on a fifth of the
 is stopped at its best round, and is fitted again on all of them.
 """
 
+import warnings
 from itertools import product
 
 import lightgbm
@@ -115,6 +116,7 @@ LEARNERS = {
 
 
 def run():
+    warnings.simplefilter("ignore", treecomp.UnseenWarning)
     tables = recorded_scores().index
     for budget, (name, learner) in product((128, 512), LEARNERS.items()):
         if wanted(case := f"{len(tables)} tables, at most {budget} leaves: {name}"):
