@@ -361,6 +361,12 @@ def test_months_that_training_never_saw_are_read():
     assert feature.written(feature.number("7 Oct 2024")) == "2024-10-07"
 
 
+def test_a_month_that_comes_first_is_not_read_in_another_place():
+    feature = column([" Jan 3, 2024", "Feb 5, 2024"], numeric="v")[0]
+    assert feature.stated_number("5 Jan 2024") is None
+    assert feature.written(feature.number(" Oct 7 2024")) == "2024-10-07"
+
+
 def test_a_doubtful_day_and_month_must_be_named():
     cells = ["01/02/2024", "03/04/2024"]
     with pytest.raises(TreecompError, match=r'line 2.*"01/02/2024".*--date-order dmy'):

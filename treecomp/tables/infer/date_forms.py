@@ -94,14 +94,20 @@ def _likely_forms(cells: RawCells, order: Order | None) -> list[DateForm]:
         orders = ("ymd",)
     elif month := re.search(_MONTH, raw.strip(), re.IGNORECASE):
         orders = ("dmy" if month.start() else "mdy",)
-        if month.start():  # a name counts only after a separator, or Jan 5 would be the 1st of May
-            months = [(found[2] + old, found[2] + new) for old, new in swaps if new.isdigit()]
-            form = replace(
-                form, swaps=(*(each for each in swaps if not each[1].isdigit()), *months)
-            )
+        form = replace(form, swaps=_in_place(swaps, found[2], is_first=not month.start()))
     elif order == "ymd" and not form.short_year:
         orders = ("dmy", "mdy")
     return [replace(form, order=each) for each in orders]
+
+
+def _in_place(swaps: Swaps, separator: str, is_first: bool) -> Swaps:
+    """Lets a month's name count only where the form has it, or "Jan 5" could be the 1st of May."""
+    signs = [swap for swap in swaps if not swap[1].isdigit()]
+    months = [swap for swap in swaps if swap[1].isdigit()]
+    # A tab is stripped from the start of a cell, but spoils a date anywhere else.
+    mark = "\t" if is_first else separator
+    inner = [(separator + name, mark + number) for name, number in months]
+    return (*signs, *inner, *(months if is_first else ()))
 
 
 def _swaps(text: str) -> Swaps:
