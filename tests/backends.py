@@ -19,7 +19,7 @@ from treecomp.verification.compare import answers_of, check, opened
 from treecomp.verification.engines import Engines
 from treecomp.verification.expected import Expectations
 from treecomp.verification.given_table import raw_table
-from treecomp.verification.records import Records, given_column
+from treecomp.verification.raw_records import Records, given_column
 from treecomp.verification.runners import runner_for
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.

@@ -47,6 +47,12 @@ def test_imports_point_down_the_documented_layers(part):
     assert {(name, each) for name, each in imported if each not in allowed} == set()
 
 
+def test_no_two_public_types_share_a_name():
+    sources = (path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
+    names = [name for text in sources for name in re.findall(r"^class ([A-Z]\w*)", text, re.M)]
+    assert {name for name in names if names.count(name) > 1} == set()
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

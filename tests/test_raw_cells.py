@@ -16,7 +16,7 @@ from treecomp.support.notation import Notation
 from treecomp.tree import Combine, Forest
 from treecomp.verification.compare import check
 from treecomp.verification.job import BrokenFileError
-from treecomp.verification.records import given_column
+from treecomp.verification.raw_records import given_column
 
 BLANKS = [None, "", " ", "?", " NA", "n/a", "NULL", "nan", "#N/A", "<NA>"]
 WORDS = [*BLANKS, "rent", "RENT", " Rent\t", "rent\xa0", "new\xa0york", "NEW YORK",

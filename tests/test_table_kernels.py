@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from treecomp.features import is_missing
 from treecomp.tables.cells.containers import Text
 from treecomp.tables.cells.decimals import plain_numbers
+from treecomp.tables.cells.dict_rows import record_columns
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
 from treecomp.tables.cells.numerals import typed_number
-from treecomp.tables.cells.records import record_columns
 from treecomp.tables.gather import python_cells
 
 

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
         ShowOptions,
     )
     from treecomp.inspection.rule_list import Rules
+    from treecomp.scoring.one_record import RecordScorer
     from treecomp.scoring.predictor import Contributions, PredictOptions, Predictor
-    from treecomp.scoring.records import RecordScorer
 
 
 class Model:
@@ -84,7 +84,7 @@ class Model:
 
     @cached_property
     def _records(self) -> RecordScorer:
-        from treecomp.scoring.records import RecordScorer
+        from treecomp.scoring.one_record import RecordScorer
 
         return RecordScorer(self.forest)
 

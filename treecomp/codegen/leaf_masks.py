@@ -21,14 +21,14 @@ _MOST_BYTES = 3_000_000
 
 
 @dataclass(frozen=True)
-class Ranking:
+class CutRanking:
     """Gives each cell a slot: its code or its count of cuts below, with a missing number last."""
 
     cuts: list[Floats]  # by place in `Forest.used`, ascending; none for a category
     slot_starts: list[int]
 
     @classmethod
-    def of(cls, flat: FlatForest) -> "Ranking":
+    def of(cls, flat: FlatForest) -> "CutRanking":
         cuts, splits = [np.zeros(0)] * len(flat.n_codes), flat.numeric_splits
         for column, own in groups_of(flat.column[splits]):
             cuts[column] = np.unique(flat.cut[splits[own]] + 0.0)
@@ -59,7 +59,7 @@ class LeafMasks:
         return _WORDS * 64 // self.width
 
 
-def plan_leaf_masks(flat: FlatForest, ranking: Ranking) -> LeafMasks | None:
+def plan_leaf_masks(flat: FlatForest, ranking: CutRanking) -> LeafMasks | None:
     """None where a tree has more leaves than a word has bits, or the tables would be too large."""
     leaves = np.flatnonzero(flat.column == LEAF)
     first_leaves = np.searchsorted(leaves, flat.tree_start)
@@ -97,7 +97,7 @@ def plan_leaf_masks(flat: FlatForest, ranking: Ranking) -> LeafMasks | None:
     return LeafMasks(width, words, picks, first_leaves[:-1].tolist())
 
 
-def _children_by_slot(flat: FlatForest, ranking: Ranking, split: int) -> NDArray[Any]:
+def _children_by_slot(flat: FlatForest, ranking: CutRanking, split: int) -> NDArray[Any]:
     column = flat.column[split]
     if flat.n_codes[column]:
         return children_by_code(flat, split)

@@ -16,7 +16,7 @@ from treecomp.importers.folded import Use
 from treecomp.importers.folding import fold, uses_of
 from treecomp.importers.learning import front_of
 from treecomp.importers.raw_columns import OBJECT, is_sparse
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import Source, Splits, unsupported
 from treecomp.importers.tidying import finished_trees
 from treecomp.importers.unfolding import unfolded
@@ -31,7 +31,7 @@ from treecomp.tree import Forest
 class Assembly:
     forest: Forest  # under the source's own names for its columns and classes
     front: Front
-    sample: Sample | None
+    sample: DataSample | None
     notes: list[str]
 
 
@@ -125,7 +125,7 @@ def _features(front: Front, source: Source) -> list[Feature]:
 
 
 def _learn_categories(
-    index: int, uses: list[Use], feature: Feature, front: Front, sample: Sample | None
+    index: int, uses: list[Use], feature: Feature, front: Front, sample: DataSample | None
 ) -> None:
     raw, cells = front.inputs.columns[index], None
     if sample and raw.dtype == OBJECT:
@@ -161,7 +161,7 @@ def _keeps_entries_out(front: Front) -> bool:
 
 
 def _remarks(
-    front: Front, source: Source, sample: Sample | None, features: list[Feature]
+    front: Front, source: Source, sample: DataSample | None, features: list[Feature]
 ) -> list[str]:
     remarks, raws = [], front.inputs.columns
     own = [front.encodings[i] for i in front.own_readers if i in front.encodings]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from treecomp.importers.category_folding import unseen_value
 from treecomp.importers.raw_columns import OBJECT, Cells, Inputs, objects
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import Outcome
 from treecomp.scoring.predictor import Predictor
 from treecomp.tree import Combine, Floats, Forest
@@ -30,11 +30,11 @@ class RowMaker:
             return values[cells.astype(np.intp)]
         return cells
 
-    def cells_of(self, sample: Sample, index: int) -> NDArray[Any]:
+    def cells_of(self, sample: DataSample, index: int) -> NDArray[Any]:
         raw = self.inputs.columns[index]
         return sample.column(index, raw.words, raw.blank)
 
-    def of_sample(self, sample: Sample) -> Any:
+    def of_sample(self, sample: DataSample) -> Any:
         return self.table({i: self.cells_of(sample, i) for i in self.forest.used}, sample.shape[0])
 
     def table(self, cells: Cells, n_rows: int) -> Any:

@@ -12,7 +12,7 @@ from treecomp.core.build import spans
 from treecomp.importers.category_lists import met_codes, owners_of_lists
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.raw_columns import objects
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import (
     Encoding,
     Indices,
@@ -103,7 +103,7 @@ def read_file(text: str, options: ConvertOptions) -> Source:
     setting = re.search(r"^\[categorical_feature: ([\d,]+)\]", trailer, re.MULTILINE)
     declared = set(map(int, setting[1].split(","))) if setting else set()
 
-    def encodings(sample: Sample | None) -> dict[int, Encoding]:
+    def encodings(sample: DataSample | None) -> dict[int, Encoding]:
         found = {
             column: Encoding.of_codes(codes | met_codes(infos[column]), truncates=True)
             for column, codes in listed_codes(trees).items()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from treecomp.core.build import spans
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.raw_columns import objects
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import (
     Encoding,
     Outcome,
@@ -261,7 +261,7 @@ def _encodings(
     unnamed: dict[int, set[int]],
     markers: list[float],
     holds_codes: bool,
-    sample: Sample | None,
+    sample: DataSample | None,
 ) -> dict[int, Encoding]:
     """`unnamed` has the codes in the splits on each column whose categories were not saved."""
     encodings = {column: Encoding.by_place(each.tolist(), each) for column, each in named.items()}
@@ -288,7 +288,7 @@ def _encodings(
     return encodings
 
 
-def _categories_in(sample: Sample | None, column: int, name: str) -> NDArray[Any]:
+def _categories_in(sample: DataSample | None, column: int, name: str) -> NDArray[Any]:
     """Those that pandas gives a column of no category type: its values, in order."""
     as_codes = "if records hold its codes 0, 1, …, say --codes (codes=True)"
     if sample is None:

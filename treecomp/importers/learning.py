@@ -9,7 +9,7 @@ from treecomp.importers.asking import Front
 from treecomp.importers.convert_options import ConvertOptions
 from treecomp.importers.pipelines import Column, column_names, encoded, traced
 from treecomp.importers.raw_columns import FLOAT32, FLOAT64, OBJECT, Inputs, RawColumn, is_sparse
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import Source, reading, unsupported
 from treecomp.support.errors import TreecompError
 
@@ -18,12 +18,14 @@ _ROWS_FOR_TYPES = 2000
 
 def front_of(
     transformers: list[Any], source: Source, options: ConvertOptions
-) -> tuple[Front, Sample | None]:
+) -> tuple[Front, DataSample | None]:
     """Also gives the user's rows, if any, with just the source's columns."""
     first = next((each for each in transformers if hasattr(each, "n_features_in_")), None)
     names = list(source.names) if first is None else column_names(first)
     has_names = source.has_names if first is None else hasattr(first, "feature_names_in_")
-    sample = Sample.of(options["data"]).for_columns(names, has_names) if "data" in options else None
+    sample = (
+        DataSample.of(options["data"]).for_columns(names, has_names) if "data" in options else None
+    )
     if sample and sample.names:
         names = list(sample.names)
     raws, steps = [RawColumn(name) for name in names], []
@@ -39,7 +41,7 @@ def front_of(
     inputs = Inputs(raws, has_names, leaves_zeros_out)
     reaching = sample
     if sample and transformers:
-        reaching = None if sample.loose else Sample.of(_through(transformers, sample.rows))
+        reaching = None if sample.loose else DataSample.of(_through(transformers, sample.rows))
     own_readers = frozenset(index for index, each in enumerate(columns) if not each.reads)
     with reading("the model"):
         encodings = source.encodings(reaching)
@@ -70,7 +72,7 @@ def _through(transformers: list[Any], rows: Any) -> Any:
 
 
 def _with_number_types(
-    front: Front, source: Source, sample: Sample, reaching: Sample | None
+    front: Front, source: Source, sample: DataSample, reaching: DataSample | None
 ) -> Front:
     """Whole numbers are asked about as floats, unless the source treats them otherwise."""
     raws, whole = front.inputs.columns, {}

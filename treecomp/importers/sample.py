@@ -26,7 +26,7 @@ class _Loose(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class DataSample:
     rows: Any  # a pandas frame, an array or a sparse matrix; None if the columns are loose
     names: Sequence[str] | None
     shape: tuple[int, int]

@@ -12,7 +12,7 @@ from treecomp.importers.assembly import Assembly
 from treecomp.importers.blame import refusal
 from treecomp.importers.contest import Contest, RowMaker
 from treecomp.importers.raw_columns import FLOAT32
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.importers.source import Source, unsupported
 from treecomp.importers.trial_records import telling_values, trials
 from treecomp.support.errors import TreecompError
@@ -44,7 +44,7 @@ def check(model: Any, source: Source, assembly: Assembly) -> str:
     return f"Checked against the source on {made}{given}: no answer differs."
 
 
-def _check_rows(contest: Contest, maker: RowMaker, sample: Sample) -> None:
+def _check_rows(contest: Contest, maker: RowMaker, sample: DataSample) -> None:
     for row, how in contest.differences(maker.of_sample(sample) if sample.loose else sample.rows):
         record = {index: maker.cells_of(sample, index)[row] for index in contest.forest.used}
         raise refusal(contest, maker, record, f"row {row + 1:,} of data", how)

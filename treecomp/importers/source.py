@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from treecomp.core.cuts import floor_float32
 from treecomp.features import Category, Feature
 from treecomp.importers.raw_columns import is_blank
-from treecomp.importers.sample import Sample
+from treecomp.importers.sample import DataSample
 from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
@@ -154,7 +154,7 @@ class Source:
     origin: str
     has_names: bool = False  # whether they are the user's, and not made up
     # By column, given any of the user's rows as they reach the estimator.
-    encodings: Callable[[Sample | None], Mapping[int, Encoding]] = lambda _: {}
+    encodings: Callable[[DataSample | None], Mapping[int, Encoding]] = lambda _: {}
     readings: Mapping[int, Feature] = field(default_factory=dict)  # our own estimators' columns
     missing_ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     absent: float = 0.0  # what it takes an entry for that a sparse matrix leaves out

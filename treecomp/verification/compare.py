@@ -18,7 +18,7 @@ from treecomp.tree import Floats, Forest
 from treecomp.verification.expected import STRANGE_LABEL, Expectations
 from treecomp.verification.job import BrokenFileError, Job
 from treecomp.verification.probes import derive
-from treecomp.verification.records import Part, RawColumn, Records, clean_column
+from treecomp.verification.raw_records import Part, RecordColumn, Records, clean_column
 from treecomp.verification.runners import runner_for
 from treecomp.verification.untidy import respelled
 
@@ -80,7 +80,7 @@ class Verification:
 def check(
     forest: Forest,
     path: Path,
-    table: Sequence[RawColumn] = (),
+    table: Sequence[RecordColumn] = (),
     *,
     toolchain: str | None = None,
     sample: int | None = None,
@@ -131,7 +131,7 @@ def _fitting(part: Part, program: Program) -> Part:
     for index, (read, _, _) in zip(program.forest.used, part[1], strict=True):
         if not program.forest.features[index].is_categorical:
             fits &= np.isnan(read) | ((np.abs(read) <= most) & (np.floor(read) == read))
-    return int(fits.sum()), [RawColumn(a[fits], b[fits], values) for a, b, values in part[1]]
+    return int(fits.sum()), [RecordColumn(a[fits], b[fits], values) for a, b, values in part[1]]
 
 
 def opened(forest: Forest, path: Path) -> tuple[Program, str, str]:

@@ -11,10 +11,10 @@ from treecomp.tables.cells.containers import holds_numbers
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import whole
 from treecomp.tree import Forest
-from treecomp.verification.records import AS_READ, RawColumn, given_column
+from treecomp.verification.raw_records import AS_READ, RecordColumn, given_column
 
 
-def raw_table(forest: Forest, data: Any, options: ReadOptions) -> list[RawColumn]:
+def raw_table(forest: Forest, data: Any, options: ReadOptions) -> list[RecordColumn]:
     """A column for each of `forest.used`."""
     binder, columns = Binder(forest), []
     with binder.open(data, options) as table:
@@ -24,7 +24,7 @@ def raw_table(forest: Forest, data: Any, options: ReadOptions) -> list[RawColumn
     for index, position in zip(forest.used, positions, strict=True):
         feature, cells = forest.features[index], table_cells(table, rows, position)
         if not feature.is_categorical and holds_numbers(cells.column):
-            columns.append(RawColumn(read[index], np.full(rows.n_rows, AS_READ)))
+            columns.append(RecordColumn(read[index], np.full(rows.n_rows, AS_READ)))
         else:
             columns.append(given_column(feature, *cells.distinct, read[index]))
     return columns

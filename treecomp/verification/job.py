@@ -18,7 +18,7 @@ from treecomp.features import EXACT_WHOLE
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 from treecomp.verification.expected import NO_SUCH_CLASS, Expectations
-from treecomp.verification.records import AS_READ, Raw, Records
+from treecomp.verification.raw_records import AS_READ, Raw, Records
 
 if TYPE_CHECKING:
     from treecomp.verification.engines import Engines

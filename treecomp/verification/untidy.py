@@ -14,7 +14,7 @@ from treecomp.features import Feature
 from treecomp.support.dates import DateForm
 from treecomp.support.notation import FLAG_WORDS, MISSING_WORDS, NO_BREAK_SPACE, Notation, Swaps
 from treecomp.tree import Floats
-from treecomp.verification.records import Part, RawColumn, clean_values
+from treecomp.verification.raw_records import Part, RecordColumn, clean_values
 
 _IN_FULL = 8  # values of a column that get every respelling; other categories take turns at them
 _DIGITS = 9  # cuts are probed to the last bit with typed numbers, which need no engine's parser
@@ -40,7 +40,9 @@ def respelled(
         values, picks = texts[place]
         picks[row] = len(values)
         values.append(text)
-    return len(changes), [RawColumn.of(f, *text) for f, text in zip(features, texts, strict=True)]
+    return len(changes), [
+        RecordColumn.of(f, *text) for f, text in zip(features, texts, strict=True)
+    ]
 
 
 def _as_text(feature: Feature, cells: Floats) -> tuple[list[str | None], NDArray[np.intp]]:

@@ -72,7 +72,7 @@ def _category_way(table: Any, entries: Array, cell: float) -> Any:
     return uint64(entries[uint64(table.start + place)].way)
 
 
-class Plan(NamedTuple):
+class DescentPlan(NamedTuple):
     """A tree, laid out for cells of one type and shape."""
 
     row_stride: int
@@ -86,7 +86,7 @@ class Plan(NamedTuple):
 
 @kernel
 def walk(
-    plan: Plan,
+    plan: DescentPlan,
     nan_ways: Array | None,
     tables: Array | None,
     all_cells: Array,

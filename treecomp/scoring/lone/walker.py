@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from treecomp.core.totals import node_weights
 from treecomp.scoring.arrays import apply_missing_range
-from treecomp.scoring.lone.descent import BLOCK, GROUP, Plan, walk
+from treecomp.scoring.lone.descent import BLOCK, GROUP, DescentPlan, walk
 from treecomp.scoring.lone.packing import Array, pack
 from treecomp.support.threads import map_threads
 from treecomp.tree import LEAF, Forest
@@ -30,7 +30,7 @@ class Walker:
         self._packed = pack(forest)
         weights, splits = node_weights(forest.tree), forest.tree.feature != LEAF
         self._visits = np.bincount(forest.tree.feature[splits], weights[splits] / weights[0])
-        self._plans: dict[Any, Plan | None] = {}
+        self._plans: dict[Any, DescentPlan | None] = {}
         self._has_ranges = any(self._features[index].missing_range for index in self._used)
 
     def arranged(self, by_node: Array) -> Array:
@@ -85,7 +85,7 @@ class Walker:
                     apply_missing_range(self._features[self._used[place]], staged[place, :count])
             self._run(staged.ravel(), plan, answers, out[first : first + count])
 
-    def _plan(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> Plan | None:
+    def _plan(self, dtype: np.dtype[Any], strides: Any, is_staged: bool) -> DescentPlan | None:
         key = dtype, strides, is_staged
         plans = self._plans  # replaced whole, since other threads may be reading it
         if key not in plans:
@@ -96,7 +96,7 @@ class Walker:
 
     def _lay_out(
         self, dtype: np.dtype[Any], row_bytes: int, column_bytes: int, is_staged: bool
-    ) -> Plan | None:
+    ) -> DescentPlan | None:
         """None for a matrix that the kernel cannot read where it lies."""
         size, places = dtype.itemsize, np.arange(len(self._features))
         lines, first_steps = np.zeros((BLOCK // GROUP, 0, 0), np.int64), self._packed.first_steps
@@ -114,9 +114,11 @@ class Walker:
             lines = _lines_to_fetch(self._visits, row_bytes, column_bytes, first_steps)
         nodes = self._packed.nodes(dtype, places * (column_bytes // size))
         depth = self._packed.tree.depth
-        return Plan(row_bytes // size, nodes, self._packed.entries, depth, first_steps, lines)
+        return DescentPlan(
+            row_bytes // size, nodes, self._packed.entries, depth, first_steps, lines
+        )
 
-    def _run(self, flat: Array, plan: Plan, answers: Array, out: Array) -> None:
+    def _run(self, flat: Array, plan: DescentPlan, answers: Array, out: Array) -> None:
         flat.setflags(write=False)  # numba would compile again for a writable array
         states = np.empty((2, BLOCK + GROUP), np.uint64)
         rows = np.empty((2, BLOCK + GROUP), np.uint16)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells.records import record_columns
+from treecomp.tables.cells.dict_rows import record_columns
 from treecomp.tables.formats.sparse import sparse_batches
 from treecomp.tables.table import (
     Batch,

@@ -23,19 +23,19 @@ _FORMULA = re.compile(rb"f[ >]")
 
 
 @dataclass
-class Survey:
+class SheetSurvey:
     n_rows: int = 0  # with the blank ones at the end that the file mentions
     may_have_merged: bool = False
     uncomputed: list[tuple[int, int]] = field(default_factory=list)  # formulas with no value
 
 
-def survey_sheet(file: BinaryIO, sheet: str, name: str) -> Survey:
+def survey_sheet(file: BinaryIO, sheet: str, name: str) -> SheetSurvey:
     if not zipfile.is_zipfile(file):  # xls, whose sheets are small
-        return Survey(may_have_merged=True)
+        return SheetSurvey(may_have_merged=True)
     with zipfile.ZipFile(file) as package:
         if not (part := _sheet_part(package, sheet)):
-            return Survey()
-        found, extent, rest = Survey(), _Extent(), b""
+            return SheetSurvey()
+        found, extent, rest = SheetSurvey(), _Extent(), b""
         with package.open(part) as xml:
             while text := rest + (more := xml.read(1 << 22)):
                 end = text.rfind(b"row>") + 1 if more else 0

@@ -22,7 +22,7 @@ from treecomp.tables.formats.margins import (
     find_margins,
     may_be_totals,
 )
-from treecomp.tables.formats.sheet_survey import Survey, cell_name, survey_sheet
+from treecomp.tables.formats.sheet_survey import SheetSurvey, cell_name, survey_sheet
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import Batch, Pending, Table
 
@@ -35,7 +35,7 @@ class _Sheet:
     cells: list[list[Any]]  # "" where there is nothing
     corner: tuple[int, int]  # the row and column of the first of them, from 0
     merged: list[Any]
-    survey: Survey
+    survey: SheetSurvey
 
     @cached_property
     def filled(self) -> list[int]:

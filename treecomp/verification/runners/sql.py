@@ -16,7 +16,7 @@ from treecomp.tree import Floats, Ints
 from treecomp.verification.engines import Engines
 from treecomp.verification.expected import NO_SUCH_CLASS
 from treecomp.verification.job import BrokenFileError, Job
-from treecomp.verification.records import AS_READ, Raw
+from treecomp.verification.raw_records import AS_READ, Raw
 from treecomp.verification.untidy import text_of
 
 TOOLS = ()  # the dialect decides the engine

@@ -10,7 +10,7 @@ import numpy as np
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.language import Constants, Language
 from treecomp.codegen.languages.c.c_options import COptions
-from treecomp.codegen.leaf_masks import LeafMasks, Ranking, plan_leaf_masks
+from treecomp.codegen.leaf_masks import CutRanking, LeafMasks, plan_leaf_masks
 from treecomp.codegen.literals import quoted
 from treecomp.codegen.lockstep import Lockstep, plan_lockstep
 from treecomp.codegen.program import Program
@@ -167,8 +167,8 @@ class CProgram(Program):
         return plan if isinstance(plan, Lockstep) else None
 
     @cached_property
-    def ranking(self) -> Ranking:
-        return Ranking.of(self._flat)
+    def ranking(self) -> CutRanking:
+        return CutRanking.of(self._flat)
 
     @property
     def ranks(self) -> bool:

@@ -18,7 +18,7 @@ Raw = Category | None
 AS_READ = -1  # in place of a pick, for a cell that is just the number that it is read as
 
 
-class RawColumn(NamedTuple):
+class RecordColumn(NamedTuple):
     read: NDArray[Any]  # codes, or numbers before any fill or missing range
     picks: NDArray[Any]  # for each row, a place among the values, or AS_READ
     values: Sequence[Raw] = ()
@@ -30,12 +30,12 @@ class RawColumn(NamedTuple):
         return cls(np.array([*map(read, values)], np.float64)[picks], picks, values)
 
 
-Part = tuple[int, Sequence[RawColumn]]  # a number of rows, and their columns
+Part = tuple[int, Sequence[RecordColumn]]  # a number of rows, and their columns
 
 
 @dataclass(frozen=True)
 class Records:
-    """Rows of cells. The fields are those of `RawColumn`, with one list of values for all."""
+    """Rows of cells. The fields are those of `RecordColumn`, with one list of values for all."""
 
     read: Floats
     picks: Ints
@@ -76,17 +76,17 @@ class Records:
         return counts
 
 
-def clean_column(feature: Feature, cells: Floats) -> RawColumn:
+def clean_column(feature: Feature, cells: Floats) -> RecordColumn:
     """Numbers or codes as tidy cells. Missing categories take turns between their two forms."""
     if feature.dates:
         numbers, picks = np.unique(cells, return_inverse=True)
-        return RawColumn.of(feature, [*map(feature.written, numbers.tolist())], picks)
+        return RecordColumn.of(feature, [*map(feature.written, numbers.tolist())], picks)
     if not feature.is_categorical:
-        return RawColumn(cells, np.full(len(cells), AS_READ))
+        return RecordColumn(cells, np.full(len(cells), AS_READ))
     values = [*clean_values(feature), math.nan if feature.is_numbered else ""]
     picks = cells.astype(np.int32)
     picks[1::2][picks[1::2] == feature.missing_code] = len(values) - 1
-    return RawColumn.of(feature, values, picks)
+    return RecordColumn.of(feature, values, picks)
 
 
 def clean_values(feature: Feature) -> list[Raw]:
@@ -98,10 +98,14 @@ def clean_values(feature: Feature) -> list[Raw]:
 
 def given_column(
     feature: Feature, cells: Sequence[Any], picks: NDArray[Any], read: NDArray[Any] | None = None
-) -> RawColumn:
+) -> RecordColumn:
     """Someone's own cells, and what `predict` has read each row as, if it has."""
     values = list(map(_portable, cells))
-    return RawColumn.of(feature, values, picks) if read is None else RawColumn(read, picks, values)
+    return (
+        RecordColumn.of(feature, values, picks)
+        if read is None
+        else RecordColumn(read, picks, values)
+    )
 
 
 def _portable(cell: Any) -> Raw:
