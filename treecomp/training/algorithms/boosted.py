@@ -41,7 +41,7 @@ _TREES_FOR_ONE_SPLIT, _TREES_FOR_FOLDS = 150, 1500
 _CHEAP_SEARCH = 20_000  # bins × scores
 
 # e times the leaves must cut the loss by this share, and by this many of its standard errors.
-_SIZE_PREFERENCE, _DOUBT = 0.002, 0.2
+_SIZE_PREFERENCE, _DOUBT = 0.002, 0.1
 _STRAY_PREFERENCE = 0.002  # the same for each step from the start: luck wins some of them
 _NEGLIGIBLE_BRIER, _NEGLIGIBLE_SQUARES = 5e-4, 1e-8  # beside the loss of a constant answer
 
