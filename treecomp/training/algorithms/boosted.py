@@ -107,9 +107,8 @@ class _Search:
         self.folds = _folds(dataset, settings.seed, thrift)
         self.held = np.concatenate([np.zeros(0, np.intp), *(fold.held for fold in self.folds)])
         self.start = _Place((n_rows >= _ROWS_FOR_ONE_SPLIT) + (n_rows >= _ROWS_FOR_LARGE_TREES), 0)
-        self.allowance = max(int(_TREES_FOR_FOLDS * thrift), _TREES_FOR_ONE_SPLIT)
-        if n_rows >= _ROWS_FOR_ONE_SPLIT:  # classes share the trees, which leaves time to spare
-            self.allowance = int(_TREES_FOR_ONE_SPLIT * self.goal.n_scores**0.3)
+        for_folds = int(_TREES_FOR_FOLDS * thrift) if n_rows < _ROWS_FOR_ONE_SPLIT else 0
+        self.allowance = max(for_folds, _TREES_FOR_ONE_SPLIT)
         first_round = 2 * len(self.sizes(self.start).leaves)
         self.report = advancing(progress, max(self.allowance, first_round) * (len(self.folds) or 1))
         self.n_spent, self.is_stopped = 0, False
