@@ -100,11 +100,11 @@ class DateForm:
         cuts = middle.astype(np.float64)
         for unit in ("m", "h", "D", "M", "Y"):
             start = moments.astype(f"M8[{unit}]")
-            for boundary in (start + np.timedelta64(1, unit), start):  # type: ignore[call-overload]
+            for boundary in (start + np.timedelta64(1, unit), start):
                 rounded = boundary.astype("M8[s]").astype(np.int64) // self.unit
                 fits = (np.abs(rounded - middle) <= slack) & (low <= rounded) & (rounded < high)
                 cuts = np.where(fits, rounded, cuts)
-        return cuts
+        return np.asarray(cuts)
 
 
 def iso_text(value: object) -> str:

@@ -35,7 +35,7 @@ def two_way(nodes: FlatForest, n_outputs: int) -> TwoWay:
     def spread(own: NDArray[Any], searched: Any) -> NDArray[Any]:
         entries = np.resize(own, size)
         entries[place] = searched
-        return entries[home]  # type: ignore[no-any-return]
+        return entries[home]
 
     return TwoWay(
         node=spread(np.arange(len(is_leaf)), -1),

@@ -140,7 +140,7 @@ def _lines_to_fetch(visits: Array, row_bytes: int, column_bytes: int, steps: int
         touched = np.add.outer(used * column_bytes, np.arange(n_rows) * row_bytes)
         lines, line_of = np.unique(touched - touched % _LINE_BYTES, return_inverse=True)
         reads = np.bincount(line_of.ravel(), visits[used].repeat(n_rows))
-        return lines[reads >= _READS_WORTH_FETCHING]  # type: ignore[no-any-return]
+        return lines[reads >= _READS_WORTH_FETCHING]
 
     per_group = len(lines_of(4 * GROUP)) // 4 + 1
     if per_group == 1 or per_group > 4 * GROUP * steps:  # none to fetch, or too many to keep up
