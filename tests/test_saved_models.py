@@ -12,7 +12,6 @@ from treecomp.core import model_file
 from treecomp.core.fingerprint import fingerprint
 
 SAVED = ROOT / "tests" / "saved"
-EXPECTED = json.loads((SAVED / "expected.json").read_text(encoding="utf-8"))
 FINGERPRINTS = json.loads((SAVED / "fingerprints.json").read_text(encoding="utf-8"))
 
 
@@ -20,7 +19,8 @@ FINGERPRINTS = json.loads((SAVED / "fingerprints.json").read_text(encoding="utf-
 @pytest.mark.parametrize("path", sorted(SAVED.glob("v*")), ids=lambda path: path.name)
 def test_a_saved_model_still_opens(path):
     model = treecomp.load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
-    records, expected = EXPECTED["records"], EXPECTED["models"][path.stem]
+    noted = json.loads((SAVED / f"expected-{path.name[:2]}.json").read_text(encoding="utf-8"))
+    records, expected = noted["records"], noted["models"][path.stem]
     assert fingerprint(model.forest) == FINGERPRINTS[path.stem]
     assert [model.predict_one(each) for each in records] == pytest.approx(expected["answers"])
     assert model.predict(records).tolist() == pytest.approx(expected["answers"])
