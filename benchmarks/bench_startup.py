@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import compare, duration, row, wanted
@@ -17,6 +18,13 @@ COMMANDS = {
     "show": (["show", "m.json"], 4),
     "rules": (["rules", "m.json"], 4),
     "predict lenses": (["predict", "m.json", DATA / "lenses.csv"], None),
+}
+PLAIN_JOBS = {
+    "train lenses": f"import treecomp; treecomp.train({str(DATA / 'lenses.csv')!r})",
+    "a full tree on 500,000 × 20 numbers": (
+        "import numpy, treecomp; x = numpy.random.default_rng(0).normal(size=(500_000, 21)); "
+        "treecomp.train(x[:, 1:], x[:, :6].sum(1) > 0, algorithm='id3', threads=1)"
+    ),
 }
 
 
@@ -32,6 +40,11 @@ def run():
         for name, (arguments, target) in COMMANDS.items():
             if wanted(name):
                 compare(name, lambda a=arguments: python("-m", "treecomp", *a), peers, target)
+        for job, script in PLAIN_JOBS.items():
+            if wanted(name := f"plain numba: {job}"):
+                plain = partial(python, "-c", script, TREECOMP_PLAIN_NUMBA="1")
+                python("-c", script)
+                compare(name, plain, {"with the overrides": partial(python, "-c", script)})
         for table in ("lenses", "penguins"):
             if wanted(name := f"very first run, {table}"):
                 start, cache = time.perf_counter(), str(Path(folder, table))
