@@ -179,6 +179,23 @@ def test_the_command_takes_the_categories_from_a_file(unnamed, suffix, tmp_path)
         assert_same_answers(treecomp.convert(path, data=rows), source, x, 1e-5)
 
 
+@pytest.mark.parametrize("order", [["high", "low", "medium"], ["low", "medium", "high"]])
+def test_categories_from_a_text_file_must_part_the_rows_as_in_training(order, tmp_path):
+    rng = np.random.default_rng(0)
+    risks = rng.choice(["low", "medium", "high"], 2000, p=[0.6, 0.3, 0.1])
+    x = pd.DataFrame({"risk": pd.Categorical(risks, order), "age": rng.normal(size=2000)})
+    source = xgb().fit(x, (risks == "high") | (x["age"] > 1.5))
+    document = json.loads(source.get_booster().save_raw("json"))
+    document["learner"]["gradient_booster"]["model"].pop("cats", None)
+    (path := tmp_path / "old.json").write_text(json.dumps(document))
+    x.to_csv(rows := tmp_path / "rows.csv", index=False)
+    if order == sorted(order):
+        assert_same_answers(treecomp.convert(path, data=rows), source, x, 1e-5)
+    else:
+        with pytest.raises(TreecompError, match=r'"risk", in sorted order, do not fit.*Parquet'):
+            treecomp.convert(path, data=rows)
+
+
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_xgboost_told_of_codes_calls_none_of_them_unseen(as_frame):
     x = pd.DataFrame({"flag": np.arange(60) % 2})

@@ -12,6 +12,7 @@ from treecomp.features import EXACT_WHOLE, Feature
 from treecomp.importers.asking import Front
 from treecomp.importers.category_folding import settle_blank, with_categories
 from treecomp.importers.convert_options import ConvertOptions
+from treecomp.importers.covers import check_order
 from treecomp.importers.folded import Use
 from treecomp.importers.folding import fold, uses_of
 from treecomp.importers.learning import front_of
@@ -73,7 +74,10 @@ def assemble(parts: Parts, source: Source, options: ConvertOptions) -> Assembly:
     )
     for wrapper in parts.wrappers:
         forest = wrapped(forest, wrapper, source)
-    return Assembly(_validated(forest), front, sample, notes)
+    forest = _validated(forest)
+    if sample and any(each.is_inferred for each in front.encodings.values()):
+        check_order(forest, front.inputs, sample)
+    return Assembly(forest, front, sample, notes)
 
 
 def renamed(forest: Forest, options: ConvertOptions) -> Forest:
