@@ -165,7 +165,10 @@ def test_the_command_takes_the_categories_from_a_file(unnamed, suffix, tmp_path)
     table, rows = x.assign(label=1)[["label", "plan", "month"]], tmp_path / f"rows{suffix}"
     if suffix == ".csv":
         table.to_csv(rows, index=False)
-        result = run("convert", path, "--data", rows, "-o", tmp_path / "model.json")
+        command = ["convert", path, "--data", rows, "-o", tmp_path / "model.json"]
+        unstated = run(*command)
+        assert (unstated.exit_code, "--sorted-categories" in unstated.stderr) == (2, True)
+        result = run(*command, "--sorted-categories")
         assert "sorted order" in result.stderr
         assert_same_answers(treecomp.load(tmp_path / "model.json"), source, x, 1e-5)
         assert_same_answers(treecomp.convert(source, data=rows), source, x, 1e-5)
@@ -190,10 +193,11 @@ def test_categories_from_a_text_file_must_part_the_rows_as_in_training(order, tm
     (path := tmp_path / "old.json").write_text(json.dumps(document))
     x.to_csv(rows := tmp_path / "rows.csv", index=False)
     if order == sorted(order):
-        assert_same_answers(treecomp.convert(path, data=rows), source, x, 1e-5)
+        model = treecomp.convert(path, data=rows, sorted_categories=True)
+        assert_same_answers(model, source, x, 1e-5)
     else:
         with pytest.raises(TreecompError, match=r'"risk", in sorted order, do not fit.*Parquet'):
-            treecomp.convert(path, data=rows)
+            treecomp.convert(path, data=rows, sorted_categories=True)
 
 
 @pytest.mark.parametrize("as_frame", [False, True])

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+import treecomp
 from tests.backends import BACK_ENDS, DIALECTS, THOROUGH, engines, raw_answers, write
 from treecomp.core.build import Node, build
 from treecomp.core.validate import check_forest
@@ -152,3 +153,11 @@ def test_text_that_is_no_number_or_date_is_refused(back_end, tmp_path):
     for name, cell in bad if THOROUGH or back_end != "spark" else bad[2::7]:
         with pytest.raises(BrokenFileError, match=r"(?i)holds|convert|invalid|range"):
             raw_answers(telling_model(name), back_end, tmp_path, {name: [cell]})
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_zone_may_move_a_date_past_the_first_or_last_year(back_end, tmp_path):
+    days = {"day": ["2020-01-01", "2020-06-01", "2024-01-01", "2024-06-01"], "y": list("aabb")}
+    model = treecomp.train(days, numeric="day", algorithm="id3")
+    cells = {"day": ["0001-01-01T00:00:00+01:00", "9999-12-31T23:59:59-05:00"]}
+    assert raw_answers(model, back_end, tmp_path, cells) == ["a", "b"]

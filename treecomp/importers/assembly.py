@@ -76,6 +76,12 @@ def assemble(parts: Parts, source: Source, options: ConvertOptions) -> Assembly:
         forest = wrapped(forest, wrapper, source)
     forest = _validated(forest)
     if sample and any(each.is_inferred for each in front.encodings.values()):
+        if not options.get("sorted_categories"):
+            raise TreecompError(
+                "neither the model nor data records the order of its categories. Give data as a "
+                'frame or a Parquet file with their types or, if astype("category") made them '
+                "from just these values, say --sorted-categories (sorted_categories=True)"
+            )
         check_order(forest, front.inputs, sample)
     return Assembly(forest, front, sample, notes)
 

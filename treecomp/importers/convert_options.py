@@ -38,6 +38,10 @@ class ConvertOptions(TypedDict, total=False):
         bool,
         Option("XGBoost: records hold the codes of categories that it did not name.", kind=bool),
     ]
+    sorted_categories: Annotated[
+        bool,
+        Option("XGBoost: its categories were all the values in the data, sorted.", kind=bool),
+    ]
     exact: Annotated[bool, Option("Match text only as the source spells it.", kind=bool)]
     threshold: Annotated[float | None, THRESHOLD]
     float32: bool  # whether a pipeline's steps are given float32; the command takes no pipeline

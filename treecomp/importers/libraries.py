@@ -20,7 +20,10 @@ LIBRARIES: dict[str, Any] = {
     "lightgbm": from_lightgbm,
     "treecomp": from_treecomp,
 }
-_OWNERS = {"missing": "XGBoost", "codes": "XGBoost", "categorical": "LightGBM"}  # of options
+_OWNERS = {  # of options
+    **dict.fromkeys(("missing", "codes", "sorted_categories"), "XGBoost"),
+    "categorical": "LightGBM",
+}
 
 
 def read_source(model: Any, options: ConvertOptions) -> Source:
