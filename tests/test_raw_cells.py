@@ -161,3 +161,6 @@ def test_a_zone_may_move_a_date_past_the_first_or_last_year(back_end, tmp_path):
     model = treecomp.train(days, numeric="day", algorithm="id3")
     cells = {"day": ["0001-01-01T00:00:00+01:00", "9999-12-31T23:59:59-05:00"]}
     assert raw_answers(model, back_end, tmp_path, cells) == ["a", "b"]
+    days["day"][2:] = None, None  # the cut then only asks whether there is a date
+    model = treecomp.train(days, numeric="day", algorithm="id3")
+    assert raw_answers(model, back_end, tmp_path, cells) == ["a", "a"]

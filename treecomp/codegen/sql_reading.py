@@ -1,5 +1,6 @@
 """Decides how a query reads each column. templates/sql/reading.j2 has the expressions."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -194,5 +195,7 @@ def date_shapes(form: DateForm) -> list[str]:
 def date_cut(feature: Feature, cut: float) -> str:
     """ISO text, which sorts as the dates do. The empty text is below them all."""
     assert feature.dates
+    if cut == math.inf:
+        return "9999-13"  # as a moment past the last year is written
     text = feature.dates.written(cut)
     return text if (feature.stated_number(text) or 0.0) <= cut else ""
