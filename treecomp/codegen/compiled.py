@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
+from treecomp.codegen.header import DATE_COUNTS
 from treecomp.codegen.literals import quoted
 from treecomp.codegen.program import Code, Program
 from treecomp.codegen.spelling import Input
@@ -21,11 +22,6 @@ _SWEPT_NODES = 500  # a forest with more has tables for batches, even beside its
 _SWEPT_LEAVES = 2048  # in a tree; with more, a walk down its paths is as fast
 _LONE_LANES = 16  # rows that walk a lone tree together; they lie on the stack
 _ALWAYS_DENSE = 8  # outputs
-_COUNTS = {
-    "days": "in days since 1970",
-    "seconds": "in seconds since 1970, UTC",
-    "clock": "in seconds since midnight",
-}
 
 
 def _letters(text: str) -> str:
@@ -57,7 +53,7 @@ class CompiledProgram(Program):
         """What a field's name leaves unsaid."""
         feature = column.feature
         notes = [quoted(feature.name)] * (_letters(column.id) != _letters(feature.name))
-        return ", ".join(notes + ([_COUNTS[feature.dates.counts]] if feature.dates else []))
+        return ", ".join(notes + ([DATE_COUNTS[feature.dates.counts]] if feature.dates else []))
 
     @staticmethod
     def named(column: Input, codes: Mapping[Any, int]) -> list[tuple[Any, str]]:

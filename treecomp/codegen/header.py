@@ -13,7 +13,7 @@ from treecomp.support.text import counted
 from treecomp.tree import Forest
 
 _STAMP = re.compile(r"treecomp model ([0-9a-f]{16})(?: with (\{.*\}))?")
-_COUNTS = {
+DATE_COUNTS = {
     "days": "a date, counted in days since 1970",
     "seconds": "a date and time, counted in seconds since 1970 in UTC",
     "clock": "a time of day, counted in seconds since midnight",
@@ -94,7 +94,7 @@ def _details(inputs: Sequence[Feature], model: str, options: CodeOptions) -> lis
 
 def _kind(feature: Feature) -> str:
     if feature.dates:
-        return _COUNTS[feature.dates.counts]
+        return DATE_COUNTS[feature.dates.counts]
     if (notation := feature.notation) == PLAIN:
         return "numeric"
     example = f"{notation.prefix}1{notation.group}234{notation.decimal}5{notation.suffix}"

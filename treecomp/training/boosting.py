@@ -1,11 +1,11 @@
 """Runs the boosting kernels on some of a table's rows."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from treecomp.support.alignment import aligned
 from treecomp.tables.dataset import Dataset
 from treecomp.training.grow import Advance, new_work
 from treecomp.training.kernels import newton
@@ -93,7 +93,7 @@ class Booster:
         if not growth.min_leaf:  # which is counted among the sampled rows
             n_sampled = min(n_sampled, max(_ROWS_PER_TREE, _LEAST_SHARE * self.n_kept))
         self.sample = self.sample_of(max(n_sampled, min(2 * self.n_kept, _FEWEST_SAMPLED)))
-        histograms = _aligned((most_leaves, len(table.bin_row), n_lanes))
+        histograms = aligned((most_leaves, len(table.bin_row), n_lanes), np.int32)
         most_codes = int(table.columns["missing"].max(initial=0)) + 1
         self.frontier = Frontier(
             histograms=histograms.reshape(most_leaves, -1),
@@ -115,7 +115,7 @@ class Booster:
     def sample_of(self, n_expected: float) -> newton.Sample:
         n_rows = len(self.goal.truth)
         room = min(n_rows, int(1.05 * n_expected) + 200) + 1
-        lanes = _aligned((room, lanes_for(self.goal.n_scores)))
+        lanes = aligned((room, lanes_for(self.goal.n_scores)), np.int32)
         lanes[:] = np.arange(lanes.shape[1]) == lanes.shape[1] - 1
         words, others = np.empty(room, np.int64), np.empty(n_rows + 1, np.int64)
         totals = np.empty((3, newton.BLOCK_ROWS))
@@ -147,13 +147,6 @@ class Booster:
         newton.refit(self.model, n_trees, self.n_trees, True)
         self.n_trees, self.model = n_trees, self.model._replace(weight=self.goal.weight)
         self.refit()
-
-
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """Room for lanes, none of whose vectors straddles two cache lines."""
-    size = math.prod(shape)
-    room = np.empty(size + 16, np.int32)
-    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _base_scores(goal: Goal, weight: Array) -> Array:
