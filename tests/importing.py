@@ -31,6 +31,10 @@ def xgb(task="two classes", **settings):
     return kind(**{"n_estimators": 8, "n_jobs": 1, "enable_categorical": True} | settings)
 
 
+def saves_categories(since=(3, 1)):
+    return tuple(map(int, need_module("xgboost").__version__.split(".")[:2])) >= since
+
+
 def lgb(task="two classes", **settings):
     library = need_module("lightgbm")
     kind = library.LGBMRegressor if task == "regression" else library.LGBMClassifier

@@ -17,6 +17,7 @@ from tests.importing import (
     numeric,
     penguins,
     public_frame,
+    saves_categories,
     with_category_types,
     xgb,
 )
@@ -29,10 +30,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def table(task):
     x, y = penguins(task)
     return with_category_types(x), y / 1000 if task == "regression" else label_codes(y)
-
-
-def saves_categories(since=(3, 1)):
-    return tuple(map(int, need_module("xgboost").__version__.split(".")[:2])) >= since
 
 
 def converted(source, x):

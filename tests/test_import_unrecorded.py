@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.importing import assert_same_answers, lgb, sklearn_names, xgb
+from tests.importing import assert_same_answers, lgb, saves_categories, sklearn_names, xgb
 from tests.support import need_module, run
 from treecomp import TreecompError
 
@@ -171,7 +171,8 @@ def test_the_command_takes_the_categories_from_a_file(unnamed, suffix, tmp_path)
         result = run(*command, "--sorted-categories")
         assert "sorted order" in result.stderr
         assert_same_answers(treecomp.load(tmp_path / "model.json"), source, x, 1e-5)
-        assert_same_answers(treecomp.convert(source, data=rows), source, x, 1e-5)
+        live = treecomp.convert(source, data=rows, sorted_categories=not saves_categories())
+        assert_same_answers(live, source, x, 1e-5)
     else:  # it keeps an order of categories that is not the sorted one
         x = x[["plan"]].apply(lambda each: each.cat.reorder_categories(["plus", "basic", "gold"]))
         x.to_parquet(rows)
