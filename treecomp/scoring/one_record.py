@@ -24,6 +24,23 @@ _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32}
 _MOST_SHOWN = 100  # unseen values that warnings quote
 
 
+class _KnownCodes(dict[Any, float]):
+    """A column's codes by raw value. An unseen value is a KeyError."""
+
+    def __init__(self, feature: Feature) -> None:
+        # Floats are found and packed faster than whole numbers.
+        for codes in feature.float_codes, feature.number_codes, feature.listed:
+            self.update(zip(codes, map(float, codes.values()), strict=True))
+        self[None] = feature.blank_code
+        self._feature = feature
+
+    def __missing__(self, value: Any) -> int:
+        code = self._feature.code(value)
+        if code == self._feature.unseen_code:
+            raise KeyError(value)
+        return code
+
+
 class RecordScorer:
     """Built once for a model. Any number of threads may use it at once."""
 
@@ -40,9 +57,7 @@ class RecordScorer:
             _getter([f.name for f in part]) for part in (self._numeric, self._coded)
         )
         self._is_plain = not any(each.missing_range or each.dates for each in self._numeric)
-        self._known = [
-            {**each.number_codes, **each.listed, None: each.blank_code} for each in self._coded
-        ]
+        self._known = list(map(_KnownCodes, self._coded))
         self._shown: set[tuple[tuple[str, str], ...]] = set()
 
         nodes = FlatForest.of(forest)
@@ -90,7 +105,7 @@ class RecordScorer:
         if not (self._is_plain and (is_typed or _NUMBERS.issuperset(map(type, numbers)))):
             numbers = list(map(Feature.number, self._numeric, numbers))
         try:
-            codes = list(map(getitem, self._known, categories)) if categories else ()
+            codes = (*map(getitem, self._known, categories),) if categories else ()
         except (KeyError, TypeError):
             codes = self._read_codes(categories)
         try:
@@ -102,8 +117,8 @@ class RecordScorer:
         scores = row[self._n_cells :].tolist()
         return scores if self._divisor == 1 else [score / self._divisor for score in scores]
 
-    def _read_codes(self, values: Sequence[Any]) -> list[int]:
-        codes = list(map(Feature.code, self._coded, values))
+    def _read_codes(self, values: Sequence[Any]) -> tuple[int, ...]:
+        codes = tuple(map(Feature.code, self._coded, values))
         read = zip(self._coded, values, codes, strict=True)
         found = {each.name: quoted(value) for each, value, code in read if code == each.unseen_code}
         if not found:
