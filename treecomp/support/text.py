@@ -2,6 +2,8 @@
 
 import re
 
+from treecomp.support.phrases import printable
+
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -17,9 +19,7 @@ def defanged(text: str) -> str:
 def quoted(cell: object) -> str:
     """A cell or name as a message shows it: short, and with no control characters."""
     text = str(cell)
-    if not (shown := text[:60]).isprintable():
-        shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in shown)
-    return f'"{shown}{"…" if len(text) > 60 else ""}"'
+    return f'"{printable(text[:60])}{"…" if len(text) > 60 else ""}"'
 
 
 def amount(rows: float) -> str:
