@@ -56,6 +56,28 @@ def test_random_trees_on_arrays_of_any_layout(features, dtype, seed):
         check(model, data, [dict(zip(model.features, row, strict=True)) for row in data.tolist()])
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_chains_of_cuts_on_one_column_are_shortened(seed):
+    rng = np.random.default_rng(seed)
+    nodes = [Node(feature=2, children=[1, 2]), Node(members=[0]), Node(members=[1])]
+    for tip in (1, 2):
+        for column in (0, 1):  # one chain hangs from the end of another
+            cuts = sorted(rng.integers(0, 30, 40).tolist())
+            if seed == 0:  # with branches that no number can take
+                rng.shuffle(cuts)
+            while cuts:
+                side, split = rng.integers(2), nodes[tip]
+                split.feature, split.cut = column, cuts.pop(side - 1)
+                # A missing number leaves at any depth.
+                split.otherwise = side if rng.random() < 0.9 else 1 - side
+                split.children, tip = [len(nodes), len(nodes) + 1], len(nodes) + side
+                nodes += [Node(rows=rng.integers(9), values={0: len(nodes) + n}) for n in (0, 1)]
+    model = Model(Forest(FLAGS, "y", None, (build(nodes)[0],)))
+    assert (packing.pack(model.forest).depth < 20) == (seed > 0)
+    records = random_records(seed, 1000, FLAGS, cuts=range(-1, 31))
+    check(model, records, records)
+
+
 def test_arrays_in_many_batches_and_threads():
     model = random_model(3, features=CODES, depth=8, cuts=(0.5, 2.5, 7.0))
     x = np.random.default_rng(0).integers(0, 10, (400, 4))

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from treecomp.core.cuts import floor_float32
 from treecomp.core.totals import fold_up
+from treecomp.scoring.lone.chains import shortened
 from treecomp.tree import LEAF, Forest, Tree
 
 Array = NDArray[Any]
@@ -27,8 +28,9 @@ _FREE_SLOTS = 1 << 20  # past these, a split may not take many more entries than
 
 @dataclass(frozen=True)
 class Packed:
-    tree: Tree
-    order: Array  # the node in each place; the arrays below are by place
+    depth: int
+    order: Array  # the model's node in each place; the arrays below are by place
+    feature: Array
     to_children: Array
     cuts: Array
     nan_ways: Array
@@ -38,7 +40,7 @@ class Packed:
 
     def nodes(self, dtype: np.dtype[Any], offsets: Array) -> Array:
         """The nodes, for cells of this type at these offsets from the start of their row."""
-        feature, distance = self.tree.feature[self.order], self.to_children
+        feature, distance = self.feature, self.to_children
         # In eight bytes a node, even a large tree stays in the processor's own cache.
         is_small = dtype == np.float32 and max(offsets.max(), distance.max()) < 1 << 16
         whole = np.uint16 if is_small else np.uint32
@@ -51,15 +53,16 @@ class Packed:
 
 
 def pack(forest: Forest) -> Packed:
-    tree = forest.tree
-    on_codes = np.array([each.is_categorical for each in forest.features] + [False])[tree.feature]
-    on_numbers = ~on_codes & (tree.feature != LEAF)
+    kinds = np.array([each.kind for each in forest.features] + ["leaf"])
+    tree, old_index = shortened(forest.tree, (kinds == "numeric")[forest.tree.feature])
+    on_codes, on_numbers = ((kinds == each)[tree.feature] for each in ("categorical", "numeric"))
     tables, entries = _category_tables(tree, on_codes)
     place, children_place = _places(tree)
     order = np.argsort(place)
     return Packed(
-        tree,
-        order,
+        tree.depth,
+        old_index[order],
+        feature=tree.feature[order],
         to_children=((children_place - place) * (tree.feature != LEAF))[order],
         cuts=np.where(on_numbers, tree.cut, np.inf)[order],
         nan_ways=(tree.otherwise * on_numbers).astype(np.uint8)[order],

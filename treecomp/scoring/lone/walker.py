@@ -113,7 +113,7 @@ class Walker:
         else:
             lines = _lines_to_fetch(self._visits, row_bytes, column_bytes, first_steps)
         nodes = self._packed.nodes(dtype, places * (column_bytes // size))
-        depth = self._packed.tree.depth
+        depth = self._packed.depth
         return DescentPlan(
             row_bytes // size, nodes, self._packed.entries, depth, first_steps, lines
         )
