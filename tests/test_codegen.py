@@ -336,3 +336,22 @@ def test_compile_takes_a_threshold_and_verify_follows_it(folder):
     assert runpy.run_path("risk.py")["predict"]({"group": "b"}) == "yes"
     assert treecomp.load("low.json").predict_one({"group": "b"}) == "yes"
     assert run("verify", "risk.json", "risk.py").exit_code == 0
+
+
+def test_compiled_templates_are_kept_and_a_damaged_one_is_compiled_afresh(folder):
+    def compiled():
+        command = [sys.executable, "-m", "treecomp", "compile", "lenses.json", "-o", "m.py"]
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)
+        return Path("m.py").read_text()
+
+    shutil.copytree(
+        ROOT / "treecomp", "treecomp", ignore=shutil.ignore_patterns("*.nb?", "*.jinja-*")
+    )
+    first = compiled()
+    one, _ = Path("treecomp/templates").rglob("*.jinja-*")
+    one.write_bytes(one.read_bytes()[:20])
+    assert compiled() == first
+    assert one.stat().st_size > 20
+    template = Path("treecomp/templates/python/module.j2")
+    template.write_text(template.read_text().replace("Needs nothing", "Wants nothing"))
+    assert "Wants nothing" in compiled()

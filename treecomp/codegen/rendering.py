@@ -19,18 +19,10 @@ from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.notation import FLAG_WORDS, MISSING_WORDS
 from treecomp.tree import Forest
 
-_SETTINGS: dict[str, Any] = {
-    "undefined": jinja2.StrictUndefined,
-    "trim_blocks": True,
-    "lstrip_blocks": True,
-    "keep_trailing_newline": True,
-}
-
 
 @cache
 def environment() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(Path(templates.__file__).parent)
-    found = jinja2.Environment(loader=loader, auto_reload=False, **_SETTINGS)
+    found = templates.environment()
     found.filters.update(
         quoted=literals.quoted,
         rows=literals.rows_of,
@@ -66,7 +58,7 @@ def render_text(forest: Forest, language: str, options: Mapping[str, Any], stem:
     if template := options.get("template"):
         from treecomp.codegen.sandbox import OWN_LANGUAGE, render_own
 
-        return render_own(template, _program(forest, OWN_LANGUAGE, options, stem), _SETTINGS)
+        return render_own(template, _program(forest, OWN_LANGUAGE, options, stem))
     program = program_for(forest, language, options, stem)
     return render(f"{language}/module.j2", program, companion=None)
 

@@ -16,6 +16,7 @@ from treecomp.codegen.spelling import Input
 from treecomp.codegen.steps import Function, Step
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import StrPath, read_text
+from treecomp.templates import SETTINGS
 from treecomp.tree import Combine
 
 _PLAIN_LINKS = {
@@ -43,9 +44,9 @@ OWN_LANGUAGE = Language(
 )
 
 
-def render_own(path: StrPath, program: Program, settings: dict[str, Any]) -> str:
+def render_own(path: StrPath, program: Program) -> str:
     source, context = read_text(path), _context(program)
-    sandbox = ImmutableSandboxedEnvironment(**settings)
+    sandbox = ImmutableSandboxedEnvironment(**SETTINGS)
     sandbox.filters["quoted"] = quoted
     try:
         return sandbox.from_string(source).render(context)
