@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import count
+from itertools import compress, count
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from treecomp.support.notation import MISSING_WORDS
 from treecomp.tree import LEAF, Floats, Forest
 
 Cell = float | None  # a number or a code, as a model reads it; None for a missing number
+Box = dict["Axis", int]  # the places that each column may take; an absent column is free
 
 
 class Axis:
@@ -32,18 +33,12 @@ class Axis:
         self.lows, self.highs = _ranges(readers, cuts)
         self.values = _single_values(readers, self.highs)
         self.missing_place = len(self.highs) + self.values.index(None)
-        self.everything = below(len(self.highs) + len(self.values))
-        self.numbers = below(len(self.highs))
+        self.size = len(self.highs) + len(self.values)
+        self.everything, self.numbers = below(self.size), below(len(self.highs))
         self._categories = below(self.missing_place) ^ self.numbers
         self.missing = 1 << self.missing_place
-        self.unseen = self.everything ^ below(
-            self.missing_place + 1
-        )  # none for a column of numbers
+        self.unseen = self.everything ^ below(self.missing_place + 1)  # a number has no such place
         self.condition = lru_cache(1024)(self._condition)  # a forest's trees repeat their tests
-
-    @property
-    def size(self) -> int:
-        return len(self.highs) + len(self.values)
 
     def cells(self, reader: Feature) -> list[Cell]:
         """What a model reads at each place."""
@@ -66,10 +61,8 @@ class Axis:
         missing, unseen = bool(places & self.missing), bool(places & self.unseen)
         last = len(self.highs)
         ranges = tuple(
-            [
-                (self.lows[first], None if stop == last else self.highs[stop - 1])
-                for first, stop in runs(places & self.numbers)
-            ]
+            (self.lows[first], None if stop == last else self.highs[stop - 1])
+            for first, stop in runs(places & self.numbers)
         )
         if not self._categories and not unseen:
             return Condition(self.name, ranges, (), False, missing, dates=self.dates)
@@ -93,6 +86,7 @@ class Axis:
         return self.values[lowest(places) - len(self.highs)]
 
     def _number(self, first: int, stop: int, near: float) -> float:
+        """Rounds the nearest edge of these ranges ever more finely, until it lies within them."""
         low, high = self.lows[first], self.highs[stop - 1]
         downwards = low is None or near > high
         if math.isnan(near):  # the middle cut is the best guess at an ordinary number
@@ -116,15 +110,18 @@ def shared_axes(forests: Sequence[Forest]) -> dict[str, Axis]:
     cuts: dict[str, list[Floats]] = {}
     for forest in forests:
         tested = np.concatenate([tree.feature for tree in forest.trees])
-        all_cuts = np.concatenate([tree.cut for tree in forest.trees])
-        splits = np.flatnonzero(tested != LEAF)
-        for index, group in groups_of(tested[splits]):
+        all_cuts = np.concatenate([tree.cut for tree in forest.trees])[tested != LEAF]
+        for index, splits in groups_of(tested[tested != LEAF]):
             feature = forest.features[index]
             if feature not in readers.setdefault(feature.name, []):
                 readers[feature.name].append(feature)
-            own_cuts = np.empty(0) if feature.is_categorical else all_cuts[splits[group]]
+            own_cuts = np.empty(0) if feature.is_categorical else all_cuts[splits]
             cuts.setdefault(feature.name, []).append(own_cuts)
     return {name: Axis(readers[name], np.concatenate(cuts[name])) for name in readers}
+
+
+def conditions_of(box: Box) -> tuple[Condition, ...]:
+    return tuple([axis.condition(held) for axis, held in box.items() if held != axis.everything])
 
 
 def below(place: int) -> int:
@@ -169,12 +166,8 @@ def _ranges(readers: Sequence[Feature], cuts: Floats) -> tuple[list[float | None
     highs = sorted(bounds)
     lows: list[float | None] = [None, *highs[:-1]]
     if all(reader.missing_range and reader.fill is None for reader in readers):
-        kept = [
-            place
-            for place, high in enumerate(highs)
-            if any(_read(reader, high) is not None for reader in readers)
-        ]
-        return [lows[place] for place in kept], [highs[place] for place in kept]
+        is_told = [any(_read(reader, high) is not None for reader in readers) for high in highs]
+        return list(compress(lows, is_told)), list(compress(highs, is_told))
     return lows, highs
 
 

@@ -35,13 +35,13 @@ class Condition:
     def text(self, most: int | None = None) -> str:
         """Such as `30 < age ≤ 45 (or missing)`. It names at most `most` categories."""
         name = printable(self.column)
-        if self.ranges == ((None, None),) or (self.negated and not self.categories):
+        if self._takes_any_value:
             return f"{name} is anything" if self.missing else f"{name} is not missing"
-        tests = [range_text(name, *each, self.dates) for each in self.ranges]
+        tests = [_range_text(name, *each, self.dates) for each in self.ranges]
         if len(self.categories) == 1:
             tests.append(f"{name} {'≠' if self.negated else '='} {word(self.categories[0])}")
         elif self.categories:
-            tests.append(f"{name} {'not in' if self.negated else 'in'} {{{self.named(most)}}}")
+            tests.append(f"{name} {'not in' if self.negated else 'in'} {{{self._named(most)}}}")
         gaps = self.gaps
         if not tests:
             return f"{name} is {gaps}" if gaps else f"no {name} leads here"
@@ -50,18 +50,22 @@ class Condition:
 
     def caption(self, most: int) -> tuple[str, str]:
         """For a branch whose column is already named: the values, and what else goes that way."""
-        if self.ranges == ((None, None),) or (self.negated and not self.categories):
+        if self._takes_any_value:
             values = "any value"
         elif self.ranges:
-            tests = (range_text("…", *each, self.dates) for each in self.ranges)
-            values = " or ".join(test.removeprefix("… ") for test in tests)
+            tests = [_range_text("…", *each, self.dates).removeprefix("… ") for each in self.ranges]
+            values = " or ".join(tests)
         else:
-            values = "all but " * self.negated + self.named(most)
+            values = "all but " * self.negated + self._named(most)
         if not values:
             return self.gaps or "never", ""
         return values, self.gaps and f"or {self.gaps}"
 
-    def named(self, most: int | None) -> str:
+    @property
+    def _takes_any_value(self) -> bool:
+        return self.ranges == ((None, None),) or (self.negated and not self.categories)
+
+    def _named(self, most: int | None) -> str:
         return listing([word(each) for each in self.categories[:most]], len(self.categories))
 
     @property
@@ -85,9 +89,7 @@ class Condition:
         return self.dates.written(cut) if self.dates and cut is not None else jsonable(cut)
 
 
-def range_text(
-    name: str, low: float | None, high: float | None, dates: DateForm | None = None
-) -> str:
+def _range_text(name: str, low: float | None, high: float | None, dates: DateForm | None) -> str:
     spelled = (lambda cut: (dates.written(cut), False)) if dates else _shorter
     if high is None:
         assert low is not None
@@ -103,7 +105,7 @@ def range_text(
     return f"{bound} {'≤' if moved else '<'} {upper}"
 
 
-@lru_cache(1024)  # both branches of a split, and many rules under it, name its cut
+@lru_cache(8192)  # both branches of a split, and many rules under it, name its cut
 def _shorter(cut: float) -> tuple[str, bool]:
     """`x ≤ 0.9999999999999999` is `x < 1`. Also says whether the next float was the one to use."""
     text = exact(cut)

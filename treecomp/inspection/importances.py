@@ -1,6 +1,6 @@
 """How much of what the splits gain is owed to each column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,8 +18,10 @@ def importances(forest: Forest) -> dict[str, float]:
     gains = np.zeros(len(forest.features))
     # Squares of the numbers themselves could overflow.
     unit = max(float(np.abs(tree.values).max(initial=0)) for tree in forest.trees) or 1.0
-    for tree, first in _joined(forest):
-        splits = first + np.flatnonzero(tree.feature[first:] != LEAF)
+    for group in groups_of_trees(forest, _NODES_AT_ONCE):
+        is_joined = len(group.trees) > 1  # a pass over each small tree would be slow
+        tree = _under_one_root(group.trees) if is_joined else group.trees[0]
+        splits = np.flatnonzero(tree.feature != LEAF)[is_joined:]
         cost = _entropies(tree) if tree.label[0] != NO_LABEL else _squared_errors(tree, unit)
         gained = cost - np.bincount(tree.parent[1:], cost[1:], tree.n_nodes)
         gains += np.bincount(tree.feature[splits], np.maximum(gained[splits], 0), len(gains))
@@ -37,13 +39,6 @@ def importance_lines(shares: dict[str, float], most: int | None = None) -> list[
     if others := used[len(rows) :]:
         rows.append((f"… {len(others):,} more", percent(sum(share for _, share in others))))
     return table([("column", "importance"), *rows]) if rows else ["No split gains anything."]
-
-
-def _joined(forest: Forest) -> Iterator[tuple[Tree, int]]:
-    """The trees in groups, and the first node that counts: a pass over one small tree is slow."""
-    for group in groups_of_trees(forest, _NODES_AT_ONCE):
-        trees = forest.trees[group.start : group.stop]
-        yield (trees[0], 0) if len(trees) == 1 else (_under_one_root(trees), 1)
 
 
 def _under_one_root(trees: Sequence[Tree]) -> Tree:

@@ -11,7 +11,7 @@ from treecomp.inspection.overview import score_names
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
-from treecomp.tree import LEAF, Forest, Tree
+from treecomp.tree import LEAF, Floats, Forest, Tree
 
 
 def member(forest: Forest, index: int) -> Forest:
@@ -38,16 +38,18 @@ def member(forest: Forest, index: int) -> Forest:
         target += f" being {score_names(forest)[outputs[0]]}"
     elif combine.divisor == len(forest.trees) > 1 and not combine.links:
         target = forest.target  # each tree of an average is a whole estimate
-    return replace(lone, classes=None, target=target, trees=(as_regressor(tree),))
+    return replace(
+        lone, classes=None, target=target, trees=(as_regressor(tree, leaf_values(tree)),)
+    )
 
 
-def groups_of_trees(forest: Forest, most_nodes: int) -> Iterator[range]:
+def groups_of_trees(forest: Forest, most_nodes: int) -> Iterator[Forest]:
     """Runs of trees: enough to share the cost of a pass, and few enough to bound its memory."""
     first = n_nodes = 0
     for stop, tree in enumerate(forest.trees, 1):
         n_nodes += tree.n_nodes
         if n_nodes >= most_nodes or stop == len(forest.trees):
-            yield range(first, stop)
+            yield replace(forest, trees=forest.trees[first:stop])
             first, n_nodes = stop, 0
 
 
@@ -69,11 +71,12 @@ def _as_classifier(tree: Tree) -> Tree:
     return replace(tree, rows=rows, values=counts, label=label)
 
 
-def as_regressor(tree: Tree) -> Tree:
+def as_regressor(tree: Tree, numbers: Floats) -> Tree:
+    """The same splits, with these numbers by node as the answers."""
     is_leaf = tree.feature == LEAF
     return replace(
         tree,
         value_start=starts_of(is_leaf),
         outputs=np.zeros(tree.n_leaves, np.int32),
-        values=leaf_values(tree)[is_leaf],
+        values=numbers[is_leaf],
     )

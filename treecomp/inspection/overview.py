@@ -1,6 +1,6 @@
 """What is said of a model as a whole: its size, how its trees combine, and what training found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from treecomp.features import Category
 from treecomp.support.phrases import (
@@ -30,12 +30,12 @@ _MOST_PROBABILITIES = 3
 _FIGURES = {"auc": "AUC", "rmse": "RMSE", "r2": "R²", "brier": "Brier score"}
 
 
-def chances_text(forest: Forest, shares: Sequence[tuple[int, float]], watched: int = 1) -> str:
+def chances_text(forest: Forest, shares: Mapping[int, float], watched: int = 1) -> str:
     """Such as "P(yes) 12.3%": of two classes the watched one, and of more the likeliest."""
     classes = forest.require_classes()
     if len(classes) == 2:
-        return chance(classes[watched], dict(shares).get(watched, 0.0))
-    likeliest = sorted(shares, key=lambda each: -each[1])[:_MOST_PROBABILITIES]
+        return chance(classes[watched], shares.get(watched, 0.0))
+    likeliest = sorted(shares.items(), key=lambda each: -each[1])[:_MOST_PROBABILITIES]
     return ", ".join(chance(classes[index], share) for index, share in likeliest if share)
 
 

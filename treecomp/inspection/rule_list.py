@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Unpack
@@ -11,10 +11,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from treecomp.features import Category, Feature
+from treecomp.inspection.axes import Box, conditions_of
 from treecomp.inspection.conditions import Condition
-from treecomp.inspection.digest import Addend, Digest, ReadableTree, readable_trees
 from treecomp.inspection.inspect_options import RuleOptions
 from treecomp.inspection.overview import score_names, sum_notes
+from treecomp.inspection.views import LoneView, View, views_of
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.options import By
 from treecomp.support.phrases import percent, printable, rounded, word
@@ -24,9 +25,9 @@ from treecomp.support.threads import thread_count
 from treecomp.tables.formulas import as_text
 from treecomp.tables.keywords import split_options
 from treecomp.tables.read_options import ReadOptions
-from treecomp.tree import Forest, Ints
+from treecomp.tree import Forest
 
-_NEVER = "never applies: no record meets all of its conditions"
+NEVER = "never applies: no record meets all of its conditions"
 _MARKUP = re.compile(r"[\\`*\[\]|&~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -67,7 +68,7 @@ class Rule:
     @property
     def premise(self) -> str:
         """The conditions on one line."""
-        return (" and ".join(map(str, self.conditions)) or "always") if self.reachable else _NEVER
+        return (" and ".join(map(str, self.conditions)) or "always") if self.reachable else NEVER
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,40 +101,32 @@ class Rules(Result):
         return "\n\n".join([head, *map(str, self.rules)])
 
     def to_markdown(self) -> str:
-        def cells(rule: Rule) -> list[str]:
-            figures = (_FORMATS[name](getattr(rule, name)) for name in names)
-            return [
-                *(str(getattr(rule, key)) for key in keys),
-                rule.verdict,
-                rule.premise,
-                *figures,
-            ]
-
-        keys, names = self._keys, self._figures
-        header = [*keys.values(), printable(self.target), "conditions", *map(self._title, names)]
-        rulers = [*["---:"] * len(keys), "---", "---", *["---:"] * len(names)]
-        lines = [map(_escaped, header), rulers, *(map(_escaped, cells(r)) for r in self.rules)]
+        keys, figures = self._keys, self._figures
+        header = [*keys, printable(self.target), "conditions", *figures]
+        rulers = [*["---:"] * len(keys), "---", "---", *["---:"] * len(figures)]
+        lines = [list(map(_escaped, header)), rulers]
+        for rule in self.rules:
+            cells = [str(getattr(rule, name)) for name in keys.values()]
+            cells += [rule.verdict, rule.premise]
+            cells += [_FORMATS[name](getattr(rule, name)) for name in figures.values()]
+            lines.append(list(map(_escaped, cells)))
         notes = "".join(f"\n{_escaped(note)}\n" for note in self.notes)
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + notes
 
     def to_csv(self) -> str:
-        def vector(rule: Rule) -> dict[Category, float]:
-            return rule.probabilities or rule.amounts or {}
-
-        keys, names, text = self._keys, self._figures, io.StringIO()
-        scores = list(dict.fromkeys(score for rule in self.rules for score in vector(rule)))
+        keys, figures, text = self._keys, self._figures, io.StringIO()
+        vectors = [rule.probabilities or rule.amounts or {} for rule in self.rules]
+        scores = dict.fromkeys(score for vector in vectors for score in vector)
         kind = "amount for" if "tree" in keys else "probability of"
         writer = csv.writer(text, lineterminator="\r\n")
-        header = [*keys.values(), "prediction", "conditions", *map(self._title, names)]
-        writer.writerow([*header, *(f"{kind} {score}" for score in scores)])
-        for rule in self.rules:
+        titles = [*figures, *(f"{kind} {score}" for score in scores)]
+        writer.writerow([*keys, "prediction", "conditions", *titles])
+        for rule, vector in zip(self.rules, vectors, strict=True):
             answer = as_text(rule.answer) if isinstance(rule.answer, str) else rule.answer
-            numbers = [getattr(rule, name) for name in names]
-            numbers += (vector(rule).get(score, 0.0) for score in scores)
-            cells = ("" if each is None else word(each) for each in numbers)
-            writer.writerow(
-                [*(getattr(rule, k) for k in keys), answer, as_text(rule.premise), *cells]
-            )
+            numbers = [getattr(rule, name) for name in figures.values()]
+            numbers += [vector.get(score, 0.0) for score in scores]
+            row = [*(getattr(rule, name) for name in keys.values()), answer, as_text(rule.premise)]
+            writer.writerow(row + ["" if each is None else word(each) for each in numbers])
         return text.getvalue()
 
     def to_dict(self) -> dict[str, Any]:
@@ -150,19 +143,15 @@ class Rules(Result):
 
     @property
     def _keys(self) -> dict[str, str]:
-        """The fields that name a rule, with their titles."""
-        in_forest = any(rule.tree is not None for rule in self.rules[:1])
-        return {"tree": "tree", "number": "rule"} if in_forest else {"number": "rule"}
+        """The fields that name a rule, by their titles."""
+        in_forest = self.rules and self.rules[0].tree is not None
+        return {"tree": "tree", "rule": "number"} if in_forest else {"rule": "number"}
 
     @property
-    def _figures(self) -> list[str]:
-        """The fields that some rule has."""
-        return [
-            name for name in _FORMATS if any(getattr(rule, name) is not None for rule in self.rules)
-        ]
-
-    def _title(self, figure: str) -> str:
-        return "weight" if figure == "rows" and self.weighted else figure
+    def _figures(self) -> dict[str, str]:
+        """The figures that some rule has, by their titles."""
+        names = [name for name in _FORMATS if any(getattr(r, name) is not None for r in self.rules)]
+        return {"weight" if name == "rows" and self.weighted else name: name for name in names}
 
 
 _FORMATS: dict[str, Any] = {
@@ -176,27 +165,27 @@ _FORMATS: dict[str, Any] = {
 
 def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions]) -> Rules:
     own, reading = split_options(options, RuleOptions, data)
-    label, top = own.get("label"), own.get("top")
-    by = own.get("by")
-    trees = readable_trees(forest, by)
-    wanted = None if label is None else _class_named(forest, label)
-    by_tree = [all_rules(tree) for tree in trees]
-    first = trees[0]
-    notes = first.notes if isinstance(first, Digest) else sum_notes(forest)
+    wanted = _class_named(forest, own["label"]) if "label" in own else None
+    views = list(views_of(forest, own.get("by")))
+    by_tree = [
+        [_rule(view, node, box) for node, _, box in view.sieve.walk() if view.rule[node]]
+        for view in views
+    ]
+    notes = views[0].notes if isinstance(views[0], LoneView) else sum_notes(forest)
     if data is not None:
-        notes += _count_rows(trees, by_tree, data, own.get("target"), reading)
+        notes += _count_rows(views, by_tree, data, own.get("target"), reading)
     if wanted is not None:
         by_tree = [_for_class(forest, rules, wanted) for rules in by_tree]
     rules = [rule for rules in by_tree for rule in rules]
-    if top is not None:
+    if "top" in own:
         rules.sort(key=lambda rule: -(rule.rows if rule.support is None else rule.support))
-        del rules[top:]
+        del rules[own["top"] :]
     used = (forest.features[index] for index in forest.used)
     return Rules(
         target=forest.target,
-        n_rules=sum(tree.tree.n_leaves for tree in trees),
+        n_rules=sum(view.tree.n_leaves for view in views),
         weighted=forest.weighted,
-        by=first.by if isinstance(first, Digest) else "label",
+        by=views[0].by,
         threshold=forest.threshold,
         categories={each.name: each.categories for each in used if each.is_categorical},
         notes=tuple(notes),
@@ -204,34 +193,16 @@ def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions])
     )
 
 
-def all_rules(digest: Digest | Addend) -> list[Rule]:
-    def rule(leaf: int, conditions: dict[str, Condition], reachable: bool) -> Rule:
-        number, asked, rows = digest.rule[leaf], tuple(conditions.values()), digest.rows[leaf]
-        words = digest.evidence(leaf), digest.verdict(leaf)
-        if isinstance(digest, Addend):
-            amounts = digest.named_amounts(leaf)
-            is_number = digest.output is not None or not amounts
-            answer = digest.numbers[leaf] if is_number else max(amounts, key=amounts.__getitem__)
-            return Rule(
-                number, answer, asked, reachable, rows, None, *words, None, digest.index, amounts
-            )
-        shares = digest.by_class(digest.shares(leaf)) if digest.by == "probability" else None
-        figures = rows, digest.confidence(leaf)
-        return Rule(number, digest.answers[leaf], asked, reachable, *figures, *words, shares)
-
-    sieve = digest.sieve
-    rules = [rule(0, {}, True)] if digest.rule[0] else []
-    above: list[tuple[dict[str, Condition], bool]] = [({}, True)]  # for each depth on the path
-    for node, depth, places in sieve.walk():
-        conditions, reachable = above[depth - 1]
-        axis = sieve.axis(sieve.nodes.parent[node])
-        if places != axis.everything:
-            conditions = conditions | {axis.name: axis.condition(places)}
-        if digest.rule[node]:
-            rules.append(rule(node, conditions, reachable and places != 0))
-        else:
-            above[depth:] = [(conditions, reachable and places != 0)]
-    return rules
+def _rule(view: View, leaf: int, box: Box) -> Rule:
+    number, words = view.rule[leaf], (view.evidence(leaf), view.verdict(leaf))
+    region = conditions_of(box), all(box.values()), view.rows[leaf]
+    if isinstance(view, LoneView):
+        shares = view.by_class(view.shares(leaf)) if view.by == "probability" else None
+        return Rule(number, view.answers[leaf], *region, view.confidence(leaf), *words, shares)
+    amounts = view.named_amounts(leaf)
+    is_number = view.output is not None or not amounts
+    answer = view.numbers[leaf] if is_number else max(amounts, key=amounts.__getitem__)
+    return Rule(number, answer, *region, None, *words, None, view.index, amounts)
 
 
 def _class_named(forest: Forest, label: Category) -> Category:
@@ -256,24 +227,17 @@ def _for_class(forest: Forest, rules: list[Rule], label: Category) -> list[Rule]
 
 
 def _count_rows(
-    trees: Sequence[ReadableTree],
-    by_tree: list[list[Rule]],
-    data: Any,
-    target: Any,
-    reading: ReadOptions,
+    views: list[View], by_tree: list[list[Rule]], data: Any, target: Any, reading: ReadOptions
 ) -> list[str]:
     """Fills in each rule's support and, where the rows have labels, its errors. Gives notes."""
-    from treecomp.inspection.placing import read_rows, rereadable, rule_leaves
+    from treecomp.inspection.rows import read_rows, rereadable, rule_numbers
     from treecomp.scoring.predictor import Predictor
     from treecomp.tables.binding import read_labelled
 
-    def rule_places(tree: ReadableTree, cells: Any, n_rows: int) -> Ints:
-        return np.array(tree.rule, np.int32)[rule_leaves(tree, cells, n_rows)] - 1
-
-    forest, (data, reading) = trees[0].forest, rereadable(data, reading)
+    forest, (data, reading) = views[0].forest, rereadable(data, reading)
     rows = read_rows(forest, data, reading)
-    for tree, rules in zip(trees, by_tree, strict=True):
-        sizes = np.bincount(rule_places(tree, *rows), minlength=len(rules))
+    for view, rules in zip(views, by_tree, strict=True):
+        sizes = np.bincount(rule_numbers(view, *rows) - 1, minlength=len(rules))
         for rule, support in zip(rules, sizes.tolist(), strict=True):
             rule.support = support
     try:
@@ -284,8 +248,8 @@ def _count_rows(
         return [f"Errors are not counted ({printable(str(error))})."]
     answers = Predictor(forest).answers(dataset.columns, dataset.n_rows, thread_count(None))
     losses = answers != dataset.labels if forest.classes else (answers - dataset.labels) ** 2
-    for tree, rules in zip(trees, by_tree, strict=True):
-        places = rule_places(tree, dataset.columns, dataset.n_rows)
+    for view, rules in zip(views, by_tree, strict=True):
+        places = rule_numbers(view, dataset.columns, dataset.n_rows) - 1
         totals, sizes = (np.bincount(places, each, len(rules)) for each in (losses, None))
         for rule, total, size in zip(rules, totals.tolist(), sizes.tolist(), strict=True):
             if forest.classes:

@@ -1,25 +1,20 @@
 """Sends whole sets of values down a tree, where the reference walk sends one record."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache, reduce
 
 from treecomp.features import Feature
-from treecomp.inspection.axes import Axis, Cell, below, lowest
-from treecomp.support.phrases import printable
+from treecomp.inspection.axes import Axis, Box, Cell, below, lowest
 from treecomp.tree import LEAF, Forest, Tree
 
-Box = dict[str, int]  # the places that each column may take; an absent column is free
 
-
-class Mesh:
+class AxisReading:
     """How one model reads the places of one axis. All of its trees can share it."""
 
     def __init__(self, feature: Feature, axis: Axis) -> None:
         self.axis, self.cells = axis, axis.cells(feature)
         self.is_categorical = feature.is_categorical
-        is_plain = not (feature.is_categorical or feature.missing_range or feature.dates)
-        self.plain_name = printable(feature.name) if is_plain else None
         self.by_code: dict[Cell, list[int]] = {}
         self.blank = 0  # where a numeric column reads as missing
         self.singles: list[tuple[int, float]] = []  # the single values that it reads as numbers
@@ -32,51 +27,50 @@ class Mesh:
                 self.singles.append((place, cell))
 
 
-def meshes_of(forest: Forest, axes: Mapping[str, Axis]) -> dict[int, Mesh]:
+def readings_of(forest: Forest, axes: Mapping[str, Axis]) -> dict[int, AxisReading]:
     used = {index: forest.features[index] for index in forest.used}
-    return {index: Mesh(feature, axes[feature.name]) for index, feature in used.items()}
+    return {index: AxisReading(feature, axes[feature.name]) for index, feature in used.items()}
 
 
 class Sieve:
     """A tree's tests as sets of places."""
 
-    def __init__(self, tree: Tree, meshes: Mapping[int, Mesh]) -> None:
-        self.tree, self.nodes, self.meshes = tree, tree.lists, meshes
+    def __init__(self, tree: Tree, readings: Mapping[int, AxisReading]) -> None:
+        self.tree, self.nodes, self._readings = tree, tree.lists, readings
         self._claimed = lru_cache(4096)(self._find_claimed)
         self._owners = cache(self._find_owners)
 
     def axis(self, split: int) -> Axis:
-        return self.meshes[self.nodes.feature[split]].axis
+        return self._readings[self.nodes.feature[split]].axis
 
-    def children(self, node: int) -> list[int]:
+    def children(self, split: int) -> list[int]:
         """In the order that code tests them, so that rule numbers rise."""
-        is_leaf = self.nodes.feature[node] == LEAF
-        return [] if is_leaf else [*self.nodes.cases(node), self.nodes.fallback[node]]
+        return [*self.nodes.cases(split), self.nodes.fallback[split]]
 
     def admitted(self, child: int) -> int:
         """The places that lead to a node from its parent."""
         split = self.nodes.parent[child]
-        mesh = self.meshes[self.nodes.feature[split]]
-        if mesh.is_categorical:
+        reading = self._readings[self.nodes.feature[split]]
+        if reading.is_categorical:
             return self._claimed(child)
-        left = self._left(split, mesh)
-        return left if child == self.nodes.child_start[split] else mesh.axis.everything ^ left
+        left = self._left(split, reading)
+        return left if child == self.nodes.child_start[split] else reading.axis.everything ^ left
 
     def narrowed(self, box: Box, child: int) -> Box:
         """The part of a box at a split that goes on to one of its children."""
-        name = self.axis(self.nodes.parent[child]).name
-        return box | {name: box.get(name, -1) & self.admitted(child)}
+        axis = self.axis(self.nodes.parent[child])
+        return box | {axis: box.get(axis, axis.everything) & self.admitted(child)}
 
     def reached(self, split: int, box: Box) -> list[int]:
         """The children that some part of the box goes on to."""
-        mesh = self.meshes[self.nodes.feature[split]]
-        places = box.get(mesh.axis.name, mesh.axis.everything)
-        if not mesh.is_categorical:
-            left, first = places & self._left(split, mesh), self.nodes.child_start[split]
+        reading = self._readings[self.nodes.feature[split]]
+        places = box.get(reading.axis, reading.axis.everything)
+        if not reading.is_categorical:
+            left, first = places & self._left(split, reading), self.nodes.child_start[split]
             return [first] if left == places else [first, first + 1] if left else [first + 1]
         children, owners, fallback = [], self._owners(split), self.nodes.fallback[split]
         while places:  # by place, since a wide split may have few children that these can reach
-            children.append(owners.get(mesh.cells[lowest(places)], fallback))
+            children.append(owners.get(reading.cells[lowest(places)], fallback))
             places ^= places & self._claimed(children[-1])
         return children
 
@@ -97,46 +91,44 @@ class Sieve:
             node = self.nodes.parent[node]
         return reduce(self.narrowed, reversed(path), within or {})
 
-    def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, int, int]]:
-        """Each node under the root, depth first: it, its depth, and what its path leaves of the
-        column that its parent tests."""
-        feature, starts, fallback = self.nodes.feature, self.nodes.child_start, self.nodes.fallback
-        tested = set(feature) - {LEAF}
-        allowed = {index: self.meshes[index].axis.everything for index in tested}
-        undo: list[tuple[int, int]] = []  # for each depth on the path: a column, as it was before
-        stack: list[tuple[int, int, int, int | None]] = []
-        node, depth = 0, 0
-        while True:
-            if (index := feature[node]) != LEAF and depth != max_depth:
-                mesh = self.meshes[index]
-                if mesh.is_categorical:  # worked out later, as a wide split's would fill memory
-                    stack += [(each, depth + 1, index, None) for each in self.children(node)[::-1]]
-                else:
-                    left, first = allowed[index] & self._left(node, mesh), starts[node]
-                    low = (first, depth + 1, index, left)
-                    high = (first + 1, depth + 1, index, allowed[index] ^ left)
-                    stack += (low, high) if fallback[node] == first else (high, low)
-            if not stack:
-                return
-            node, depth, index, places = stack.pop()
-            while len(undo) >= depth:
-                column, before = undo.pop()
-                allowed[column] = before
-            if places is None:
-                places = allowed[index] & self._claimed(node)
-            if feature[node] != LEAF:
-                undo.append((index, allowed[index]))
-                allowed[index] = places
-            yield node, depth, places
+    def walk(
+        self, max_depth: int | None = None, shown: Callable[[int], list[int]] | None = None
+    ) -> Iterator[tuple[int, int, Box]]:
+        """Each node depth first, with its depth and box. `shown` picks among a split's children.
 
-    def _left(self, split: int, mesh: Mesh) -> int:
+        It is all one box that changes, since one for each level of a long chain would fill memory.
+        """
+        box: Box = {}
+
+        def each_child(split: int) -> Iterator[int]:
+            axis = self.axis(split)
+            before = box.get(axis)
+            for child in (shown or self.children)(split):
+                box[axis] = self.admitted(child) & (axis.everything if before is None else before)
+                yield child
+            if before is None:
+                box.pop(axis, None)
+            else:
+                box[axis] = before
+
+        levels, feature = [iter([0])], self.nodes.feature
+        while levels:
+            node, depth = next(levels[-1], None), len(levels) - 1
+            if node is None:
+                levels.pop()
+                continue
+            yield node, depth, box
+            if feature[node] != LEAF and depth != max_depth:
+                levels.append(each_child(node))
+
+    def _left(self, split: int, reading: AxisReading) -> int:
         cut = self.nodes.cut[split]
-        places = below(bisect_right(mesh.axis.highs, cut))
-        for place, number in mesh.singles:
+        places = below(bisect_right(reading.axis.highs, cut))
+        for place, number in reading.singles:
             places |= (number <= cut) << place
         if self.nodes.fallback[split] == self.nodes.child_start[split]:
-            return places | mesh.blank
-        return places & ~mesh.blank
+            return places | reading.blank
+        return places & ~reading.blank
 
     def _find_owners(self, split: int) -> dict[Cell, int]:
         cases = self.nodes.cases(split)
@@ -144,8 +136,8 @@ class Sieve:
 
     def _find_claimed(self, child: int) -> int:
         split = self.nodes.parent[child]
-        mesh = self.meshes[self.nodes.feature[split]]
+        reading = self._readings[self.nodes.feature[split]]
         is_fallback = child == self.nodes.fallback[split]
         codes = self._owners(split) if is_fallback else self.nodes.members_of(child)
-        places = sum(1 << place for code in codes for place in mesh.by_code.get(code, ()))
-        return mesh.axis.everything ^ places if is_fallback else places
+        places = sum(1 << place for code in codes for place in reading.by_code.get(code, ()))
+        return reading.axis.everything ^ places if is_fallback else places

@@ -1,13 +1,15 @@
 """A tree or a forest as a picture: Graphviz source, SVG or PNG."""
 
+import html
 import math
+from functools import lru_cache
 
 from treecomp.pictures import colours
 from treecomp.pictures.cards import Deck, deck_of
-from treecomp.pictures.pages import render
 from treecomp.pictures.shapes import Drawing, lay_out
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import By
+from treecomp.templates import environment
 from treecomp.tree import Forest
 
 # As much as a reader can take in, as levels and leaves. An SVG file scrolls; an image is shrunk.
@@ -21,7 +23,7 @@ def picture(
     """With no `depth`, DOT has the whole model, and an image as much as can be read."""
     deck = deck_of(forest, by, *(_LIMITS[suffix] if depth is None else (depth, None)))
     if suffix == ".dot":
-        return render("picture.dot.j2", deck=deck)
+        return _dot(deck)
     return _svg(deck) if suffix == ".svg" else _png(lay_out(deck))
 
 
@@ -29,8 +31,20 @@ def notebook_svg(forest: Forest) -> str:
     return _svg(deck_of(forest, None, *_LIMITS[".png"]))
 
 
+def _dot(deck: Deck) -> str:
+    @lru_cache(4096)
+    def dot(text: str) -> str:
+        """Graphviz reads \\N and the like even in an HTML label, and refuses an empty element."""
+        return html.escape(text).replace("\\", "\\\\") or " "
+
+    pictures = environment("pictures")
+    pictures.filters["dot"] = dot
+    return pictures.get_template("picture.dot.j2").render(deck=deck, colours=colours)
+
+
 def _svg(deck: Deck) -> str:
-    return render("picture.svg.j2", drawing=lay_out(deck), title=deck.heading)
+    template = environment("pictures", autoescape=True).get_template("picture.svg.j2")
+    return template.render(drawing=lay_out(deck), title=deck.heading, colours=colours)
 
 
 def _png(drawing: Drawing) -> bytes:

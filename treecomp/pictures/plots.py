@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from treecomp.core.build import arrange
 from treecomp.core.rules import rules_of
 from treecomp.features import Category
-from treecomp.inspection.changes import given_cell
+from treecomp.inspection.explanations.result import Given, given_cell
 from treecomp.inspection.importances import importances
 from treecomp.inspection.inspect_options import PlotOptions
+from treecomp.inspection.rows import scoring_cells
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.results import jsonable
@@ -20,7 +21,6 @@ from treecomp.support.text import quoted
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
-from treecomp.tables.infer.categories import code_type
 from treecomp.tables.keywords import split_options
 from treecomp.tree import LEAF, Floats, Forest, Tree
 
@@ -69,16 +69,16 @@ def plane(
 ) -> Plane:
     own, reading = split_options(options, PlotOptions, data)
     across, up = _choose_columns(forest, x, y)
-    held, cells = _held(forest, own.get("hold") or {}, (across, up))
+    given = _held(forest, own.get("hold") or {}, (across, up))
     dataset = read_labelled(forest, data, own.get("target"), (across, up), **reading)
-    known = {across, up, *cells}
+    known = {across, up, *given}
     flat = replace(forest, trees=tuple(_testing_only(tree, known) for tree in forest.trees))
     x_edges, y_edges = (_edges(flat, dataset, index) for index in (across, up))
 
     # A cell's upper edge is inside it, since a split sends `x <= cut` one way.
     xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
-    columns = {index: np.repeat(cell, xs.size) for index, cell in cells.items()}
-    columns |= {across: xs.ravel(), up: ys.ravel()}
+    columns = {index: np.full(xs.size, each.cell) for index, each in given.items()}
+    columns = scoring_cells(forest, columns | {across: xs.ravel(), up: ys.ravel()})
     predictor, shares = Predictor(flat), None
     answers = predictor.answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
     by = own.get("by")
@@ -88,32 +88,24 @@ def plane(
     if by == "probability":
         shape = *xs.shape, len(forest.require_classes())
         shares = predictor.probabilities(columns, xs.size, thread_count(None)).reshape(shape)
+    held = {forest.features[index].name: each.value for index, each in given.items()}
     is_exact = known >= {*forest.used}
     return Plane(dataset, across, up, x_edges, y_edges, answers, shares, held, is_exact)
 
 
-def _held(
-    forest: Forest, hold: Mapping[str, Any], axes: tuple[int, int]
-) -> tuple[dict[str, Category | None], dict[int, Any]]:
-    """The held values by name, and as cells by feature index."""
+def _held(forest: Forest, hold: Mapping[str, Any], axes: tuple[int, int]) -> dict[int, Given]:
     if not isinstance(hold, Mapping):
         raise TreecompError(f"hold maps columns to values, but is {hold!r}")
-    held: dict[str, Category | None] = {}
-    cells: dict[int, Any] = {}
+    given = {}
     for name, value in hold.items():
         index = _index(forest, name)
-        feature = forest.features[index]
         if index in axes:
             raise TreecompError(f"column {quoted(name)} is plotted, so it cannot be held")
-        if feature.is_categorical:
-            if (code := feature.code(value)) == feature.unseen_code:
-                raise no_such(f"category of {quoted(name)} called", value, feature.categories)
-            held[name] = (*feature.categories, None)[code]
-            cells[index] = code_type(len(feature.categories)).type(code)
-        else:
-            feature.number(value)  # refuses what is no number
-            held[name], cells[index] = given_cell(feature, value)
-    return held, cells
+        feature = forest.features[index]
+        given[index] = given_cell(feature, value)
+        if given[index].gap == "unseen":
+            raise no_such(f"category of {quoted(name)} called", value, feature.categories)
+    return given
 
 
 def _testing_only(tree: Tree, features: Collection[int]) -> Tree:

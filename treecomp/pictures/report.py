@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,21 @@ from treecomp.codegen import rendering
 from treecomp.core.fingerprint import fingerprint
 from treecomp.core.totals import branch_shares
 from treecomp.features import Feature
-from treecomp.inspection.axes import Axis, shared_axes
-from treecomp.inspection.digest import Addend, Digest, readable_trees
-from treecomp.inspection.explanations import REASONS
+from treecomp.inspection.axes import Axis, Box, shared_axes
+from treecomp.inspection.explanations.result import REASONS
 from treecomp.inspection.importances import importances
 from treecomp.inspection.overview import score_names, size_text, sum_notes, validation_text
-from treecomp.inspection.rule_list import all_rules
-from treecomp.inspection.sieve import Sieve, meshes_of
-from treecomp.pictures.colours import class_colour
-from treecomp.pictures.pages import render
-from treecomp.pictures.shading import bar, fills
+from treecomp.inspection.rule_list import NEVER
+from treecomp.inspection.sieve import Sieve, readings_of
+from treecomp.inspection.views import LoneView, View, views_of
+from treecomp.pictures import colours
+from treecomp.pictures.shading import bar, fills, heights
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import By
-from treecomp.support.phrases import exact, percent, printable, word
+from treecomp.support.phrases import MOST_NAMED, exact, percent, printable, word
 from treecomp.support.results import jsonable
 from treecomp.support.text import counted
+from treecomp.templates import environment
 from treecomp.tree import Forest, Tree
 
 MOST_LEAVES = 200_000  # of a forest; past this the page is hundreds of megabytes
@@ -47,42 +48,45 @@ def report(forest: Forest, by: By | None = None) -> str:
             f"a report holds {MOST_LEAVES:,} leaves, but the model has {size_text(forest)}; "
             "report on one tree with `treecomp show MODEL --tree N`, or with model.tree(N)"
         )
-    trees, texts = readable_trees(forest, by), _Texts()
-    lone = trees[0] if isinstance(trees[0], Digest) else None
-    classes = [word(label) for label in forest.classes or ()]
+    views, texts = list(views_of(forest, by)), _Texts({"": 0})
+    lone = views[0] if isinstance(views[0], LoneView) else None
+    classes = [
+        {"name": word(label), "colour": colours.class_colour(index)}
+        for index, label in enumerate(forest.classes or ())
+    ]
     content = {
-        "trees": [_shown(tree, texts) for tree in trees],
+        "trees": [_shown(view, texts) for view in views],
         "texts": list(texts),
-        "classes": [{"name": name, "colour": class_colour(k)} for k, name in enumerate(classes)],
+        "classes": classes,
         "watched": lone.watched if lone else 1 if len(classes) == 2 else None,
         "columns": _columns(forest),
         "reasons": REASONS,
+        "never": NEVER,
         "sum": _sum(forest),
         "code": list(_listings(forest, lone, by)),
     }
+    size = [size_text(forest)]
     if lone:
-        rules = counted(lone.tree.n_leaves, "rule")
-        facts = [rules, f"depth {lone.tree.depth}", lone.size_text(0)]
-    else:
-        facts = [size_text(forest), trees[0].size_text(0)]
+        size = [counted(lone.tree.n_leaves, "rule"), f"depth {lone.tree.depth}"]
     shares = importances(forest)
     largest = max(shares.values(), default=0)
     text = json.dumps(content, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return render(
-        "report.html.j2",
+    template = environment("pictures", autoescape=True).get_template("report.html.j2")
+    return template.render(
+        colours=colours,
         title=f"Decision {'tree' if lone else 'forest'} for {printable(forest.target)}",
         is_forest=not lone,
-        facts=[fact for fact in (*facts, printable(forest.origin)) if fact],
+        facts=[fact for fact in (*size, views[0].size_text(0), printable(forest.origin)) if fact],
         fingerprint=fingerprint(forest),
         validation=validation_text(forest),
-        classes=content["classes"],
+        classes=classes,
         notes=lone.notes if lone else sum_notes(forest),
         importances=[(printable(n), s / largest, percent(s)) for n, s in shares.items() if s],
         content=text.replace("<", "\\u003c"),  # so that no text can end the element that holds it
     )
 
 
-def _listings(forest: Forest, lone: Digest | None, by: By | None) -> Iterator[dict[str, Any]]:
+def _listings(forest: Forest, lone: LoneView | None, by: By | None) -> Iterator[dict[str, Any]]:
     """The form runs the JavaScript, so that always gives probabilities."""
     for name, suffix in _SUFFIXES.items():
         has_chances = name == "javascript" or (lone.by if lone else by) == "probability"
@@ -96,60 +100,45 @@ def _listings(forest: Forest, lone: Digest | None, by: By | None) -> Iterator[di
         }
 
 
-def _shown(tree: Digest | Addend, texts: _Texts) -> dict[str, Any]:
+def _shown(view: View, texts: _Texts) -> dict[str, Any]:
     """An array for each field of the nodes. Words are places in `texts`."""
-    nodes, fill_of = range(tree.tree.n_nodes), fills(tree)
-    tests = [texts[tree.title if isinstance(tree, Addend) else "all records"]] * len(nodes)
-    for node, _, places in tree.sieve.walk():
-        tests[node] = texts[tree.branch_text(node, places)]
-    fields = _routes(tree.forest, tree.tree) | {
+    nodes, fill_of, sieve = range(view.tree.n_nodes), fills(view), view.sieve
+    # `asks` is all that a node's path asks of the column above it; None if no value is left.
+    tests, asks = [texts[view.title]] * len(nodes), list[int | None]([0] * len(nodes))
+    for node, _, box in islice(sieve.walk(), 1, None):
+        tests[node] = texts[view.branch(node, box).text(MOST_NAMED)]
+        axis = sieve.axis(sieve.nodes.parent[node])
+        if (held := box[axis]) != axis.everything:
+            asks[node] = texts[str(axis.condition(held))] if held else None
+    sorts_by, height = heights(view)
+    fields = _routes(view.forest, view.tree) | {
         "test": tests,
-        "rule": tree.rule,
-        "rows": [round(rows) if rows.is_integer() else rows for rows in tree.rows],
-        "verdict": [texts[tree.verdict(node)] for node in nodes],
-        "evidence": [texts[tree.evidence(node)] for node in nodes],
-        "fill": [texts[fill_of(node) if tree.rule[node] else ""] for node in nodes],
-        "conditions": [
-            [texts[str(each)] for each in rule.conditions]
-            if rule.reachable and rule.conditions
-            else texts[rule.premise]
-            for rule in all_rules(tree)
-        ],
+        "asks": asks,
+        "rule": view.rule,
+        "rows": [round(rows) if rows.is_integer() else rows for rows in view.rows],
+        "verdict": [texts[view.verdict(node)] for node in nodes],
+        "evidence": [texts[view.evidence(node)] for node in nodes],
+        "fill": [view.rule[node] and texts[fill_of(node)] for node in nodes],
+        "height": [height.get(node, 0) for node in nodes],
+        "sortsBy": sorts_by,
     }
-    if isinstance(tree, Addend):
-        return fields | _weights(tree.tree)
-    leaves = [node for node in nodes if tree.rule[node]]
-    watched = tree.watched if tree.by == "probability" else None
-    if not tree.forest.classes:
-        heights = [tree.answers[leaf] for leaf in leaves]
-    elif watched is None:
-        heights = [tree.confidence(leaf) or 0.0 for leaf in leaves]
-    else:
-        heights = [dict(tree.shares(leaf)).get(watched, 0.0) for leaf in leaves]
+    if not isinstance(view, LoneView):
+        return fields | _weights(view.tree)
     return fields | {
-        "label": tree.tree.label.tolist(),
-        "size": [texts[tree.size_text(node)] for node in nodes],
-        "bar": [[(k, round(100 * share, 1)) for k, share in bar(tree, node)] for node in nodes],
-        "height": dict(zip(leaves, heights, strict=True)),
-        "sortsBy": "probability"
-        if watched is not None
-        else "confidence"
-        if tree.forest.classes
-        else "answer",
+        "label": view.labels,
+        "size": [texts[view.size_text(node)] for node in nodes],
+        "bar": [[(k, round(100 * share, 1)) for k, share in bar(view, node)] for node in nodes],
     }
 
 
 def _routes(forest: Forest, tree: Tree) -> dict[str, Any]:
     """What the page needs to send a record down a tree."""
     nodes = tree.lists
-    cuts = nodes.cut if np.isfinite(tree.cut).all() else list(map(_as_javascript, nodes.cut))
     return {
-        "column": np.where(
-            tree.feature < 0, -1, np.searchsorted(forest.used, tree.feature)
-        ).tolist(),
-        "cut": cuts,
+        "column": np.searchsorted(forest.used, tree.feature).tolist(),  # of no use at a leaf
+        "cut": nodes.cut if np.isfinite(tree.cut).all() else list(map(_as_javascript, nodes.cut)),
         "childStart": nodes.child_start,
-        "otherwise": tree.otherwise.tolist(),
+        "fallback": nodes.fallback,
         "memberStart": nodes.member_start,
         "members": nodes.members,
     }
@@ -169,10 +158,7 @@ def _sum(forest: Forest) -> dict[str, Any]:
     """What contributions add up to: a forest's scores, or a lone tree's own answers."""
     depth = min(max(tree.depth for tree in forest.trees), len(forest.used))
     points, weights = np.polynomial.legendre.leggauss(depth // 2 + 1)
-    fields: dict[str, Any] = {
-        "points": ((points + 1) / 2).tolist(),
-        "weights": (weights / 2).tolist(),
-    }
+    fields = {"points": ((points + 1) / 2).tolist(), "weights": (weights / 2).tolist()}
     if combine := forest.combine:
         names = [word(name) for name in score_names(forest)]
         return fields | {"base": combine.base, "divisor": combine.divisor, "names": names}
@@ -188,13 +174,13 @@ def _columns(forest: Forest) -> list[dict[str, Any]]:
     """The form's fields, filled in with a record of the first tree's leaf with the most rows."""
     axes, tree = shared_axes([forest]), forest.trees[0]
     heaviest = int(np.where(tree.feature < 0, tree.rows, -1).argmax())
-    box = Sieve(tree, meshes_of(forest, axes)).box(heaviest)
+    box = Sieve(tree, readings_of(forest, axes)).box(heaviest)
     features = [forest.features[index] for index in forest.used]
-    return [_field(each, axes[each.name], box.get(each.name)) for each in features]
+    return [_field(each, axes[each.name], box) for each in features]
 
 
-def _field(feature: Feature, axis: Axis, held: int | None) -> dict[str, Any]:
-    start = axis.example(held or axis.everything)
+def _field(feature: Feature, axis: Axis, box: Box) -> dict[str, Any]:
+    start = axis.example(box.get(axis) or axis.everything)
     field = {"name": feature.name, "label": printable(feature.name)}
     if feature.is_categorical:
         # JavaScript has no exact whole numbers past 2**53, and the generated code reads text.

@@ -2,52 +2,56 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
-from treecomp.inspection.digest import Addend, Digest, Entries
 from treecomp.inspection.overview import score_names
+from treecomp.inspection.views import MemberView, View
 from treecomp.pictures.colours import FAINT, LOWERS, RAISES, WHITE, class_colour, tint
 
 _LABEL_TINT = 0.18
 
 
-def fills(tree: Digest | Addend) -> Callable[[int], str]:
+def heights(view: View) -> tuple[str, dict[int, float]]:
+    """The figure that ranks a tree's leaves: its name, and each leaf's."""
+    leaves = [node for node, rule in enumerate(view.rule) if rule]
+    if isinstance(view, MemberView):
+        return "amount", {n: max(map(abs, view.amounts[n].values()), default=0.0) for n in leaves}
+    if not view.forest.classes:
+        return "answer", {leaf: float(view.answers[leaf]) for leaf in leaves}
+    if view.by == "label" or view.watched is None:
+        return "confidence", {leaf: view.confidence(leaf) or 0.0 for leaf in leaves}
+    return "probability", {leaf: view.shares(leaf).get(view.watched, 0.0) for leaf in leaves}
+
+
+def fills(view: View) -> Callable[[int], str]:
     """By class, or deeper as a number, an amount or the one probability rises."""
-    values = tree.tree.values
-    if isinstance(tree, Addend):
-        if tree.output is None:
-            return lambda leaf: _of_largest(tree.amounts[leaf])
-        largest, numbers = float(np.abs(values).max(initial=0)) or 1.0, tree.numbers
-        is_of_many = len(score_names(tree.forest)) > 1
-        colours = (FAINT, class_colour(tree.output)) if is_of_many else (LOWERS, RAISES)
+    if isinstance(view, MemberView):
+        if view.output is None:
+            return lambda leaf: _of_largest(view.amounts[leaf])
+        numbers, largest = view.numbers, max(map(abs, view.numbers)) or 1.0
+        is_of_many = len(score_names(view.forest)) > 1
+        colours = (FAINT, class_colour(view.output)) if is_of_many else (LOWERS, RAISES)
         return lambda leaf: _graded(colours[numbers[leaf] > 0], abs(numbers[leaf]) / largest)
-    if not tree.forest.classes:
-        low, high = float(values.min()) / 2, float(values.max()) / 2  # halves cannot overflow
-        span = (high - low) or 1.0
-        return lambda leaf: _graded(class_colour(0), (float(tree.answers[leaf]) / 2 - low) / span)
-    if tree.by == "label" or (watched := tree.watched) is None:
-        return lambda leaf: tint(class_colour(tree.tree.label[leaf]), _LABEL_TINT)
-    _, outputs, shares = tree.leaf_shares
-    highest = float(shares[outputs == watched].max(initial=0)) or 1.0
-    return lambda leaf: _graded(
-        class_colour(watched), dict(tree.shares(leaf)).get(watched, 0.0) / highest
-    )
+    if view.forest.classes and (view.by == "label" or view.watched is None):
+        return lambda leaf: tint(class_colour(view.labels[leaf]), _LABEL_TINT)
+    halves = {leaf: height / 2 for leaf, height in heights(view)[1].items()}  # they cannot overflow
+    low = 0.0 if view.forest.classes else min(halves.values())
+    span, colour = (max(halves.values()) - low) or 1.0, class_colour(view.watched or 0)
+    return lambda leaf: _graded(colour, (halves[leaf] - low) / span)
 
 
-def bar(tree: Digest | Addend, node: int) -> Entries:
+def bar(view: View, node: int) -> list[tuple[int, float]]:
     """Each class's share of a node. Classes too rare to see are left out."""
-    if isinstance(tree, Addend):
+    if isinstance(view, MemberView):
         return []
-    parts = tree.shares(node) if tree.by == "probability" else tree.counts(node)
-    total = sum([part for _, part in parts])
-    return [(index, part / total) for index, part in parts if part > total / 200]
+    parts = view.shares(node) if view.by == "probability" else view.counts[node]
+    total = sum(parts.values())
+    return [(index, part / total) for index, part in parts.items() if part > total / 200]
 
 
 def _graded(colour: str, height: float) -> str:
-    return tint(colour, round(0.04 + 0.38 * height, 2))
+    return tint(colour, round(4 + 38 * height) / 100)
 
 
-def _of_largest(amounts: Entries) -> str:
+def _of_largest(amounts: dict[int, float]) -> str:
     if not amounts:
         return WHITE
-    return tint(class_colour(max(amounts, key=lambda each: each[1])[0]), _LABEL_TINT)
+    return tint(class_colour(max(amounts, key=amounts.__getitem__)), _LABEL_TINT)

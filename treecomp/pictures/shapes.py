@@ -6,6 +6,7 @@ of line for its words, so that nothing overlaps however wide a split or long a n
 
 import unicodedata
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from treecomp.pictures.cards import Card, Deck
 from treecomp.pictures.colours import FAINT, INK, LINE
@@ -15,8 +16,7 @@ _ROW, _BOX_HEIGHT, _BAR_HEIGHT, _LEADING = 56.0, 44.0, 5.0, 13.0
 _TITLE, _CAPTION, _REMARK = 13.0, 12.0, 10.5  # font sizes
 
 
-@dataclass(frozen=True)
-class Rectangle:
+class Rectangle(NamedTuple):
     x: float
     y: float
     width: float
@@ -26,8 +26,7 @@ class Rectangle:
     dashed: bool = False
 
 
-@dataclass(frozen=True)
-class Words:
+class Words(NamedTuple):
     x: float
     y: float  # of the baseline
     text: str
@@ -95,8 +94,13 @@ def _spans(cards: list[Card], children: list[list[int]]) -> list[tuple[float, fl
 
 def _rows(children: list[list[int]]) -> list[float]:
     """Leaves take the rows in turn, and a split lies midway between its outermost children."""
-    leaves = (place for place, below in enumerate(children) if not below)
-    rows = {place: float(row) for row, place in enumerate(leaves)}
+    rows: dict[int, float] = {}
+    stack = [0]
+    while stack:
+        if below := children[place := stack.pop()]:
+            stack += reversed(below)
+        else:
+            rows[place] = len(rows)
     for place in reversed(range(len(children))):
         if below := children[place]:
             rows[place] = (rows[below[0]] + rows[below[-1]]) / 2
@@ -119,9 +123,8 @@ def _draw_heading(drawing: Drawing, deck: Deck, right: float) -> float:
 
 def _draw_card(drawing: Drawing, card: Card, x: float, middle: float, width: float) -> None:
     top = middle - _BOX_HEIGHT / 2
-    drawing.rectangles.append(
-        Rectangle(x, top, width, _BOX_HEIGHT, card.fill, LINE, card.is_folded)
-    )
+    box = Rectangle(x, top, width, _BOX_HEIGHT, card.fill, LINE, card.is_folded)
+    drawing.rectangles.append(box)
     top += 0 if card.shares else _BAR_HEIGHT / 2
     drawing.texts.append(Words(x + _PADDING, top + 17, card.title, _TITLE, bold=True))
     drawing.texts.append(Words(x + _PADDING, top + 31, card.remark, _REMARK, FAINT))

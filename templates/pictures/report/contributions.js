@@ -7,51 +7,33 @@
 function contributions(cells, output) {
   const { points, weights, base, divisor, grown } = content.sum;
   const amounts = columns.map(() => 0);
-  const passes = columns.map(() => 1);
-  const share = columns.map(() => 1);
-  const depthIn = columns.map(() => 0); // how many tests of each column the path has
-  const tested = [];
   let mean = base[output];
 
-  function credit(amount) {
-    mean += tested.reduce((product, column) => product * share[column], amount);
+  function credit(amount, tests) {
+    mean += tests.reduce((product, { share }) => product * share, amount);
     points.forEach((t, point) => {
-      let product = amount * weights[point];
-      for (const column of tested) product *= passes[column] * t + share[column] * (1 - t);
-      for (const column of product ? tested : []) {
-        amounts[column] += product * (passes[column] - share[column]) / (passes[column] * t + share[column] * (1 - t));
-      }
+      const factor = ({ passes, share }) => passes * t + share * (1 - t);
+      const whole = tests.reduce((product, test) => product * factor(test), amount * weights[point]);
+      if (whole) for (const test of tests) amounts[test.column] += whole * (test.passes - test.share) / factor(test);
     });
   }
 
-  for (const tree of grown ? [grown] : content.trees) {
-    if (!tree.outputs.includes(output)) continue;
-    // A step goes down to a node, or else gives a column back what it had before its split.
-    const steps = [{ at: 0, column: -1 }];
-    while (steps.length) {
-      const { at, column, passed, part } = steps.pop();
-      if (column >= 0) {
-        [passes[column], share[column]] = [passed, part];
-        if (at === undefined) {
-          if (--depthIn[column] === 0) tested.pop();
-          continue;
-        }
+  for (const tree of (grown ? [grown] : content.trees).filter(({ outputs }) => outputs.includes(output))) {
+    const stack = [[0, []]]; // a node, and each column on its path with its `passes` and `share`
+    while (stack.length) {
+      const [at, tests] = stack.pop();
+      for (let entry = tree.valueStart[at]; entry < tree.valueStart[at + 1]; entry++) {
+        if (tree.outputs[entry] === output) credit(tree.values[entry], tests);
       }
-      const next = tree.column[at];
-      if (next < 0) {
-        for (let entry = tree.valueStart[at]; entry < tree.valueStart[at + 1]; entry++) {
-          if (tree.outputs[entry] === output) credit(tree.values[entry]);
-        }
-        continue;
-      }
-      if (depthIn[next]++ === 0) tested.push(next);
-      steps.push({ column: next, passed: passes[next], part: share[next] });
-      const own = taken(tree, at, cells);
-      for (const child of childrenOf(tree, at)) {
-        steps.push({ at: child, column: next, passed: child === own ? passes[next] : 0, part: share[next] * tree.share[child] });
+      const children = childrenOf(tree, at);
+      if (!children.length) continue;
+      const [column, own] = [tree.column[at], taken(tree, at, cells)];
+      const { passes = 1, share = 1 } = tests.find((test) => test.column === column) ?? {};
+      const others = tests.filter((test) => test.column !== column);
+      for (const child of children) {
+        stack.push([child, [...others, { column, passes: child === own ? passes : 0, share: share * tree.share[child] }]]);
       }
     }
   }
   return { base: mean / divisor, amounts: amounts.map((amount) => amount / divisor) };
 }
-

@@ -14,15 +14,9 @@ const membersOf = (tree, at) => tree.members.slice(tree.memberStart[at], tree.me
 // The child that a record goes on to. `cells` has each column's number or code.
 function taken(tree, at, cells) {
   const cell = cells[tree.column[at]];
-  const first = tree.childStart[at];
-  if (columns[tree.column[at]].codes) {
-    for (let child = first; child < tree.childStart[at + 1]; child++) {
-      if (membersOf(tree, child).includes(cell)) return child;
-    }
-  } else if (!Number.isNaN(cell)) {
-    return cell <= tree.cut[at] ? first : first + 1;
-  }
-  return first + tree.otherwise[at];
+  const children = childrenOf(tree, at);
+  if (columns[tree.column[at]].codes) return children.find((child) => membersOf(tree, child).includes(cell)) ?? tree.fallback[at];
+  return Number.isNaN(cell) ? tree.fallback[at] : children[cell <= tree.cut[at] ? 0 : 1];
 }
 
 // An object for each node, with its children in the order that code tests them.
@@ -32,7 +26,7 @@ function nodesOf(tree, number) {
   ));
   for (const node of nodes.filter((each) => !each.rule)) {
     node.children = childrenOf(tree, node.at).map((child) => nodes[child]);
-    node.children.push(...node.children.splice(tree.otherwise[node.at], 1));
+    node.children.push(...node.children.splice(tree.fallback[node.at] - tree.childStart[node.at], 1));
     for (const child of node.children) Object.assign(child, { parent: node, depth: node.depth + 1 });
   }
   for (const node of nodes.filter((each) => !each.rule).reverse()) {
@@ -45,6 +39,14 @@ const allNodes = content.trees.map(nodesOf);
 const roots = allNodes.map((nodes) => nodes[0]);
 const leaves = allNodes.flatMap((nodes) => nodes.filter((node) => node.rule).sort((a, b) => a.rule - b.rule));
 const wording = (node, field) => texts[node.tree[field][node.at]];
+
+// A rule's conditions, as places in `texts`: the last on each column. Null if no record meets them.
+function clausesOf(leaf) {
+  const path = [];
+  for (let node = leaf; node.parent; node = node.parent) path.push([node.tree.column[node.parent.at], node.tree.asks[node.at]]);
+  const clauses = [...new Map(path.reverse().filter(([, text]) => text !== 0)).values()];
+  return clauses.includes(null) ? null : clauses;
+}
 
 // What the form's record reaches: a leaf of each tree, and the nodes on the way.
 let reached = [];

@@ -1,22 +1,13 @@
 // The rules, with their filters.
 const plain = (text) => text.toLowerCase().replace(/\s/g, "").replaceAll("<=", "≤").replaceAll(">=", "≥").replaceAll("!=", "≠");
-const clausesOf = (leaf) => [leaf.tree.conditions[leaf.rule - 1]].flat();
-const height = (leaf) => leaf.tree.height?.[leaf.at] ?? Math.max(0, ...amountsOf(leaf).map(Math.abs));
-const amountsOf = ({ tree, at }) => tree.values.slice(tree.valueStart[at], tree.valueStart[at + 1]);
-const ORDERS = {
-  number: () => 0,
-  rows: (a, b) => b.tree.rows[b.at] - a.tree.rows[a.at],
-  [content.trees[0].sortsBy ?? "amount"]: (a, b) => height(b) - height(a),
-};
+const largestFirst = (field) => (a, b) => b.tree[field][b.at] - a.tree[field][a.at];
+const ORDERS = { number: () => 0, rows: largestFirst("rows"), [content.trees[0].sortsBy]: largestFirst("height") };
 let plainTexts;
 
 function ruleRow(leaf, isLit) {
-  const premise = element("div", "");
-  const isConditional = Array.isArray(leaf.tree.conditions[leaf.rule - 1]);
-  clausesOf(leaf).forEach((text, place) => {
-    const link = isConditional ? element("b", "and", place ? "and " : "if ") : "";
-    premise.append(element("span", "clause", link, texts[text]), " ");
-  });
+  const clauses = clausesOf(leaf);
+  const premise = element("div", "", clauses?.length ? "" : clauses ? "always" : content.never);
+  clauses?.forEach((text, place) => premise.append(element("span", "clause", element("b", "and", place ? "and " : "if "), texts[text]), " "));
   const tree = isForest ? `${wording(roots[leaf.number], "test")}, ` : "";
   return element("div", isLit ? "rule lit" : "rule", answerOf(leaf), " ", element("span", "faint", tree + citation(leaf)), premise);
 }
@@ -32,7 +23,7 @@ function wordsTest(typed) {
   if (noun) return (leaf) => (noun === "rule" ? leaf.rule : leaf.number) === Number(number);
   plainTexts ??= texts.map(plain);
   const has = plainTexts.map((text) => text.includes(wanted));
-  return (leaf) => has[leaf.tree.verdict[leaf.at]] || clausesOf(leaf).some((text) => has[text]);
+  return (leaf) => has[leaf.tree.verdict[leaf.at]] || (leaf.clauses ??= clausesOf(leaf))?.some((text) => has[text]);
 }
 
 function keptRules() {

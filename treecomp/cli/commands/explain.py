@@ -51,7 +51,7 @@ def explain_command(
     if data is None:
         values = typed_record(loaded.forest, record)
     else:
-        from treecomp.inspection.placing import record_at
+        from treecomp.inspection.rows import record_at
 
         values = record_at(loaded.forest, data, row, reading)
     echo_result(loaded.explain(values, by=by), as_json)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.inspection.digest import Digest, ReadableTree
 from treecomp.inspection.members import as_regressor
+from treecomp.inspection.views import View
 from treecomp.scoring.predictor import Predictor, UnseenTally
 from treecomp.support.errors import TreecompError, UnseenWarning
 from treecomp.support.options import whole_number
@@ -22,7 +22,7 @@ from treecomp.tables.infer.categories import code_type
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
 from treecomp.tables.table import Batch
-from treecomp.tree import Forest, Ints
+from treecomp.tree import Forest
 
 ByFeature = dict[int, NDArray[Any]]  # a column of numbers or codes for each feature that is read
 
@@ -50,13 +50,20 @@ def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeatur
     return columns, rows.n_rows
 
 
-def rule_leaves(tree: ReadableTree, cells: ByFeature, n_rows: int) -> Ints:
-    """The leaf that each row reaches."""
-    if isinstance(tree, Digest):
-        leaves = Predictor(tree.forest).leaf_nodes(cells, n_rows, thread_count(None))
-        return tree.merged.node_of[leaves]
-    alone = replace(tree.forest, trees=(as_regressor(tree.tree),), combine=None, classes=None)
-    return Predictor(alone).leaf_nodes(cells, n_rows, thread_count(None))
+def labelled_answers(predictor: Predictor, cells: ByFeature, n_rows: int) -> NDArray[Any]:
+    """Each row's number, or its label as the very object that the model has."""
+    answers, classes = (
+        predictor.answers(cells, n_rows, thread_count(None)),
+        predictor.forest.classes,
+    )
+    return np.array(classes, object)[answers] if classes else answers
+
+
+def rule_numbers(view: View, cells: ByFeature, n_rows: int) -> NDArray[np.intp]:
+    """The rule of one tree that each row matches."""
+    numbering = as_regressor(view.tree, np.array(view.rule, np.float64))
+    alone = replace(view.forest, trees=(numbering,), combine=None, classes=None)
+    return Predictor(alone).answers(cells, n_rows, thread_count(None)).astype(np.intp)
 
 
 def rereadable(data: Any, reading: ReadOptions) -> tuple[Any, ReadOptions]:

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
-from treecomp.features import Feature
+from treecomp.features import Category, Feature
 from treecomp.support.dates import DAY
 from treecomp.support.phrases import exact, fine_percent
 from treecomp.support.text import quoted
 from treecomp.tree import Forest
 
 
-def shared_columns(old: Forest, new: Forest) -> Iterator[tuple[Feature, Feature]]:
-    before, after = _by_name(old), _by_name(new)
-    return ((before[name], feature) for name, feature in after.items() if name in before)
+def classes_of(old: Forest, new: Forest) -> list[Category]:
+    """Those of either model."""
+    return list(dict.fromkeys([*(old.classes or ()), *(new.classes or ())]))
+
+
+def are_comparable(old: Forest, new: Forest) -> bool:
+    """Whether each column that both read can have one axis for both."""
+    return all(starmap(_is_comparable, _shared_columns(old, new)))
 
 
 def interface_notes(old: Forest, new: Forest) -> Iterator[str]:
@@ -33,8 +39,8 @@ def interface_notes(old: Forest, new: Forest) -> Iterator[str]:
     ):
         if names:
             yield f"The new model {verb} {', '.join(map(quoted, names))}."
-    for one, other in shared_columns(old, new):
-        if one.kind != other.kind and is_comparable(one, other):
+    for one, other in _shared_columns(old, new):
+        if one.kind != other.kind and _is_comparable(one, other):
             yield (
                 f"Column {quoted(one.name)} was {one.kind}, and is now {other.kind}. "
                 "Text that is no number, which one model refuses, is not compared."
@@ -49,9 +55,9 @@ def misreadings(old: Forest, new: Forest) -> Iterator[str]:
     if old.absent_is_missing != new.absent_is_missing:
         was, now = ("missing" if each.absent_is_missing else "0" for each in (old, new))
         yield f"A cell that a sparse matrix leaves out was {was}, and is now {now}."
-    for one, other in shared_columns(old, new):
+    for one, other in _shared_columns(old, new):
         name = quoted(one.name)
-        if not is_comparable(one, other):
+        if not _is_comparable(one, other):
             yield f"Column {name} held {_content(one)}, and now holds {_content(other)}."
         elif (one.notation, one.dates) != (other.notation, other.dates):
             texts = (text for each in (one, other) for text in _telling_texts(each))
@@ -61,34 +67,30 @@ def misreadings(old: Forest, new: Forest) -> Iterator[str]:
             yield f"Column {name} is read in another way{such}."
 
 
-def is_comparable(one: Feature, other: Feature) -> bool:
-    """Whether the two can share an axis."""
-    return _content(one) == _content(other) or not (one.dates or other.dates)
-
-
 def with_seconds_like(forest: Forest, other: Forest) -> Forest:
     """The same model, but counting seconds where it counts days and the other does not."""
-    names = {
-        own.name
-        for own, theirs in shared_columns(forest, other)
-        if own.dates
-        and theirs.dates
-        and (own.dates.counts, theirs.dates.counts) == ("days", "seconds")
-    }
-    if not names:
+    finer = {name for name, f in _by_name(other).items() if f.dates and f.dates.counts == "seconds"}
+    features, is_changed = list(forest.features), np.zeros(len(forest.features) + 1, np.bool_)
+    for index, each in enumerate(features):  # the spare last place is LEAF's
+        if each.name in finer and each.dates and each.dates.counts == "days":
+            features[index] = replace(each, dates=replace(each.dates, counts="seconds"))
+            is_changed[index] = True
+    if not is_changed.any():
         return forest
-    features = tuple(
-        replace(each, dates=replace(each.dates, counts="seconds"))
-        if each.dates and each.name in names
-        else each
-        for each in forest.features
-    )
-    is_changed = np.array([each.name in names for each in features] + [False])  # the last is LEAF's
     trees = tuple(
         replace(t, cut=np.where(is_changed[t.feature], (np.floor(t.cut) + 1) * DAY - 1, t.cut))
         for t in forest.trees
     )
-    return replace(forest, features=features, trees=trees)
+    return replace(forest, features=tuple(features), trees=trees)
+
+
+def _shared_columns(old: Forest, new: Forest) -> Iterator[tuple[Feature, Feature]]:
+    before, after = _by_name(old), _by_name(new)
+    return ((before[name], feature) for name, feature in after.items() if name in before)
+
+
+def _is_comparable(one: Feature, other: Feature) -> bool:
+    return _content(one) == _content(other) or not (one.dates or other.dates)
 
 
 def _by_name(forest: Forest) -> dict[str, Feature]:

@@ -11,18 +11,17 @@ from treecomp.core.build import groups_of, spans
 from treecomp.core.flat_forest import FlatForest
 from treecomp.features import Category, Feature
 from treecomp.inspection.axes import Axis, below, runs
-from treecomp.inspection.changes import (
+from treecomp.inspection.explanations.result import (
     MOST_ALTERNATIVES,
     MOST_EACH_WAY,
     Alternative,
+    Explanation,
     Given,
-    change_to,
-    distance,
+    fact,
     given_cell,
 )
-from treecomp.inspection.explanations import REASONS, Explanation
 from treecomp.inspection.overview import answer_notes, chances_text, reading_notes, score_names
-from treecomp.inspection.placing import scoring_cells
+from treecomp.inspection.rows import labelled_answers, scoring_cells
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.options import By
 from treecomp.support.phrases import printable, rounded, signed, word
@@ -41,11 +40,11 @@ class _Sweep:
     feature: Feature
     axis: Axis
     given: Given
-    answers: NDArray[Any]  # class indices, or numbers
-    probabilities: Floats  # [place, class]
+    answers: NDArray[Any]  # labels, or numbers
+    probabilities: dict[Category, Floats]
 
-    def nearest(self, is_wanted: NDArray[np.bool_]) -> tuple[float, int]:
-        """How far the nearest of these places is, and those about it that answer as it does."""
+    def nearest(self, is_wanted: NDArray[np.bool_]) -> int:
+        """The nearest of these places, and those about it that answer as it does."""
         axis, own = self.axis, self.given.place(self.axis)
         wanted = np.flatnonzero(is_wanted)
         ordinary = wanted[wanted < axis.missing_place]
@@ -55,14 +54,13 @@ class _Sweep:
         for first, stop in runs(held & axis.numbers):
             if not first <= place < stop:
                 held ^= below(stop) ^ below(first)
-        return distance(axis, own, held), held
+        return held
 
-    def alternative(self, held: int, classes: tuple[Category, ...] | None) -> Alternative:
-        change = change_to(self.axis, held, self.given)
+    def alternative(self, held: int) -> Alternative:
+        change = self.given.change_to(self.axis, held)
         place = given_cell(self.feature, change.new).place(self.axis)
-        answer = classes[self.answers[place]] if classes else float(self.answers[place])
-        shares = dict(zip(classes or (), self.probabilities[place].tolist(), strict=True))
-        return Alternative((change,), answer, None, shares)
+        shares = {label: each.item(place) for label, each in self.probabilities.items()}
+        return Alternative((change,), self.answers.item(place), None, shares)
 
 
 def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) -> Explanation:
@@ -73,30 +71,30 @@ def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) 
     row = scoring_cells(forest, {index: np.array([each.cell]) for index, each in given.items()})
     scores = predictor.scores(row, 1, 1)[0].tolist()
     answer, shares = forest.prediction(scores), forest.probabilities(scores) if classes else []
-    label = classes.index(answer) if classes else 0
-    output = label if len(scores) > 1 else 0
+    output = classes.index(answer) if classes and len(scores) > 1 else 0
     amounts = predictor.contributions(row, 1, 1).reshape(len(forest.features), -1)[:, output]
     ranked = sorted(given, key=lambda index: -abs(amounts[index]))
 
     sweeps = list(_sweeps(predictor, cells, given))
-    watched = 1 if len(shares) == 2 else label
     closest: list[Alternative] = []
     if classes and by != "probability":
-        alternatives = _other_labels(sweeps, label, classes)
+        alternatives = _other_labels(sweeps, answer)
         heading = "A change to one column alters the answer:"
         if not alternatives:
-            closest = _furthest(sweeps, label, -1, MOST_ALTERNATIVES, classes)
+            closest = _furthest(sweeps, answer, -1)[:MOST_ALTERNATIVES]
             heading = "No change to one column alters the answer."
-            heading += " These come closest:" * bool(closest)
+            heading += " These come closest:" if closest else ""
     else:
-        ways = (_furthest(sweeps, watched, sign, MOST_EACH_WAY, classes) for sign in (1, -1))
+        watched = classes[1] if classes and len(classes) == 2 else answer
+        ways = (_furthest(sweeps, watched, sign)[:MOST_EACH_WAY] for sign in (1, -1))
         alternatives = [each for way in ways for each in way]
         what = "probability" if classes else "answer"
         heading = f"The changes to one column that move the {what} most:"
         heading = heading if alternatives else f"No change to one column alters the {what}."
 
     base, name = float(predictor.contribution_base[output]), score_names(forest)[output]
-    terms = [(_fact(forest.features[i], given[i], cells[i]), float(amounts[i])) for i in ranked]
+    names = {index: forest.features[index].name for index in ranked}
+    terms = [(fact(names[i], given[i].value, given[i].gap), float(amounts[i])) for i in ranked]
     probabilities = dict(zip(classes or (), shares, strict=True))
     lines = [f"{printable(forest.target)} = {_outcome(forest, answer, probabilities)}", ""]
     lines += [f"The score for {word(name)}:", *_sum_lines(base, terms, scores[output])]
@@ -110,7 +108,7 @@ def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) 
         text="\n".join(lines + reading_notes(forest)),
         score_for=name,
         base=base,
-        contributions={forest.features[index].name: float(amounts[index]) for index in ranked},
+        contributions={names[index]: float(amounts[index]) for index in ranked},
         score=scores[output],
         closest=tuple(closest),
     )
@@ -120,8 +118,7 @@ def _sweeps(
     predictor: Predictor, cells: Mapping[int, float], given: Mapping[int, Given]
 ) -> Iterator[_Sweep]:
     """The model itself scores each place, so that sums round as they do in scoring."""
-    forest, threads = predictor.forest, thread_count(None)
-    flat = FlatForest.of(forest)
+    forest, flat = predictor.forest, FlatForest.of(predictor.forest)
     splits = _splits_in_reach(flat, np.array([cells[index] for index in forest.used], np.float64))
     for column, group in groups_of(flat.column[splits]):
         index = forest.used[column]
@@ -129,15 +126,16 @@ def _sweeps(
         axis = Axis([feature], flat.cut[splits[group]])
         columns = {other: np.full(axis.size, each.cell) for other, each in given.items()}
         rows = scoring_cells(forest, columns | {index: axis.stated_cells(feature)})
-        shares = np.empty((axis.size, 0))
+        answers, shares = labelled_answers(predictor, rows, axis.size), {}
         if forest.classes:
-            shares = predictor.probabilities(rows, axis.size, threads)
-        answers = predictor.answers(rows, axis.size, threads)
+            by_class = predictor.probabilities(rows, axis.size, thread_count(None)).T
+            shares = dict(zip(forest.classes, by_class, strict=True))
         yield _Sweep(feature, axis, given[index], answers, shares)
 
 
 def _splits_in_reach(flat: FlatForest, cells: Floats) -> Ints:
     """The splits that a record meets, on a column, as that column alone takes every value."""
+    # The child that the record itself goes on to, from each split.
     taken, numeric = flat.fallback.copy(), flat.numeric_splits
     numeric = numeric[~np.isnan(cells[flat.column[numeric]])]
     taken[numeric] = flat.first_child[numeric] + (cells[flat.column[numeric]] > flat.cut[numeric])
@@ -160,35 +158,24 @@ def _splits_in_reach(flat: FlatForest, cells: Floats) -> Ints:
     return np.concatenate(found)
 
 
-def _other_labels(
-    sweeps: list[_Sweep], label: int, classes: tuple[Category, ...]
-) -> list[Alternative]:
-    flipping = [each for each in sweeps if np.any(each.answers != label)]
-    found = [(*each.nearest(each.answers != label), each) for each in flipping]
-    found.sort(key=lambda each: each[0])
-    return [sweep.alternative(held, classes) for _, held, sweep in found[:MOST_ALTERNATIVES]]
+def _other_labels(sweeps: list[_Sweep], label: Category) -> list[Alternative]:
+    """The nearest changes of label."""
+    flipping = (each for each in sweeps if np.any(each.answers != label))
+    found = [(each, each.nearest(each.answers != label)) for each in flipping]
+    found.sort(key=lambda pair: pair[0].given.distance(pair[0].axis, pair[1]))
+    return [sweep.alternative(held) for sweep, held in found[:MOST_ALTERNATIVES]]
 
 
-def _furthest(
-    sweeps: list[_Sweep], watched: int, sign: int, most: int, classes: tuple[Category, ...] | None
-) -> list[Alternative]:
+def _furthest(sweeps: list[_Sweep], watched: Category, sign: int) -> list[Alternative]:
     """The columns that move a class's probability, or the number, furthest up or down."""
     found = []
     for sweep in sweeps:
-        values = sign * (sweep.probabilities[:, watched] if classes else sweep.answers)
+        values = sign * sweep.probabilities.get(watched, sweep.answers)
         own, ordinary = values[sweep.given.place(sweep.axis)], values[: sweep.axis.missing_place]
-        peak = ordinary.max(initial=own) if np.any(ordinary > own) else values.max()
+        peak = ordinary.max() if np.any(ordinary > own) else values.max()
         if peak > own:
-            found.append((own - peak, sweep.nearest(values == peak)[1], sweep))
-    found.sort(key=lambda each: each[0])
-    return [sweep.alternative(held, classes) for _, held, sweep in found[:most]]
-
-
-def _fact(feature: Feature, given: Given, cell: float) -> str:
-    fact = f"{printable(feature.name)} is {word(given.value)}"
-    if feature.is_categorical:
-        return fact + REASONS["unseen"] * (cell == feature.unseen_code)
-    return fact + REASONS["missing"] * (given.value is not None and cell != cell)
+            found.append((own - peak, sweep.alternative(sweep.nearest(values == peak))))
+    return [alternative for _, alternative in sorted(found, key=lambda each: each[0])]
 
 
 def _sum_lines(base: float, terms: list[tuple[str, float]], score: float) -> list[str]:
@@ -206,4 +193,4 @@ def _sum_lines(base: float, terms: list[tuple[str, float]], score: float) -> lis
 def _outcome(forest: Forest, answer: Category, probabilities: Mapping[Category, float]) -> str:
     if not forest.classes:
         return rounded(float(answer))
-    return f"{word(answer)}; {chances_text(forest, list(enumerate(probabilities.values())))}"
+    return f"{word(answer)}; {chances_text(forest, dict(enumerate(probabilities.values())))}"

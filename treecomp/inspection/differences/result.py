@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from treecomp.features import Category
 from treecomp.inspection.conditions import Condition
@@ -11,7 +12,15 @@ from treecomp.support.text import counted
 
 Example = dict[str, Category | None]  # has each column that either model reads
 ROUNDING = 1e-12  # sums and probabilities that are this near differ only in how they were rounded
-_MOST_COLUMNS, _MOST_ROWS = 5, 10  # in the text
+_MOST_NAMED, _MOST_ROWS = 5, 10  # in the text
+
+
+class Criteria(NamedTuple):
+    """What counts as a difference, and how many to list."""
+
+    tolerance: float
+    labels_only: bool
+    limit: int
 
 
 @dataclass(frozen=True)
@@ -33,19 +42,14 @@ class Region:
         return self.text(change_text(self.old_answer, self.new_answer))
 
     def text(self, heading: str) -> str:
-        if self.old_rule is None:
-            return f"{heading}\n  for example: {self._example_text(list(self.example))}"
-        rows = "" if self.rows is None else f"; {counted(self.rows, 'row')}"
-        lines = [f"{heading}  [old rule {self.old_rule}, new rule {self.new_rule}{rows}]"]
-        if not self.conditions:
-            return f"{lines[0]}\n  for every record"
-        lines += [f"  {'  and' if n else 'where'} {each}" for n, each in enumerate(self.conditions)]
-        example = self._example_text([condition.column for condition in self.conditions])
-        return "\n".join([*lines, f"  for example: {example}"])
-
-    def _example_text(self, columns: list[str]) -> str:
-        cells = (f"{printable(name)} = {word(self.example[name])}" for name in columns)
-        return ", ".join(cells) or "any record"
+        named = self.example if self.old_rule is None else [c.column for c in self.conditions]
+        cells = ", ".join(f"{printable(name)} = {word(self.example[name])}" for name in named)
+        if self.old_rule is not None:
+            rows = "" if self.rows is None else f"; {counted(self.rows, 'row')}"
+            heading += f"  [old rule {self.old_rule}, new rule {self.new_rule}{rows}]"
+        lines = [f"  {'  and' if n else 'where'} {each}" for n, each in enumerate(self.conditions)]
+        example = f"  for example: {cells}" if cells else "  for every record"
+        return "\n".join([heading, *lines, example])
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,7 @@ class Shift:
         return f"P({word(self.label)}) {old} → {new}"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What the models show by themselves, with no data."""
 
     tried: int | None  # the records that were tried; None if every input is accounted for
@@ -96,7 +99,7 @@ class ChangedRow:
     new_answer: Category
     shift: Shift | None
     # For a forest: the part of the shift that each column accounts for, the largest first.
-    columns: dict[str, float] = field(default_factory=dict)
+    columns: dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,33 +144,28 @@ class Difference(Result, OnData):
         return "\n\n".join([*parts, *map(str, self.regions)])
 
     def _data_lines(self) -> list[str]:
-        if self.rows is None or self.flipped is None:
+        if (n_rows := self.rows) is None:
             return []
-        lines = [f"{self._share_text(self.flipped)} flip ({self._percent(self.flipped)})"]
+
+        def share(part: int, verb: str) -> str:
+            return f"{part:,} of {counted(n_rows, 'row')} {verb} ({percent(part / (n_rows or 1))})"
+
+        lines = [share(self.flipped or 0, "flip")]
         if self.flips and self.flips[0].old_rule is not None:
             lines[0] += f", in {counted(len(self.flips), 'group')} by old and new rule"
         elif self.flips:
-            named = [
-                f"{each.rows:,} {change_text(each.old_answer, each.new_answer)}"
-                for each in self.flips[:_MOST_COLUMNS]
-            ]
+            groups = self.flips[:_MOST_NAMED]
+            named = [f"{change_text(f.old_answer, f.new_answer)} in {f.rows:,}" for f in groups]
             lines[0] += f": {listing(named, len(self.flips))}"
-        shifts = [each.shift for each in self.changed_rows if each.shift]
-        if self.shifted and self.mean_shift is not None and shifts:
-            mean = _size_text(self.mean_shift, shifts[0])
-            moved = f"{self._share_text(self.shifted)} shift ({self._percent(self.shifted)})"
-            lines.append(f"{moved}; the mean over all is {mean}")
-        if self.columns and shifts:
-            sizes = list(self.columns.items())[:_MOST_COLUMNS]
-            named = [f"{printable(name)} {_size_text(size, shifts[0])}" for name, size in sizes]
+        like = next((each.shift for each in self.changed_rows if each.shift), None)
+        if like and self.shifted:
+            mean = _size_text(self.mean_shift or 0.0, like)
+            lines.append(f"{share(self.shifted, 'shift')}; the mean over all is {mean}")
+        if like and self.columns:
+            sizes = list(self.columns.items())[:_MOST_NAMED]
+            named = [f"{printable(name)} {_size_text(size, like)}" for name, size in sizes]
             lines.append(f"Behind the shifts, on average: {listing(named, len(self.columns))}")
         return [f"{line}." for line in lines]
-
-    def _share_text(self, part: int) -> str:
-        return f"{part:,} of {counted(self.rows or 0, 'row')}"
-
-    def _percent(self, part: int) -> str:
-        return percent(part / (self.rows or 1))
 
     def _row_lines(self) -> list[str]:
         lines = ["The rows that change most:"]
