@@ -224,6 +224,8 @@ OTHER_STEPS = {
     "log of negatives": lambda sk: [sk.SimpleImputer(), sk.FunctionTransformer(np.log1p)],
     "log, then imputer": lambda sk: [sk.FunctionTransformer(np.log1p), sk.SimpleImputer()],
     "falling": lambda sk: [sk.FunctionTransformer(lambda x: np.sqrt(2007.5 - x.clip(0)))],
+    "shifted": lambda sk: [sk.FunctionTransformer(lambda x: x * 0.3 + 1)],
+    "filled, floored": lambda sk: [sk.FunctionTransformer(lambda x: x.fillna(-5) // 2)],
     "bins": lambda sk: [sk.SimpleImputer(), sk.KBinsDiscretizer(3, encode="ordinal")],
     "one-hot bins": lambda sk: [sk.SimpleImputer(), sk.KBinsDiscretizer(4)],
     "selected": lambda sk: [sk.SimpleImputer(add_indicator=True), sk.SelectKBest(k=5)],
@@ -245,6 +247,20 @@ def test_any_step_that_keeps_a_columns_order_is_asked(sk, steps, last):
     assert dead_branches(model) == 0
 
 
+def test_functions_that_only_change_types_and_a_selector_that_predicts(sk):
+    x, y = penguins("three classes")
+    x = x.assign(early=x["year"] < 1)
+    columns = sk.make_column_transformer(
+        (sk.FunctionTransformer(lambda x: x.astype(int)), ["early"]),
+        (sk.FunctionTransformer(lambda x: x.astype("category")), ["species", "nest"]),
+    ).set_output(transform="pandas")
+    source = sk.make_pipeline(columns, final(sk, "lightgbm")).fit(x, y)
+    for data in (x, None):
+        assert_same_answers(treecomp.convert(source, data=data), source, x)
+    x = numeric(x).fillna(0)
+    assert_same(sk.RFE(final(sk, "tree")).fit(x, y), x)
+
+
 def test_branches_that_repeat_around_a_bin_keep_the_count_of_rows(sk, monkeypatch):
     x, y = penguins("three classes")
     x = numeric(x).fillna(0)
@@ -252,7 +268,7 @@ def test_branches_that_repeat_around_a_bin_keep_the_count_of_rows(sk, monkeypatc
     tree = treecomp.convert(source.fit(x, y)).forest.tree
     assert tree.n_leaves > source[-1].get_n_leaves()
     assert tree.rows[0] == pytest.approx(len(x)) == tree.values.sum()
-    monkeypatch.setattr("treecomp.importers.unfolding.MAX_NODES", 20)
+    monkeypatch.setattr("treecomp.importers.repeated_branches.MAX_NODES", 20)
     with pytest.raises(TreecompError, match='encode="ordinal"'):
         treecomp.convert(source)
 

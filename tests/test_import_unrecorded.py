@@ -7,7 +7,14 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.importing import assert_same_answers, lgb, saves_categories, sklearn_names, xgb
+from tests.importing import (
+    assert_same,
+    assert_same_answers,
+    lgb,
+    saves_categories,
+    sklearn_names,
+    xgb,
+)
 from tests.support import need_module, run
 from treecomp import TreecompError
 
@@ -113,7 +120,9 @@ def test_lightgbm_rounds_an_array_of_long_whole_numbers():
     x = 1_700_000_000 + np.random.default_rng(0).integers(0, 5000, (600, 1))
     source = lgb("regression").fit(x, np.sin(x[:, 0] / 300))
     fresh = 1_700_000_000 + np.arange(5000)[:, None]
-    assert_same_answers(treecomp.convert(source, data=x), source, fresh)
+    for data in (x, None):
+        assert_same_answers(treecomp.convert(source, data=data), source, fresh)
+    assert_same(lgb("regression").fit(x * 1.0, np.sin(x[:, 0] / 300)), fresh * 1.0)
 
 
 def test_the_spaces_in_lightgbms_names():
@@ -248,6 +257,73 @@ def test_the_width_of_numbers_that_a_step_does_not_record(step, dtype):
         assert_same_answers(treecomp.convert(source, **options), source, x, 1e-5)
 
 
+def plain_numbers(seed, n_rows):
+    """Whole and rounded, so that fresh values fall on the cuts between the training values."""
+    rng = np.random.default_rng(seed)
+    columns = {
+        "age": rng.integers(18, 90, n_rows),
+        "count": rng.integers(0, 900, n_rows),
+        "tenths": rng.uniform(0, 5, n_rows).round(1),
+        "price": rng.lognormal(3, 1, n_rows).round(2),
+    }
+    return pd.DataFrame(columns)
+
+
+def fitted_on_noise(steps, last, x):
+    sk = sklearn_names()
+    steps = {
+        "standard": [sk.StandardScaler()],
+        "quantile": [sk.QuantileTransformer(n_quantiles=100)],
+        "logarithm": [sk.FunctionTransformer(np.log1p)],
+        "scaled bins": [sk.StandardScaler(), sk.KBinsDiscretizer(10, encode="ordinal")],
+        "binarizer": [sk.Binarizer(threshold=2.2)],
+        "cents": [sk.FunctionTransformer(lambda each: np.floor(each * 100))],
+    }[steps]
+    last = {
+        "forest": sk.RandomForestRegressor(3, random_state=0),
+        "histogram": sk.HistGradientBoostingRegressor(max_iter=8),
+        "lightgbm": lgb("regression"),
+        "xgboost": xgb("regression"),
+    }[last]
+    return sk.make_pipeline(*steps, last).fit(x, np.random.default_rng(0).normal(size=len(x)))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("steps", "last", "n_columns"),
+    [
+        ("standard", "forest", 2),  # whole numbers leave no trace in the scaler
+        ("standard", "lightgbm", 4),
+        ("quantile", "histogram", 2),
+        ("logarithm", "histogram", 4),
+        ("scaled bins", "xgboost", 4),
+        ("binarizer", "forest", 4),
+    ],
+)
+def test_the_width_is_learnt_from_the_fitted_pipeline(steps, last, n_columns, dtype):
+    rows = plain_numbers(0, 3600).iloc[:, :n_columns].astype(dtype)
+    source = fitted_on_noise(steps, last, rows[:600])
+    model = treecomp.convert(source)
+    assert_same_answers(model, source, rows, 1e-5)
+    if dtype is np.float64 and steps != "binarizer":  # whose cut suits 2.2 in both widths
+        assert_same(source, rows, 1e-5, model)
+
+
+def test_float32_beside_int64_is_scaled_in_64_bits():
+    x, fresh = (plain_numbers(s, 900).astype({"tenths": "f4", "price": "f4"}) for s in (0, 1))
+    source = fitted_on_noise("standard", "forest", x)
+    assert_same_answers(treecomp.convert(source), source, fresh)
+
+
+def test_a_width_that_nothing_shows_is_asked_for_where_real_values_depend_on_it():
+    x = pd.DataFrame({"price": np.arange(100) / 100})  # 0.29 * 100 is below 29 only in 64 bits
+    source = fitted_on_noise("cents", "forest", x)
+    with pytest.raises(TreecompError, match=r'sends 0\.\d+ in column "price".*float32='):
+        treecomp.convert(source)
+    assert_same_answers(treecomp.convert(source, float32=False), source, x)
+
+
 def test_a_logarithm_of_bytes_needs_the_rows():
     sk, rng = sklearn_names(), np.random.default_rng(0)
     x = pd.DataFrame({"pixel": rng.integers(0, 200, 300, np.uint8), "size": rng.random(300)})
@@ -260,6 +336,13 @@ def test_a_logarithm_of_bytes_needs_the_rows():
 def test_the_nulls_of_a_polars_frame_are_none_to_an_encoder():
     x = need_module("polars").DataFrame({"word": ["a", "b", None] * 9})
     source = one_hot_tree().fit(x, [0, 1, 2] * 9)
+    assert_same_answers(treecomp.convert(source, data=x), source, x)
+
+
+def test_the_categories_of_a_polars_frame():
+    polars, plans = need_module("polars"), ["low", "high", "mid"]
+    x = polars.DataFrame({"plan": polars.Series([*plans, None] * 30, dtype=polars.Enum(plans))})
+    source = one_hot_tree().fit(x, [0, 1, 0, 1] * 30)
     assert_same_answers(treecomp.convert(source, data=x), source, x)
 
 

@@ -117,7 +117,10 @@ def test_a_transformed_target(sk, kind):
         {"transformer": sk.StandardScaler()},
     ]:
         source = sk.TransformedTargetRegressor(estimator(kind, "regression"), **settings).fit(x, y)
-        assert_same_answers(treecomp.convert(source), source, x, tolerance(kind))
+        model, generated = treecomp.convert(source), {}
+        assert_same_answers(model, source, x, tolerance(kind))
+        exec(model.emit(), generated)
+        assert generated["predict"](dict(x.iloc[0])) == pytest.approx(source.predict(x)[0], 1e-4)
 
 
 @pytest.mark.parametrize("settings", [{}, {"max_features": 0.5, "contamination": 0.1}])

@@ -25,13 +25,13 @@ def convert(model: Any, **options: Unpack[ConvertOptions]) -> Model:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         parts = unwrapped(model)
         source = read_source(parts.estimator, options)
-        assembly = assemble(parts, source, options)
-        forest = renamed(assembly.forest, options)
+        own, front, remarks = assemble(parts, source, options)
+        forest = renamed(own, options)
         if (threshold := options.get("threshold")) is not None:
             forest = with_threshold(forest, threshold)
         verdict = "Not checked: only a fitted model, given in Python, can be run beside the result."
         if source.run:
-            from treecomp.importers.self_check import check
+            from treecomp.importers.check import check
 
-            verdict = check(model, source, assembly)
-    return Model(forest, "\n".join((headline(forest), *assembly.notes, verdict)))
+            verdict = check(model, own, front)
+    return Model(forest, "\n".join((headline(forest), *remarks, verdict)))

@@ -2,65 +2,49 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from treecomp.core.validate import check_forest
-from treecomp.features import EXACT_WHOLE, Feature
-from treecomp.importers.asking import Front
-from treecomp.importers.category_folding import settle_blank, with_categories
+from treecomp.features import Feature
+from treecomp.importers.category_folding import fold_categories
 from treecomp.importers.convert_options import ConvertOptions
-from treecomp.importers.covers import check_order
-from treecomp.importers.folded import Use
-from treecomp.importers.folding import fold, uses_of
-from treecomp.importers.learning import front_of
-from treecomp.importers.raw_columns import OBJECT, is_sparse
-from treecomp.importers.sample import DataSample
-from treecomp.importers.source import Source, Splits, unsupported
-from treecomp.importers.tidying import finished_trees
-from treecomp.importers.unfolding import unfolded
-from treecomp.importers.widths import may_be_32_bits
+from treecomp.importers.finished_trees import finished_trees
+from treecomp.importers.folding import Folded, uses_of
+from treecomp.importers.front import Front
+from treecomp.importers.number_folding import fold_numbers
+from treecomp.importers.raw_columns import FLOAT32, FLOAT64
+from treecomp.importers.repeated_branches import with_single_cuts
+from treecomp.importers.source import Source, Splits, float32_cuts, unsupported
+from treecomp.importers.widths import settle_widths, with_types_of
 from treecomp.importers.wrappers import Parts, wrapped
+from treecomp.importers.xgboost_categories import check_sorted_order
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
 from treecomp.tree import Forest
 
 
-@dataclass(frozen=True, eq=False)
-class Assembly:
-    forest: Forest  # under the source's own names for its columns and classes
-    front: Front
-    sample: DataSample | None
-    notes: list[str]
-
-
-def assemble(parts: Parts, source: Source, options: ConvertOptions) -> Assembly:
+def assemble(
+    parts: Parts, source: Source, options: ConvertOptions
+) -> tuple[Forest, Front, list[str]]:
+    """The forest, under the source's own names for its columns and classes; and remarks on it."""
     if not source.trees:
         raise unsupported("a model with no trees")
     splits, tree_start = Splits.joined(source.trees)
     if splits.column.max() >= len(source.names):
         raise unsupported("a damaged model: a split reads a column that it does not have")
-    front, sample = front_of(parts.transformers, source, options)
-    if source.dense_zero and not _gives_sparse(front):
-        tiny = source.dense_zero
-        around_zero = np.where(splits.cut < 0, np.nextafter(-tiny, -1), tiny)
-        splits = replace(splits, cut=np.where(np.abs(splits.cut) <= tiny, around_zero, splits.cut))
-    of_numbers, of_categories = uses_of(splits, front, source.missing_ranges)
-    if source.cuts_at_values:
-        front = replace(front, either_width=may_be_32_bits(of_numbers, front))
-    features = _features(front, source)
-    for index, uses in of_categories.items():
-        if options.get("exact") and front.inputs.columns[index].words:
-            features[index] = replace(features[index], exact=True)
-        _learn_categories(index, uses, features[index], front, sample)
-    folded = fold(splits, front, of_numbers, of_categories, features)
-    notes = [*source.notes, *_remarks(front, source, sample, folded.features)]
-    is_unfolded = bool(folded.further_cuts)
-    if is_unfolded:
-        splits, tree_start, folded = unfolded(splits, tree_start[:-1], folded)
-        notes += ["Some tests take several cuts, so branches repeat and share their rows evenly."]
+    front = _typed(Front.of(source, parts.transformers, options.get("data")), options)
+    splits = _after_own_rounding(splits, front)
+    of_numbers, of_categories = uses_of(splits, front)
+    remarks = [*source.notes, *settle_widths(of_numbers, front)]
+    folded = Folded.to_fill(splits, front, _features(front))
+    fold_categories(of_categories, front, folded, options.get("exact", False))
+    fold_numbers(of_numbers, front, folded)
+    remarks += _remarks(front, folded)
+    if folded.further_cuts:
+        splits, tree_start, folded = with_single_cuts(splits, tree_start, folded)
     forest = Forest(
         features=tuple(folded.features),
         target=options.get("target", "target"),
@@ -68,22 +52,17 @@ def assemble(parts: Parts, source: Source, options: ConvertOptions) -> Assembly:
         trees=tuple(finished_trees(splits, tree_start, folded)),
         combine=source.combine,
         origin=source.origin,
-        weighted=source.weighted or is_unfolded,
+        weighted=source.weighted or bool(folded.further_cuts),
         threshold=source.threshold,
         absent_is_missing=math.isnan(source.absent) and _keeps_entries_out(front),
     )
     for wrapper in parts.wrappers:
         forest = wrapped(forest, wrapper, source)
     forest = _validated(forest)
-    if sample and any(each.is_inferred for each in front.encodings.values()):
-        if not options.get("sorted_categories"):
-            raise TreecompError(
-                "neither the model nor data records the order of its categories. Give data as a "
-                'frame or a Parquet file with their types or, if astype("category") made them '
-                "from just these values, say --sorted-categories (sorted_categories=True)"
-            )
-        check_order(forest, front.inputs, sample)
-    return Assembly(forest, front, sample, notes)
+    if front.sample and any(each.is_inferred for each in front.encodings.values()):
+        check_sorted_order(forest, front.raws, front.sample)
+        remarks += ["Took the categories that data holds, in sorted order, as pandas numbers them."]
+    return forest, front, remarks
 
 
 def renamed(forest: Forest, options: ConvertOptions) -> Forest:
@@ -117,83 +96,75 @@ def _validated(forest: Forest) -> Forest:
     return forest
 
 
-def _features(front: Front, source: Source) -> list[Feature]:
+def _typed(front: Front, options: ConvertOptions) -> Front:
+    """With the types of numbers that the user states or shows."""
+    for raw in front.raws:
+        if "float32" in options and raw.rounder is not None:
+            raw.dtype, raw.rounder = FLOAT32 if options["float32"] else FLOAT64, None
+    if front.sample and not front.sample.is_text:
+        front = with_types_of(front.sample, front)
+    front.find_usual_numbers()
+    return front
+
+
+def _after_own_rounding(splits: Splits, front: Front) -> Splits:
+    """LightGBM reads tiny numbers as zero, and rounds an array of whole numbers to 32 bits."""
+    source, cut = front.source, splits.cut
+    if (tiny := source.dense_zero) and not front.gives_sparse(front.inputs.is_sparse):
+        cut = np.where(np.abs(cut) > tiny, cut, np.where(cut < 0, np.nextafter(-tiny, -1), tiny))
+    is_narrowed, rows = source.seems_narrowed, front.reaching.rows if front.reaching else None
+    if rows is not None:
+        kind = rows.dtype.kind if isinstance(rows, np.ndarray) else "f"
+        matters = kind == "O" or np.any((np.abs(cut) > 2**23) & (np.abs(cut) < 2**64))
+        is_narrowed = kind in source.narrowed_kinds and bool(matters)
+    if is_narrowed:
+        cut = float32_cuts(cut)
+        for column in front.columns:
+            if not column.reads:  # so that the check gives the source what it would make of them
+                front.raws[column.raw].dtype = FLOAT32
+    return replace(splits, cut=cut)
+
+
+def _features(front: Front) -> list[Feature]:
     """Each raw column with its way of reading text, before its splits are known."""
-    raws = front.inputs.columns
-    features = [Feature(raw.name, "ignored") for raw in raws]
+    features = [Feature(raw.name, "ignored") for raw in front.raws]
     for index, column in enumerate(front.columns):
-        raw = raws[column.raw]
-        if raw.categories is None:
-            features[column.raw] = Feature(raw.name)
-        if index in front.own_readers and index in front.encodings:
-            features[column.raw] = Feature(
-                raw.name, "ignored", truncates=front.encodings[index].truncates
-            )
-        if index in front.own_readers and index in source.readings:
-            features[column.raw] = replace(source.readings[index], name=raw.name, missing_as=None)
+        raw, is_own = front.raws[column.raw], index in front.own_readers
+        if is_own and index in front.source.readings:
+            feature = replace(front.source.readings[index], name=raw.name, missing_as=None)
+        elif is_own and index in front.encodings:
+            feature = Feature(raw.name, "ignored", truncates=front.encodings[index].truncates)
+        else:
+            feature = Feature(raw.name) if raw.categories is None else features[column.raw]
+        features[column.raw] = feature
     return features
-
-
-def _learn_categories(
-    index: int, uses: list[Use], feature: Feature, front: Front, sample: DataSample | None
-) -> None:
-    raw, cells = front.inputs.columns[index], None
-    if sample and raw.dtype == OBJECT:
-        known = with_categories(feature, raw)
-        blank = None if any(each is None for each in raw.listed_blanks) else math.nan
-        cells = list(dict.fromkeys(sample.column(index, raw.words, blank).tolist()))
-        if not feature.categories and not known.is_numbered:
-            # We would respell these, where the source has not seen them.
-            texts = (each for each in cells if isinstance(each, str) and each)
-            raw.know([text for text in texts if known.code(text) != known.unseen_code])
-        elif known.is_numbered:  # a step may round long numbers, so that several are one category
-            raw.know(each for each in cells if isinstance(each, int) and abs(each) > EXACT_WHOLE)
-    settle_blank(index, uses, front, None if sample and sample.is_text else cells)
-
-
-def _gives_sparse(front: Front) -> bool:
-    if not front.steps:
-        return front.inputs.is_sparse
-    return is_sparse(front.transformed(front.inputs.table({}, 1)))
 
 
 def _keeps_entries_out(front: Front) -> bool:
     """Whether the trees take an entry that a sparse matrix leaves out just as they take NaN."""
-    if not front.steps:
-        return True
     changes = (each.is_imputed or each.reads == "category" for each in front.columns)
-    if front.inputs.is_sparse or any(changes):
+    if front.steps and (front.inputs.is_sparse or any(changes)):
         return False
     try:
-        return _gives_sparse(replace(front, inputs=replace(front.inputs, is_sparse=True)))
+        return front.gives_sparse(is_given_sparse=True)
     except (TreecompError, ValueError, TypeError):  # it takes no sparse matrix
         return False
 
 
-def _remarks(
-    front: Front, source: Source, sample: DataSample | None, features: list[Feature]
-) -> list[str]:
-    remarks, raws = [], front.inputs.columns
-    own = [front.encodings[i] for i in front.own_readers if i in front.encodings]
-    if any(each.code_of is float for each in own):
+def _remarks(front: Front, folded: Folded) -> list[str]:
+    remarks, source = [], front.source
+    if any(front.encodings[i].code_of is float for i in front.own_readers & front.encodings.keys()):
         remarks += ["The model knows categories only as whole numbers, so records must give those."]
-    if any(each.is_inferred for each in own):
-        remarks += ["Took the categories that data holds, in sorted order, as pandas numbers them."]
     if front.inputs.is_sparse and math.isnan(source.absent):
         remarks += ["A zero is read as the sparse data has it: as missing."]
-    if front.either_width:
-        remarks += [
-            "The pipeline does not record whether it is given 32 or 64 bits, so the cuts suit its "
-            "training values in both; with data= they are exact to the last bit."
-        ]
-    if not source.cuts_at_values and any(raw.rounder is not None for raw in raws):
-        remarks += ["Its steps are taken to get 64-bit numbers; if they get others, give data=."]
-    if sample:
+    if folded.further_cuts:
+        remarks += ["Some tests take several cuts, so branches repeat and share their rows evenly."]
+    if front.sample:
         return remarks
-    for raw, feature in zip(raws, features, strict=True):
-        if feature.is_categorical and raw.blank is None and raw.fills:
+    for raw, feature in zip(front.raws, folded.features, strict=True):
+        if feature.is_categorical and any(e is None for e in raw.listed_blanks) and raw.fills:
             remarks += [f'A missing "{raw.name}" is read as None was, which passed the imputer by.']
     may_lack_spaces = source.origin == "LightGBM" and source.has_names and not front.steps
-    if may_lack_spaces and any("_" in each.name for each in features):
+    if may_lack_spaces and any("_" in raw.name for raw in front.raws):
         remarks += ['If a "_" in a name was a space, --data or --names restores it for SQL.']
     return remarks

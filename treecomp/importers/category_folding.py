@@ -2,29 +2,31 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.features import Feature, is_missing
-from treecomp.importers.asking import Front
-from treecomp.importers.folded import Folded, Use
-from treecomp.importers.raw_columns import RawColumn, objects
+from treecomp.features import EXACT_WHOLE, Feature, is_missing
+from treecomp.importers.folding import Folded, Use, Uses
+from treecomp.importers.front import Front
+from treecomp.importers.raw_columns import OBJECT, RawColumn, objects
 from treecomp.importers.source import Flags, unsupported
 
 _CELLS_AT_ONCE = 1 << 22
 _MAX_SET_BITS = 1 << 33  # splits on a column times its categories
 
 
-def fold_categories(uses: Mapping[int, list[Use]], front: Front, folded: Folded) -> None:
+def fold_categories(uses: Uses, front: Front, folded: Folded, exact: bool) -> None:
     if not uses:
         return
-    raws = front.inputs.columns
+    raws = front.raws
     for raw, its_uses in uses.items():
-        feature = folded.features[raw] = with_categories(folded.features[raw], raws[raw])
+        if exact and raws[raw].words:
+            folded.features[raw] = replace(folded.features[raw], exact=True)
+        _settle_blank(raw, its_uses, front, _met_cells(raw, folded.features[raw], front))
+        feature = folded.features[raw] = _with_categories(folded.features[raw], raws[raw])
         if sum(len(use.nodes) for use in its_uses) * feature.unseen_code > _MAX_SET_BITS:
             many = f"{len(feature.categories):,} categories"
             raise unsupported(f'so many splits on the {many} of "{feature.name}"')
@@ -55,12 +57,31 @@ def fold_categories(uses: Mapping[int, list[Use]], front: Front, folded: Folded)
                 folded.left_codes[use.nodes[part]] = _as_bits(use.go_left(values, part))
 
 
-def settle_blank(index: int, uses: list[Use], front: Front, cells: list[Any] | None) -> None:
+def _met_cells(index: int, feature: Feature, front: Front) -> list[Any] | None:
+    """The column's distinct cells in the user's rows, if those know their blanks apart.
+
+    Those that we would read otherwise than the source does become categories of their own.
+    """
+    raw, sample = front.raws[index], front.sample
+    if not sample or raw.dtype != OBJECT:
+        return None
+    known = _with_categories(feature, raw)
+    blank = None if any(each is None for each in raw.listed_blanks) else math.nan
+    cells = list(dict.fromkeys(sample.column(index, raw.words, blank).tolist()))
+    if known.is_numbered:  # a step may round long numbers, so that several are one category
+        raw.know(each for each in cells if isinstance(each, int) and abs(each) > EXACT_WHOLE)
+    elif not feature.categories:  # we would respell these, where the source has not seen them
+        texts = (each for each in cells if isinstance(each, str) and each)
+        raw.know([text for text in texts if known.code(text) != known.unseen_code])
+    return None if sample.is_text else cells
+
+
+def _settle_blank(index: int, uses: list[Use], front: Front, cells: list[Any] | None) -> None:
     """Chooses how the source is told of a missing category. `cells` are the user's, if any.
 
     None, NaN and "" are all missing to us, so it must treat alike those that it was fitted on.
     """
-    raw = front.inputs.columns[index]
+    raw = front.raws[index]
     met = {_spelling(each): each for each in raw.listed_blanks if each not in raw.constants}
     if any(each in (raw.categories or ()) for each in raw.constants):
         met = {_spelling(raw.blank): raw.blank} | met
@@ -94,7 +115,7 @@ def _spelling(blank: Any) -> str:
     return "None" if blank is None else f'"{blank}"' if isinstance(blank, str) else "NaN"
 
 
-def with_categories(feature: Feature, raw: RawColumn) -> Feature:
+def _with_categories(feature: Feature, raw: RawColumn) -> Feature:
     known = {*(raw.categories or ()), *raw.markers}
     if not any(all(isinstance(each, kind) for each in known) for kind in (str, int | float)):
         raise unsupported(f'column "{raw.name}", whose categories are not all text or all numbers')

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import spans
-from treecomp.importers.category_lists import met_codes, owners_of_lists
 from treecomp.importers.convert_options import ConvertOptions
-from treecomp.importers.raw_columns import objects
-from treecomp.importers.sample import DataSample
+from treecomp.importers.lightgbm_categories import met_codes, owners_of_lists
+from treecomp.importers.raw_columns import fits_in, objects
 from treecomp.importers.source import (
     Encoding,
     Indices,
@@ -24,6 +23,7 @@ from treecomp.importers.source import (
     set_bits,
     unsupported,
 )
+from treecomp.importers.user_rows import UserRows
 from treecomp.tree import Combine, links_named
 
 _ZERO = float(np.float32(1e-35))  # to LightGBM, any number this small is zero
@@ -63,10 +63,6 @@ def read_object(model: Any, options: ConvertOptions) -> Source:
     return replace(source, classes=tuple(model.classes_.tolist()))
 
 
-def is_its_file(content: Any) -> bool:
-    return isinstance(content, str) and content.startswith("tree\n")
-
-
 def read_file(text: str, options: ConvertOptions) -> Source:
     end = _END_OF_TREES.search(text)
     body, trailer = (text[: end.start()], text[end.end() :]) if end else ("", "")
@@ -103,7 +99,7 @@ def read_file(text: str, options: ConvertOptions) -> Source:
     setting = re.search(r"^\[categorical_feature: ([\d,]+)\]", trailer, re.MULTILINE)
     declared = set(map(int, setting[1].split(","))) if setting else set()
 
-    def encodings(sample: DataSample | None) -> dict[int, Encoding]:
+    def encodings(sample: UserRows | None) -> dict[int, Encoding]:
         found = {
             column: Encoding.of_codes(codes | met_codes(infos[column]), truncates=True)
             for column, codes in listed_codes(trees).items()
@@ -113,18 +109,30 @@ def read_file(text: str, options: ConvertOptions) -> Source:
             found[column] = Encoding.by_place(categories, objects(categories))
         return found
 
+    has_names = names != [f"Column_{index}" for index in range(len(names))]
     return Source(
         trees=trees,
         names=names,
         classes=classes,
         combine=combine,
         origin="LightGBM",
-        has_names=names != [f"Column_{index}" for index in range(len(names))],
+        has_names=has_names,
         encodings=encodings,
         missing_ranges=dict.fromkeys(zero_is_missing, (-_ZERO, _ZERO)),
         dense_zero=_ZERO,
         narrowed_kinds="iu",
+        seems_narrowed=not has_names and _seems_narrowed(trees, infos),
+        cut_between=lambda low, high: np.nextafter((low + high) / 2, np.inf),
     )
+
+
+def _seems_narrowed(trees: list[Splits], infos: list[str]) -> bool:
+    """Whether all the numbers were whole, and the long ones had been rounded to 32 bits."""
+    ranges = [info.strip("[]").split(":") for info in infos if info.startswith("[")]
+    ends, cuts = np.array(ranges, np.float64), np.concatenate([tree.cut for tree in trees])
+    long = cuts[(np.abs(cuts) > 2**24) & (np.abs(cuts) < 2**64)]
+    is_rounded = fits_in(ends, 24).all() and fits_in(long, 25).sum() > 0.8 * len(long)
+    return bool(is_rounded and not np.any(ends % 1))
 
 
 def _fields(block: str) -> dict[str, str]:

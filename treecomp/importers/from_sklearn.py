@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.importers.pipelines import column_names, sklearn_name
+from treecomp.importers.pipeline_steps import column_names, sklearn_name
 from treecomp.importers.source import (
     Encoding,
     Flags,
@@ -60,11 +60,17 @@ def read_estimator(estimator: Any) -> Source:
         run=run_estimator,
         weighted=bool(lone and np.any(lone.weighted_n_node_samples != lone.n_node_samples)),
     )
+    if family != "HistGradientBoosting":  # the only one that takes 64 bits
+        source = replace(source, cut_between=_cut_between)
     if name != "IsolationForest":
         return source
     note = "The probability of -1, the outliers, is the anomaly score: minus score_samples."
     threshold = -float(estimator.offset_)
     return replace(source, classes=(1, -1), run=_run_isolation, threshold=threshold, notes=(note,))
+
+
+def _cut_between(low: Floats, high: Floats) -> Floats:
+    return float32_cuts(np.mean([low.astype(np.float32), high.astype(np.float32)], 0, np.float64))
 
 
 def _family(estimator: Any) -> str:

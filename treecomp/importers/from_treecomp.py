@@ -44,10 +44,6 @@ def read_object(model: Any, _: ConvertOptions) -> Source:
     )
 
 
-def is_its_file(_: Any) -> bool:
-    return False
-
-
 def _splits(tree: Tree, forest: Forest) -> Splits:
     """A split on categories becomes a chain with a link for each case, which tidying joins."""
     lists, n = tree.lists, tree.n_nodes

@@ -5,18 +5,13 @@ import json
 import math
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treecomp.core.build import spans
 from treecomp.importers.convert_options import ConvertOptions
-from treecomp.importers.raw_columns import objects
-from treecomp.importers.sample import DataSample
 from treecomp.importers.source import (
-    Encoding,
     Outcome,
     Source,
     Splits,
@@ -26,14 +21,12 @@ from treecomp.importers.source import (
     run_estimator,
     unsupported,
 )
+from treecomp.importers.xgboost_categories import encodings_of, named_categories
 from treecomp.support.errors import TreecompError
-from treecomp.support.text import counted
 from treecomp.tree import Combine, Floats, links_named
 
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 10_000
-# By their numbers in the file. It wants categories in just the type that it was fitted on.
-_WHOLE_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=9))
 _OBJECTIVES: dict[str, tuple[str, ...]] = {
     "identity": (
         "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror",
@@ -102,10 +95,6 @@ def document_of_ubjson(content: bytes, name: object) -> Any:
         raise ValueError(f"XGBoost {xgboost.__version__} cannot read it") from None
 
 
-def is_its_file(content: Any) -> bool:
-    return isinstance(content, dict) and "learner" in content
-
-
 def read_file(document: Any, options: ConvertOptions, role: str | None = None) -> Source:
     """`role` is that of the scikit-learn wrapper, if the model came from one."""
     learner, missing = document["learner"], options.get("missing")
@@ -146,14 +135,12 @@ def read_file(document: Any, options: ConvertOptions, role: str | None = None) -
     trees = [_splits(tree, int(output), float(weight)) for tree, output, weight in members]
 
     markers = [] if missing is None or math.isnan(missing) else [missing]
-    named = _named_categories(model, document.get("version", []))
-    unnamed = {
-        column: codes for column, codes in listed_codes(trees).items() if column not in named
-    }
+    named = named_categories(model, document.get("version", []))
+    unnamed = {key: codes for key, codes in listed_codes(trees).items() if key not in named}
     # A frame leaves its column names behind, and only a user writes "q" for numbers.
     types = learner.get("feature_types") or []
     is_array = bool(types) and ("q" in types or not learner.get("feature_names"))
-    holds_codes = options.get("codes", False) or is_array
+    options = {**options, "codes": options.get("codes", False) or is_array}
     classes, combine = _outputs(learner, role, n_outputs)
     return Source(
         trees=trees,
@@ -162,9 +149,10 @@ def read_file(document: Any, options: ConvertOptions, role: str | None = None) -
         combine=combine,
         origin="XGBoost",
         has_names=bool(learner.get("feature_names")),
-        encodings=partial(_encodings, names, named, unnamed, markers, holds_codes),
+        encodings=partial(encodings_of, names, named, unnamed, markers, options),
         missing_ranges=dict.fromkeys(range(n_columns), _casting_to(missing)) if markers else {},
         absent=math.nan,
+        cut_between=lambda _, high: _cut_below(high),
         cuts_at_values=True,
         precision=np.float32,
         weighted=True,  # it keeps the sum of the hessians at each node, and no count of rows
@@ -229,7 +217,7 @@ def _splits(tree: Any, output: int, weight: float) -> Splits:
     return Splits.of(
         is_leaf=is_leaf,
         column=tree["split_indices"],
-        cut=float32_cuts(np.nextafter(conditions.astype(np.float32), -np.inf)),
+        cut=_cut_below(conditions),
         left=np.where(on_set, right, left),
         right=np.where(on_set, left, right),
         missing_left=np.array(tree["default_left"], np.bool_) ^ on_set,
@@ -239,6 +227,10 @@ def _splits(tree: Any, output: int, weight: float) -> Splits:
         on_set=on_set,
         sets=(owners[order], codes[order]),
     )
+
+
+def _cut_below(conditions: Floats) -> Floats:
+    return float32_cuts(np.nextafter(conditions.astype(np.float32), -np.inf))
 
 
 def _float32(numbers: Any) -> Floats:
@@ -253,75 +245,3 @@ def _casting_to(number: Any) -> tuple[float, float]:
         raise unsupported(f"an XGBoost model with missing={number}")
     before, last = float32_cuts([np.nextafter(narrow, -np.inf), narrow]).tolist()
     return math.nextafter(before, math.inf), last
-
-
-def _encodings(
-    names: list[str],
-    named: dict[int, NDArray[Any]],
-    unnamed: dict[int, set[int]],
-    markers: list[float],
-    holds_codes: bool,
-    sample: DataSample | None,
-) -> dict[int, Encoding]:
-    """`unnamed` has the codes in the splits on each column whose categories were not saved."""
-    encodings = {column: Encoding.by_place(each.tolist(), each) for column, each in named.items()}
-    for column, codes in unnamed.items():
-        highest = max(codes, default=0)
-        categories = sample.category_type(column) if sample else None
-        is_array = sample is not None and sample.names is None
-        if is_inferred := categories is None and not holds_codes and not is_array:
-            categories = _categories_in(sample, column, names[column])
-        if categories is None:
-            # The splits list only the codes of one side, so some above them were met as well.
-            above = range(highest + 1, highest + min(highest + 4, 16))
-            met = sample.distinct(column) if sample else []
-            encodings[column] = Encoding.of_codes(codes, [*above, *markers, *met])
-        elif len(categories) > highest:
-            encoding = Encoding.by_place(categories.tolist(), categories)
-            encodings[column] = replace(encoding, is_inferred=is_inferred)
-        else:
-            raise TreecompError(
-                f"data has {counted(len(categories), 'category', 'categories')} in column "
-                f'"{names[column]}", but the model has at least {highest + 1}; give the rows that '
-                "it was fitted on"
-            )
-    return encodings
-
-
-def _categories_in(sample: DataSample | None, column: int, name: str) -> NDArray[Any]:
-    """Those that pandas gives a column of no category type: its values, in order."""
-    as_codes = "if records hold its codes 0, 1, …, say --codes (codes=True)"
-    if sample is None:
-        raise TreecompError(
-            f'XGBoost saved no names for the categories of column "{name}"; give the rows that it '
-            f"was fitted on with --data (data=), or, {as_codes}"
-        )
-    values = sorted(sample.distinct(column), key=lambda each: (isinstance(each, str), each))
-    if values and isinstance(values[0], str):
-        return objects(values)
-    if not sample.is_text and values != list(range(len(values))):
-        raise TreecompError(
-            f'column "{name}" has no category type in data, so its numbers may be names or codes; '
-            f"give it the type that it was fitted with, or, {as_codes}"
-        )
-    return np.array(values)
-
-
-def _named_categories(model: Any, version: list[int]) -> dict[int, NDArray[Any]]:
-    """From version 3.1, a model fitted on a frame holds its categories."""
-    named = {}
-    for column, names in enumerate(model.get("cats", {}).get("enc", [])):
-        if "offsets" in names and version < [3, 4] and any(each & 128 for each in names["values"]):
-            continue  # it counted letters where it meant bytes, so the names are cut up
-        if len(categories := _categories(names)):
-            named[column] = categories
-    return named
-
-
-def _categories(names: Any) -> NDArray[Any]:
-    if "offsets" not in names:
-        return np.array(names["values"], np.int64).astype(_WHOLE_TYPES.get(names.get("type"), "i8"))
-    text, offsets = bytes(octet & 255 for octet in names["values"]), names["offsets"]
-    if offsets and (offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(text))):
-        raise ValueError("the names of its categories are cut short")
-    return objects(text[start:stop].decode() for start, stop in pairwise(offsets))

@@ -5,62 +5,74 @@ Trying values could not show that, so the function is given a stand-in that allo
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_UNARY = {
+Operation = Literal["computes", "rounds", "casts to whole"]
+_ROUNDING = {np.floor, np.ceil, np.rint, np.trunc, np.round, np.floor_divide}
+_ALWAYS = {
     np.log, np.log2, np.log10, np.log1p, np.exp, np.exp2, np.expm1, np.sqrt, np.cbrt, np.arcsinh,
-    np.sinh, np.tanh, np.arctan, np.floor, np.ceil, np.rint, np.trunc, np.negative, np.positive,
+    np.sinh, np.tanh, np.arctan, np.negative, np.positive, np.add, np.subtract, np.multiply,
+    np.maximum, np.minimum,
 }  # fmt: skip
-_WITH_A_NUMBER = {np.add, np.subtract, np.multiply, np.maximum, np.minimum}
+_IF_FIRST = {np.divide, np.clip, np.nan_to_num, *_ROUNDING}
 
 
-class _Monotone(NDArrayOperatorsMixin):
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Self:
-        numbers = [float(each) for each in operands if isinstance(each, Real)]
-        if method != "__call__" or len(numbers) != len(operands) - 1:
-            raise TypeError
+class _StandIn(NDArrayOperatorsMixin):
+    def __init__(self) -> None:
+        self.operations: set[Operation] = set()
+
+    def _apply(self, function: Any, *operands: Any) -> Self:
+        others = [each for each in operands if each is not self and each is not None]
         comes_first = operands[0] is self
-        is_allowed = ufunc in _UNARY or ufunc in _WITH_A_NUMBER
-        is_allowed |= ufunc is np.divide and comes_first
-        if ufunc is np.power:  # a fractional power has no value below zero; an even one turns there
-            is_allowed = numbers[0] > 0 and (numbers[0] % 2 != 0 or not comes_first)
-        if not is_allowed:
+        is_allowed = function in _ALWAYS or (function in _IF_FIRST and comes_first)
+        if function is np.power:  # a fractional power has no value below zero; an even one turns
+            is_allowed = others[0] > 0 and (others[0] % 2 != 0 or not comes_first)
+        is_alone = sum(each is self for each in operands) == 1
+        if not (is_allowed and is_alone and all(isinstance(each, Real) for each in others)):
             raise TypeError
+        self.operations.add("rounds" if function in _ROUNDING else "computes")
         return self
 
-    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> Self:
-        if function not in (np.clip, np.round) or arguments[0] is not self:
-            raise TypeError
-        self.clip(*arguments[1:], **keywords)
-        return self
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **_: Any) -> Self:
+        return self._apply(ufunc if method == "__call__" else None, *operands)
+
+    def __array_function__(self, function: Any, _: Any, operands: Any, named: Any) -> Self:
+        return self._apply(function, *operands, *named.values())
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise TypeError
 
-    def clip(self, *limits: Any, **named: Any) -> Self:
-        if not all(each is None or isinstance(each, Real) for each in (*limits, *named.values())):
-            raise TypeError
-        return self
+    def clip(self, *numbers: Any, **named: Any) -> Self:
+        return self._apply(np.clip, self, *numbers, *named.values())
+
+    def round(self, decimals: int = 0) -> Self:
+        return self._apply(np.round, self, decimals)
+
+    def fillna(self, value: Any) -> Self:
+        return self._apply(np.nan_to_num, self, value)
 
     def astype(self, dtype: Any, **_: Any) -> Self:
-        if np.dtype(dtype).kind != "f":
+        if set(dtype.values() if isinstance(dtype, dict) else [dtype]) == {"category"}:
+            return self
+        if np.dtype(dtype).kind != "f" and np.dtype(dtype) != np.int64:  # a shorter one wraps
             raise TypeError
+        self.operations.add("casts to whole" if np.dtype(dtype) == np.int64 else "computes")
         return self
 
     def copy(self) -> Self:
         return self
 
-    round = clip
     toarray = to_numpy = copy
     values = property(copy)
 
 
-def is_monotone(function: Callable[..., Any], keywords: dict[str, Any]) -> bool:
-    stand_in = _Monotone()
+def operations_of(function: Callable[..., Any], keywords: dict[str, Any]) -> set[Operation] | None:
+    """What it does to a value, or None if it does something that the stand-in does not allow."""
+    stand_in = _StandIn()
     try:
-        return function(stand_in, **keywords) is stand_in
-    except Exception:  # it did something that the stand-in does not allow
-        return False
+        return stand_in.operations if function(stand_in, **keywords) is stand_in else None
+    except Exception:  # a user's function may raise anything
+        return None

@@ -7,22 +7,18 @@ are the ends of the stretches after which it does change.
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from treecomp.core.build import spans
-from treecomp.features import Feature
-from treecomp.importers.asking import Front
 from treecomp.importers.cut_search import States, changes
-from treecomp.importers.folded import Folded, Use
+from treecomp.importers.folding import Folded, Use, Uses
+from treecomp.importers.front import Front
 from treecomp.importers.raw_columns import Cells, RawColumn, objects
 from treecomp.importers.source import Flags, Indices
 from treecomp.tree import Floats
 
-Uses = Mapping[int, list[Use]]  # by raw column
 _LARGEST = sys.float_info.max
 _CHEAP_ROWS = 2048  # about as many as a pipeline transforms in the time that it takes to start
 
@@ -40,28 +36,43 @@ class _Turns:
         sides: Flags = self.starts_left ^ (n_turns % 2 == 1)
         return sides
 
+    def again(self, later: int) -> Flags:
+        """For each turn, whether its split also turns this many stretches later."""
+        keys = self.stretch * len(self.starts_left) + self.split
+        return np.isin(keys + later * len(self.starts_left), keys)
+
+    def without(self, stretch: int, last: int) -> "_Turns":
+        """The turns that are still needed once no number lies in this stretch."""
+        if stretch in (0, last):
+            is_gone = self.stretch == min(stretch, last - 1)
+        else:  # only those that turn into it and out again
+            is_gone = self.again(1) & (self.stretch == stretch - 1)
+            is_gone |= self.again(-1) & (self.stretch == stretch)
+        return _Turns(self.left_in(int(stretch == 0)), self.split[~is_gone], self.stretch[~is_gone])
+
 
 def fold_numbers(uses: Uses, front: Front, folded: Folded) -> None:
-    searched = {}
-    for raw, its_uses in uses.items():
-        if front.changes_numbers or its_uses[0].missing_range:
-            searched[raw] = its_uses
-        else:
-            folded.cut[its_uses[0].nodes] = its_uses[0].splits.cut[its_uses[0].nodes]
-    if not searched:
-        return
-    raws, ends = front.inputs.columns, stretch_ends(searched, front)
-    values = tree_values(
-        searched, front, {raw: np.append(each, _LARGEST) for raw, each in ends.items()}
-    )
-    blanks = tree_values(searched, front, {raw: objects([raws[raw].blank]) for raw in searched})
+    may_change = front.steps or (front.inputs.is_sparse and front.source.absent != 0)
+    searched = {raw: each for raw, each in uses.items() if may_change or each[0].missing_range}
+    for raw in uses.keys() - searched.keys():
+        folded.cut[uses[raw][0].nodes] = uses[raw][0].splits.cut[uses[raw][0].nodes]
+    ends = stretch_ends(searched, front)
+    values = tree_values(searched, front, {raw: np.append(ends[raw], _LARGEST) for raw in searched})
+    blanks = tree_values(searched, front, {i: objects([front.raws[i].blank]) for i in searched})
     for raw, its_uses in searched.items():
         turns = _turns(its_uses, values[raw])
         missing_left = np.concatenate(list(map(Use.go_left, its_uses, blanks[raw])))[:, 0]
-        if not any(use.column.reads == "bin" for use in its_uses):
-            folded.features[raw], turns, missing_left = _with_missing_range(
-                folded.features[raw], raws[raw], ends[raw], turns, missing_left
-            )
+        has_bins = any(use.column.reads == "bin" for use in its_uses)
+        if not has_bins and (void := _void_stretch(ends[raw], turns)) is not None:
+            void_left, fill = turns.left_in(void), None
+            # An imputer has the first word on NaN, and the trees on numbers that become missing.
+            if needs_fill := not np.array_equal(void_left, missing_left):
+                fill = _fill(its_uses, values[raw], blanks[raw], ends[raw], front.raws[raw])
+            if fill is not None or not needs_fill:
+                low, high = (float(each[void]) + 0.0 for each in _bounds(ends[raw]))
+                feature = replace(folded.features[raw], missing_range=(low, high), fill=fill)
+                folded.features[raw], missing_left = feature, void_left
+                turns = turns.without(void, last=len(ends[raw]))
         nodes = np.concatenate([use.nodes for use in its_uses])
         _write(folded, nodes, ends[raw], turns, missing_left)
 
@@ -76,8 +87,8 @@ def stretch_ends(uses: Uses, front: Front) -> dict[int, Floats]:
             answers = front.ask(cells)
             for raw, its_cells in cells.items():
                 readings = [gauge()[: len(its_cells)] for gauge in gauges[raw]]
-                readings += [_rank(use, answers(use.index)) for use in uses[raw]]
-                readings += _about_markers(front.inputs.columns[raw], its_cells)
+                readings += [use.rank(answers(use.index)) for use in uses[raw]]
+                readings += _about_markers(front.raws[raw], its_cells)
                 parts[raw].append(_hashed(readings))
         return {raw: np.concatenate(each) for raw, each in parts.items()}
 
@@ -88,18 +99,10 @@ def stretch_ends(uses: Uses, front: Front) -> dict[int, Floats]:
             for use in uses[raw]
             if not use.column.reads
         ]
-        points = np.concatenate([np.array(list(front.inputs.columns[raw].markers), float), *own])
+        points = np.concatenate([np.array(list(front.raws[raw].markers), float), *own])
         return np.concatenate((np.nextafter(points, -np.inf), points, np.nextafter(points, np.inf)))
 
     return changes(states_of, {raw: hints(raw) for raw in uses}, min(_CHEAP_ROWS, front.max_rows))
-
-
-def _rank(use: Use, values: Floats) -> States:
-    """The same for two values only if every split sends them, and all between, the same way."""
-    if use.on_set:
-        return np.nan_to_num(values, nan=-1).astype(np.int64)
-    ranks = np.searchsorted(use.cuts, values) + (values > (use.missing_range or (0, np.inf))[1])
-    return np.where(use.is_missing(values), -1, ranks)
 
 
 def _about_markers(raw: RawColumn, numbers: Floats) -> list[States]:
@@ -131,10 +134,7 @@ def _turns(uses: list[Use], values: list[Floats]) -> _Turns:
     starts_left, splits, stretches, first = [], [], [], 0
     for use, its_values in zip(uses, values, strict=True):
         # Between two numbers, the splits turn whose cuts lie between. Any other pair is tried.
-        rank, is_odd = (
-            np.searchsorted(use.cuts, its_values),
-            use.is_missing(its_values) | use.on_set,
-        )
+        rank, is_odd = use.cuts.searchsorted(its_values), use.is_missing(its_values) | use.on_set
         is_tried = is_odd[:-1] | is_odd[1:]
         n_turning = np.abs(np.diff(rank)) * ~is_tried
         tried = np.flatnonzero(is_tried)
@@ -149,51 +149,36 @@ def _turns(uses: list[Use], values: list[Floats]) -> _Turns:
     return _Turns(np.concatenate(starts_left), np.concatenate(splits), np.concatenate(stretches))
 
 
-def _with_missing_range(
-    feature: Feature, raw: RawColumn, ends: Floats, turns: _Turns, missing_left: Flags
-) -> tuple[Feature, _Turns, Flags]:
-    """Makes one stretch stand for missing, if splits that turn several times then need not.
+def _bounds(ends: Floats) -> tuple[Floats, Floats]:
+    """The first and the last number of each stretch."""
+    return np.append(-_LARGEST, np.nextafter(ends, np.inf)), np.append(ends, _LARGEST)
+
+
+def _void_stretch(ends: Floats, turns: _Turns) -> int | None:
+    """The stretch that, if it stood for missing, would spare the most splits a further cut.
 
     That is a marker, a zero that a sparse matrix leaves out, or where a logarithm has no value.
     """
-    n_splits, last = len(missing_left), len(ends)
-    is_extra = np.bincount(turns.split, minlength=n_splits)[turns.split] > 1
-    if not is_extra.any():
-        return feature, turns, missing_left
-    keys = turns.stretch * n_splits + turns.split
-    turns_back = np.isin(keys + n_splits, keys)  # at the end of the next stretch
-    starts = np.concatenate(([-_LARGEST], np.nextafter(ends, np.inf)))
-    stops = np.append(ends, _LARGEST)
-    is_one_number = np.isclose(starts, stops, rtol=1e-6, atol=1e-30)  # once it is rounded
-    savings = 2 * is_one_number * np.bincount(turns.stretch[turns_back] + 1, minlength=last + 1)
-    for outer, end in ((0, 0), (last, last - 1)):
-        savings[outer] = np.count_nonzero(is_extra & (turns.stretch == end))
-    if not savings[void := int(savings.argmax())]:
-        return feature, turns, missing_left
-    low, high = float(starts[void]) + 0.0, float(stops[void]) + 0.0
-    void_left, fill = turns.left_in(void), None
-    if not np.array_equal(void_left, missing_left):
-        # An imputer has the first word on NaN, and the trees on the numbers that become missing.
-        # Any number that takes NaN's branches will do as the fill, but the imputer's reads best.
-        wrong = np.where(turns.starts_left == missing_left, 1, -1)[turns.split]
-        order = np.lexsort((turns.stretch, turns.split))
-        nth = np.arange(len(order)) - np.searchsorted(turns.split[order], turns.split[order])
-        wrong[order] *= 1 - 2 * (nth % 2)
-        n_wrong = np.bincount(turns.stretch + 1, wrong, last + 1).cumsum()
-        alike = np.flatnonzero(n_wrong + np.count_nonzero(turns.starts_left != missing_left) == 0)
-        fills: list[Any] = [each for each in raw.fills if isinstance(each, int | float)]
-        fills = [each for each in fills if np.searchsorted(ends, each) in alike]
-        fills += [ends[each] if each < last else starts[each] for each in alike]
-        if not fills:
-            return feature, turns, missing_left
-        fill = float(fills[0]) + 0.0
-    if void in (0, last):
-        is_gone = turns.stretch == min(void, last - 1)
-    else:
-        is_paired = turns_back & (turns.stretch == void - 1)
-        is_gone = is_paired | np.isin(keys, keys[is_paired] + n_splits)
-    rest = _Turns(turns.left_in(int(void == 0)), turns.split[~is_gone], turns.stretch[~is_gone])
-    return replace(feature, missing_range=(low, high), fill=fill), rest, void_left
+    is_one_of_several = np.bincount(turns.split)[turns.split] > 1
+    if not is_one_of_several.any():
+        return None
+    is_one_number = np.isclose(*_bounds(ends), rtol=1e-6, atol=1e-30)  # once it is rounded
+    n_around = np.bincount(turns.stretch[turns.again(1)] + 1, minlength=len(ends) + 1)
+    spared = 2 * n_around * is_one_number
+    spared[0] = np.count_nonzero(is_one_of_several & (turns.stretch == 0))
+    spared[-1] = np.count_nonzero(is_one_of_several & (turns.stretch == len(ends) - 1))
+    return int(spared.argmax()) if spared.any() else None
+
+
+def _fill(
+    uses: list[Use], values: list[Floats], blanks: list[Floats], ends: Floats, raw: RawColumn
+) -> float | None:
+    """A number that takes the branches that NaN does. Any will do, but an imputer's reads best."""
+    pairs = zip(uses, values, blanks, strict=True)
+    alike = np.flatnonzero(np.all([u.rank(own) == u.rank(blank) for u, own, blank in pairs], 0))
+    fills = [e for e in raw.fills if isinstance(e, int | float) and ends.searchsorted(e) in alike]
+    fills += np.append(ends, np.nextafter(ends[-1], np.inf))[alike].tolist()
+    return float(fills[0]) + 0.0 if fills else None
 
 
 def _write(folded: Folded, nodes: Indices, ends: Floats, turns: _Turns, missing: Flags) -> None:

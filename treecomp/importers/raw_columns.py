@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,10 @@ class RawColumn:
     constants: list[Any] = field(default_factory=list)  # the fills that a user chose
     usual: Any = 1.0  # a value that the source accepts
     rounder: Any = None  # its first step, if that computes in a width that nothing records
+    shows_float32: int = 0  # 1 if the numbers that its steps keep look so, and -1 if they cannot be
+    jumps: bool = False  # whether a step rounds it or binarizes it, at numbers that a user chose
+    # What its cuts must suit in both 32 and 64 bits, where it may come in either.
+    either_width: Literal["training values", "decimals"] | None = None
 
     def know(self, categories: Iterable[Any]) -> None:
         values = [plain(each) for each in categories]
@@ -53,7 +57,8 @@ class RawColumn:
             cells = np.array(cells.tolist())
             return cells.astype(FLOAT32) if self.dtype == FLOAT32 else cells
         if self.dtype.kind == "f":
-            return cells.astype(self.dtype)
+            numbers = cells.astype(self.dtype)
+            return _as_decimals(numbers) if self.either_width == "decimals" else numbers
         cells = cells.astype(FLOAT64)
         if np.isnan(cells).any():  # pandas too makes floats of whole numbers with blanks
             return cells
@@ -113,6 +118,25 @@ class Inputs:
 
         frame = pd.DataFrame(dict(enumerate(map(series, self.columns, arrays))), copy=False)
         return frame.set_axis([each.name for each in self.columns], axis=1)
+
+
+def _as_decimals(numbers: NDArray[Any]) -> NDArray[Any]:
+    """Makes 2.2 of the float32 for 2.2, and of all between, so that no cut parts the two."""
+    scale = 10 ** (5 - np.floor(np.log10(np.abs(numbers)))).clip(0, 22)
+    decimals = np.rint(numbers * scale) / scale
+    is_between = np.sign(numbers - decimals) * np.sign(decimals.astype(FLOAT32) - numbers) >= 0
+    return np.where(is_between & (np.abs(numbers) < 1e6), decimals, numbers)
+
+
+def fits_in(numbers: NDArray[Any], n_bits: int) -> NDArray[np.bool_]:
+    """Whether each has no more significant bits than this, but for a rounding in its last."""
+    scaled = np.ldexp(np.frexp(numbers)[0], n_bits)
+    return np.asarray(np.abs(scaled - np.rint(scaled)) <= 2.0 ** (n_bits - 53))
+
+
+def looks_narrow(numbers: NDArray[Any], n_bits: int) -> NDArray[np.bool_]:
+    """Whether each is as short as float32 would make it, but no round number, as any width has."""
+    return fits_in(numbers, n_bits) & (np.abs(numbers - np.rint(numbers * 1024) / 1024) > 1e-9)
 
 
 def is_blank(value: Any) -> bool:

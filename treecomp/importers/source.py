@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from treecomp.core.cuts import floor_float32
 from treecomp.features import Category, Feature
 from treecomp.importers.raw_columns import is_blank
-from treecomp.importers.sample import DataSample
+from treecomp.importers.user_rows import UserRows
 from treecomp.support.errors import TreecompError
 from treecomp.tree import LEAF, Combine, Floats
 
@@ -154,12 +154,15 @@ class Source:
     origin: str
     has_names: bool = False  # whether they are the user's, and not made up
     # By column, given any of the user's rows as they reach the estimator.
-    encodings: Callable[[DataSample | None], Mapping[int, Encoding]] = lambda _: {}
+    encodings: Callable[[UserRows | None], Mapping[int, Encoding]] = lambda _: {}
     readings: Mapping[int, Feature] = field(default_factory=dict)  # our own estimators' columns
     missing_ranges: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     absent: float = 0.0  # what it takes an entry for that a sparse matrix leaves out
     dense_zero: float = 0.0  # in a dense matrix, it reads any number this small as zero
     narrowed_kinds: str = ""  # the kinds of NumPy array that it casts to 32 bits, if not all
+    seems_narrowed: bool = False  # whether its cuts show that it was fitted on such an array
+    # The cut that it makes between two neighbours among the training values.
+    cut_between: Callable[[Floats, Floats], Floats] = lambda low, high: (low + high) / 2
     cuts_at_values: bool = False  # whether its cuts are values of training, not halfway between
     precision: type[np.floating[Any]] = np.float64  # of its sums
     # Runs the model that the user gave. None for a file.

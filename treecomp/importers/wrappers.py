@@ -12,7 +12,7 @@ import numpy as np
 
 from treecomp.core.threshold import score_limit, with_one_score, with_threshold
 from treecomp.core.totals import fold_up
-from treecomp.importers.pipelines import is_passthrough, sklearn_name
+from treecomp.importers.pipeline_steps import is_passthrough, sklearn_name
 from treecomp.importers.source import Source, unsupported
 from treecomp.tree import LEAF, Combine, Floats, Forest, Link
 
@@ -34,6 +34,8 @@ def unwrapped(model: Any) -> Parts:
             transformers += [step for step in steps if not is_passthrough(step)]
         elif name == "FrozenEstimator":
             model = model.estimator
+        elif name in ("RFE", "RFECV") and hasattr(model, "estimator_"):  # which also predict
+            transformers, model = [*transformers, model], model.estimator_
         elif name in _WRAPPERS:
             wrappers.insert(0, model)
             model = _inside(model)
@@ -196,7 +198,7 @@ def _links_like(function: Callable[[Any], Floats]) -> tuple[Link, ...] | None:
 
     def affine(scale: float, shift: float) -> tuple[Link, ...]:
         """Without the rounding that finding them left, and nothing for what changes nothing."""
-        scale, shift = (round(x) if abs(x - round(x)) < 1e-13 else x for x in (scale, shift))
+        scale, shift = (round(x) if abs(x - round(x)) < 1e-13 else float(x) for x in (scale, shift))
         return () if (scale, shift) == (1, 0) else (Link("affine", (scale + 0.0,), (shift + 0.0,)),)
 
     points = np.linspace(-8, 24, 97)

@@ -11,7 +11,7 @@ HOW_TO_SAVE = (
     'save_model("model.txt"); for any other, load it in Python and call treecomp.convert(model)'
 )
 CONVERTIBLE = "`treecomp convert` imports it"
-UBJSON = rb"\{[LliU]\0{0,7}[\1-\37]"
+UBJSON = "an XGBoost model in UBJSON", CONVERTIBLE
 _NO_CATBOOST = (
     "treecomp does not read CatBoost, which writes its own code with "
     'save_model(..., format="python") or "cpp"; or refit with LightGBM or XGBoost'
@@ -26,7 +26,7 @@ _KINDS = (
     (rb"CBM1", "a CatBoost model", _NO_CATBOOST),
     (_TEXT + rb'\{\s*"(?:ctr_data|features_info|model_info|oblivious_trees)"',
      "a CatBoost model", _NO_CATBOOST),
-    (UBJSON, "an XGBoost model", CONVERTIBLE),
+    (rb"\{[LliU]\0{0,7}[\1-\37]", *UBJSON),
     (_TEXT + rb'\{\s*"learner"', "an XGBoost model", CONVERTIBLE),
     (_TEXT + rb"tree\r?\n", "a LightGBM model", CONVERTIBLE),
     (rb"binf|.{4,200}\0{64}.{0,64}?(?:gbtree|gblinear|dart)", "in XGBoost's old binary format",
@@ -43,15 +43,10 @@ _KINDS = (
 )  # fmt: skip
 
 
-def start_of(path: StrPath) -> bytes:
-    """Empty for what cannot be read, or could be read only once."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return b""
-    with Path(path).open("rb") as file:
-        return file.read(512)
-
-
 def foreign_kind(path: StrPath) -> tuple[str, str] | None:
     """What the file is and what to do about it, unless it is of no known kind."""
-    start = start_of(path)
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # a pipe can be read only once
+        return None
+    with Path(path).open("rb") as file:
+        start = file.read(512)
     return next(((what, how) for mark, what, how in _KINDS if re.match(mark, start, re.S)), None)

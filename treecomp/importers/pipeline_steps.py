@@ -8,14 +8,23 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.importers.monotone import is_monotone
-from treecomp.importers.raw_columns import FLOAT32, OBJECT, RawColumn, Readout, is_blank, plain
+from treecomp.importers.monotone import operations_of
+from treecomp.importers.raw_columns import (
+    FLOAT32,
+    OBJECT,
+    RawColumn,
+    Readout,
+    fits_in,
+    is_blank,
+    looks_narrow,
+    plain,
+)
 from treecomp.importers.source import unsupported
 
 _REFUSED = -77  # what the copy of a strict encoder gives where the original raises an error
@@ -236,11 +245,25 @@ def _arithmetic(step: Any, columns: list[Column], raws: list[RawColumn]) -> list
     # Most scalers keep something in the width that they were fitted on.
     kept = (getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_", "lambdas_"))
     width = next((each.dtype for each in kept if each is not None), None)
-    for column in columns:
+    for column, shown in zip(columns, _shows(step) or [0] * len(columns), strict=True):
         if width is None and not column.reads and not column.is_imputed:
             raws[column.raw].rounder = step
+        if shown and column.reads in (None, "number"):
+            raws[column.raw].shows_float32 = shown
         _note_width(width, column, raws)
     return [replace(each, reads=each.reads or "number") for each in columns]
+
+
+def _shows(step: Any) -> list[int]:
+    """By column, what the numbers that a step keeps show, as in `RawColumn.shows_float32`."""
+    if getattr(step, "mean_", None) is not None:  # a sum of float32 is exact, until it grows long
+        totals = step.mean_ * step.n_samples_seen_
+        is_decimal = (np.abs(totals - totals.round(3)) <= 1e-14 * np.abs(totals)).astype(int)
+        return np.where(fits_in(totals, 40), looks_narrow(totals, 40), -is_decimal).tolist()  # type: ignore[no-any-return]
+    kept = step.quantiles_.T if hasattr(step, "quantiles_") else getattr(step, "bin_edges_", [])
+    kept = [np.nan_to_num(np.asarray(each, np.float64), posinf=0, neginf=0) for each in kept]
+    is_narrow = any(looks_narrow(each, 24).any() for each in kept)
+    return [int(is_narrow) if fits_in(each[[0, -1]], 24).all() else -1 for each in kept]
 
 
 def _power(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
@@ -253,25 +276,45 @@ def _power(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Colu
 
 
 def _function(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
-    if step.func is None:
-        return columns
-    if not is_monotone(step.func, step.kw_args or {}):
+    operations = set() if step.func is None else operations_of(step.func, step.kw_args or {})
+    if operations is None:
         raise unsupported(
             f"a pipeline with FunctionTransformer({getattr(step.func, '__name__', step.func)})",
             "it may mix columns or rows, or not be monotone. NumPy's logarithms, roots and "
             "exponentials fold into the trees, as do clipping and arithmetic with single numbers",
         )
+    if not operations:
+        return columns
+    if "casts to whole" in operations:
+        step.func = partial(_where_castable, step.func)
+    for column in columns:
+        raws[column.raw].jumps |= operations != {"computes"}
     return _gauged(step, _arithmetic(step, columns, raws), np.isnan)
 
 
-def _binarizer(_: Any, columns: list[Column], __: list[RawColumn]) -> list[Column]:
-    return [replace(c, reads="bin") if c.reads in (None, "number") else c for c in columns]
+def _where_castable(function: Callable[..., Any], table: Any, **keywords: Any) -> Any:
+    table = table.clip(-(2**53), 2**53)
+    try:
+        return function(table, **keywords)
+    except ValueError:  # pandas makes no whole number of NaN, so any answer will do
+        return function(table.fillna(0), **keywords)
+
+
+def _binned(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    made = _arithmetic(step, columns, raws)
+    return [replace(each, reads="bin") if each.reads == "number" else each for each in made]
+
+
+def _binarizer(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    for column in columns:
+        raws[column.raw].jumps = True
+    return _binned(step, columns, raws)
 
 
 def _bins(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
     widths = [1] * len(columns) if step.encode == "ordinal" else step.n_bins_.tolist()
     tap, made, start = Tap(step), [], 0
-    for column, width in zip(_binarizer(step, columns, raws), widths, strict=True):
+    for column, width in zip(_binned(step, columns, raws), widths, strict=True):
         gauges = (Gauge(tap, start + index, np.positive) for index in range(width))
         made += [replace(column, gauges=(*column.gauges, *gauges))] * width
         start += width

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.core.build import arrange, starts_of
-from treecomp.importers.folded import Folded
+from treecomp.importers.folding import Folded
 from treecomp.importers.source import Flags, Indices, Splits, unsupported
 from treecomp.tree import LEAF, NO_LABEL, Floats, Tree
 

@@ -15,6 +15,7 @@ from treecomp.importers.raw_columns import Readout, is_blank, is_sparse, objects
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.notation import MISSING_WORDS
 
+ROWS_FOR_TYPES = 2000
 _BLANKS = {*MISSING_WORDS, ""} - {"?"}  # what pandas reads as missing
 
 
@@ -26,7 +27,7 @@ class _Loose(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class DataSample:
+class UserRows:
     rows: Any  # a pandas frame, an array or a sparse matrix; None if the columns are loose
     names: Sequence[str] | None
     shape: tuple[int, int]
@@ -67,6 +68,22 @@ class DataSample:
                 columns = [_Loose(objects(each)) for each in lists]
         shape = len(columns[0].cells) if columns else 0, len(columns)
         return cls(None, table.names if table.has_names else None, shape, columns, is_path)
+
+    @property
+    def leaves_zeros_out(self) -> bool:
+        return is_sparse(self.rows) and bool(self.rows.data.all())
+
+    def after(self, transformers: list[Any]) -> Self | None:
+        """The first rows, as these steps give them, if they are in a form that steps take."""
+        if not transformers or self.loose:
+            return None if transformers else self
+        rows = self.rows[:ROWS_FOR_TYPES].copy()
+        try:
+            for transformer in transformers:
+                rows = transformer.transform(rows)
+        except (ValueError, TypeError, KeyError) as error:
+            raise TreecompError(f"the pipeline does not take the rows of data: {error}") from error
+        return self.of(rows)
 
     @cached_property
     def _readout(self) -> Readout:
@@ -135,5 +152,5 @@ class DataSample:
 def _from_arrow(column: Any) -> _Loose:
     if not hasattr(column.type, "index_type"):
         return _Loose(column.to_numpy())
-    categories = column.combine_chunks().dictionary.to_numpy(zero_copy_only=False)
-    return _Loose(column.cast(column.type.value_type).to_numpy(), categories)
+    column = column.combine_chunks()
+    return _Loose(objects(column.to_pylist()), column.dictionary.to_numpy(zero_copy_only=False))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from treecomp.importers.sample import DataSample
+from treecomp.importers.user_rows import UserRows
 from treecomp.support.errors import TreecompError, no_such
 
 _MAX_PAIRS = 10_000_000
@@ -28,7 +28,7 @@ def owners_of_lists(
     infos: list[str],
     declared: set[int],
     stated: Sequence[str] | None,
-    sample: DataSample | None,
+    sample: UserRows | None,
 ) -> list[int]:
     """`declared` are the columns that its settings call categorical, and `stated` the user's."""
     if stated is not None:

@@ -1,11 +1,16 @@
-"""Makes records that bring a telling value to a split, for as many splits as time allows."""
+"""The check's records: a telling value brought to each split, for as many as time allows."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treecomp.core.build import groups_of, starts_of
 from treecomp.core.flat_forest import FlatForest
+from treecomp.importers.category_folding import unseen_value
+from treecomp.importers.raw_columns import OBJECT, Cells, Inputs, objects
+from treecomp.importers.user_rows import UserRows
 from treecomp.tree import LEAF, Floats, Forest
 
 LARGEST = 1e30  # the libraries refuse numbers that 32 bits cannot hold
@@ -17,6 +22,37 @@ class Trials(NamedTuple):
     cells: Floats  # numbers and codes: a row for each record, a column for each of `forest.used`
     n_splits_tried: int
     n_splits: int
+
+
+@dataclass(frozen=True, eq=False)
+class RowMaker:
+    """Turns the model's numbers and codes into rows that both it and the source take."""
+
+    forest: Forest
+    inputs: Inputs
+
+    def raw(self, index: int, cells: Floats) -> NDArray[Any]:
+        feature, column = self.forest.features[index], self.inputs.columns[index]
+        if feature.is_categorical:
+            values = objects([*feature.categories, column.blank, unseen_value(feature)])
+            return values[cells.astype(np.intp)]
+        return cells
+
+    def cells_of(self, sample: UserRows, index: int) -> NDArray[Any]:
+        raw = self.inputs.columns[index]
+        return sample.column(index, raw.words, raw.blank)
+
+    def of_sample(self, sample: UserRows) -> Any:
+        return self.table({i: self.cells_of(sample, i) for i in self.forest.used}, sample.shape[0])
+
+    def table(self, cells: Cells, n_rows: int) -> Any:
+        cells, columns = dict(cells), list(self.inputs.columns)
+        for index in self.forest.used:
+            if (feature := self.forest.features[index]).dates:  # our own estimators read those
+                columns[index] = replace(columns[index], dtype=OBJECT, usual=None)
+                given = cells.get(index, np.zeros(0)).tolist()
+                cells[index] = objects(feature.written(e) if type(e) is float else e for e in given)
+        return replace(self.inputs, columns=columns).table(cells, n_rows)
 
 
 def telling_values(forest: Forest, flat: FlatForest) -> list[Floats]:

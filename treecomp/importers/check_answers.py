@@ -1,4 +1,4 @@
-"""The source and the imported model, given the same rows."""
+"""The check's comparison: the answers of the source and of the import, within its rounding."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,51 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treecomp.importers.category_folding import unseen_value
-from treecomp.importers.raw_columns import OBJECT, Cells, Inputs, objects
-from treecomp.importers.sample import DataSample
 from treecomp.importers.source import Outcome
 from treecomp.scoring.predictor import Predictor
 from treecomp.tree import Combine, Floats, Forest
 
 
 @dataclass(frozen=True, eq=False)
-class RowMaker:
-    """Turns the model's numbers and codes into rows that both it and the source take."""
-
-    forest: Forest
-    inputs: Inputs
-
-    def raw(self, index: int, cells: Floats) -> NDArray[Any]:
-        feature, column = self.forest.features[index], self.inputs.columns[index]
-        if feature.is_categorical:
-            values = objects([*feature.categories, column.blank, unseen_value(feature)])
-            return values[cells.astype(np.intp)]
-        return cells
-
-    def cells_of(self, sample: DataSample, index: int) -> NDArray[Any]:
-        raw = self.inputs.columns[index]
-        return sample.column(index, raw.words, raw.blank)
-
-    def of_sample(self, sample: DataSample) -> Any:
-        return self.table({i: self.cells_of(sample, i) for i in self.forest.used}, sample.shape[0])
-
-    def table(self, cells: Cells, n_rows: int) -> Any:
-        cells, columns = dict(cells), list(self.inputs.columns)
-        for index in self.forest.used:
-            if (feature := self.forest.features[index]).dates:  # our own estimators read those
-                columns[index] = replace(columns[index], dtype=OBJECT, usual=None)
-                given = cells.get(index, np.zeros(0)).tolist()
-                cells[index] = objects(feature.written(e) if type(e) is float else e for e in given)
-        return replace(self.inputs, columns=columns).table(cells, n_rows)
-
-
-@dataclass(frozen=True, eq=False)
-class Contest:
-    """The source and the imported model."""
-
+class Comparison:
     forest: Forest
     run: Callable[[Any], Outcome]
     precision: type[np.floating[Any]]
