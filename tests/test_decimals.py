@@ -44,3 +44,15 @@ def test_numerals_on_and_beside_the_middle_of_two_floats():
 )
 def test_anything_else_is_left_to_the_careful_reading(cell):
     assert read(["1.5", cell]) is None
+
+
+def test_a_numeral_with_a_byte_changed_is_read_as_python_reads_it_or_not_at_all():
+    rng, n_read = random.Random(0), 0
+    for _ in range(6000):
+        cell = repr(rng.gauss(0, 1) * 10 ** rng.randrange(-6, 18))[: rng.randrange(2, 25)]
+        at = rng.randrange(len(cell))
+        cell = cell[:at] + rng.choice("\0 +,-./09:Ee_n~é") + cell[at + 1 :]
+        if (numbers := read([cell])) is not None:
+            n_read += 1
+            assert repr(numbers.item()) == repr(float(cell)), cell
+    assert n_read > 1000

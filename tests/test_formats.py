@@ -5,6 +5,7 @@ import io
 import json
 import math
 import random
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -19,7 +20,8 @@ import treecomp
 from tests.support import need_module, run
 from treecomp import ReadingWarning, TreecompError
 from treecomp.tables.formats import delimited, json_lines, lines, parquet, sparse
-from treecomp.tables.gather import whole
+from treecomp.tables.formats.json_rows import alike_members
+from treecomp.tables.gather import python_cells, whole
 from treecomp.tables.infer.examples import read_dataset
 from treecomp.tables.sources import open_table, raw_columns
 
@@ -219,6 +221,63 @@ def test_a_bad_line_among_alike_ones_is_refused(small_blocks, bad):
     good = '{"v": 1, "w": "a"}\n' * 300
     with pytest.raises(TreecompError, match="line 301"):
         N.predict(io.StringIO(f"{good}{bad}\n{good}"), threads=2)
+
+
+def test_lines_that_are_split_at_commas_hold_what_pythons_parser_finds():
+    """One line is changed at random. Any cell that is still read must be the one that it has."""
+    rng, n_read = random.Random(0), 0
+    good = '{"n": -12.5, "a long key": "word", "flag": true, "i": 30}'
+    inserts = [*'",:{}[]\\ -.e0', "", "null", "NaN", '\\"', '", "', "é", '"i": 1']
+    for _ in range(1500):
+        line = good
+        for _ in range(rng.randint(1, 2)):
+            starts = [found.end() for found in re.finditer("^|: ", line)]  # most often in a value
+            at = rng.choice(starts) + rng.randrange(6)
+            line = line[:at] + rng.choice(inserts) + line[at + rng.choice([0, 0, 1, 4, 6]) :]
+        members = alike_members(bytearray(f"{good}\n{line}\n".encode())) or {}
+        cells = {key: member.cells(False) for key, member in members.items()}
+        try:
+            record = json.loads(line, parse_constant=lambda _: None)
+        except ValueError:
+            if not members or any(column is None for column in cells.values()):
+                continue
+            # Only a number may be written more freely than JSON allows, as in 1. or -NaN.
+            mended = re.sub(r": *(-NaN|[-.\d][-.\de]*)", lambda n: f": {float(n[1])}", line)
+            record = json.loads(mended.replace("nan", "null"), parse_constant=lambda _: None)
+        for key, column in cells.items():
+            if column is not None:
+                n_read += 1
+                cell = python_cells(column)[1]
+                assert (cell if cell == cell else None) == record[key], line
+    assert n_read > 300
+
+
+@pytest.mark.parametrize("note", ["a", "a, b"])
+@pytest.mark.parametrize("n_rows", [1, 3000])
+def test_json_is_read_alike_at_any_size(note, n_rows):
+    records = [
+        {"v": math.nan, "w": "\ud83d", "note": note, "y": 1.0},
+        {"v": 1, "w": "", "note": note, "y": 0.0},
+    ]
+    text = json_file(records * n_rows).getvalue()
+    written = run("predict", "n.json", "-", "--keep", "v,w,y", input=text).stdout.splitlines()
+    assert written[1:3] == [",\\ud83d,1.0,hi", "1,,0.0,lo"]
+    text = text.replace("\\ud83d", "")
+    assert repr(read_dataset(io.StringIO(text)).classes) == "(0.0, 1.0)"
+    assert repr(read_dataset(io.StringIO(text.replace(".0", ""))).classes) == "(0, 1)"
+
+
+@pytest.mark.parametrize("name", ["o.csv.bz2", "o.zip", "o.parquet.gz", "o.jsonl.gz"])
+def test_no_output_belies_its_name(folder, name):
+    assert "predictions go to" in run("predict", "n.json", "-", "-o", name, input="v\n1\n").stderr
+    assert not (folder / name).exists()
+
+
+def test_columns_that_arrow_or_numpy_cannot_take():
+    long = pl.DataFrame({"v": pl.Series([1, 2**100], dtype=pl.Int128)})
+    assert N.predict(long).tolist() == ["lo", "hi"]
+    with pytest.raises(TreecompError, match="is one value"):
+        N.predict({"v": np.array(1)})
 
 
 def test_a_nested_object_lends_no_key_to_its_line(small_blocks):

@@ -148,6 +148,33 @@ def test_a_bad_file_is_refused_with_its_cause(saved, message):
 @pytest.mark.parametrize("encoding", ["cp1252", "gbk", "utf-16"])
 def test_an_encoding_can_be_named(encoding):
     assert content(read(CLEAN.encode(encoding), encoding=encoding)) == content(read(CLEAN))
+    assert content(read_dataset(io.StringIO(CLEAN), encoding=encoding)) == content(read(CLEAN))
+
+
+def test_an_open_file_that_cannot_be_read_is_refused():
+    (closed := io.BytesIO()).close()
+    undecodable = io.TextIOWrapper(io.BytesIO(CLEAN.encode("cp1252")), "utf-8")
+    for file in (closed, undecodable, io.StringIO(CLEAN + "\udce9")):
+        with pytest.raises(TreecompError, match="cannot read the file"):
+            read_dataset(file)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "n_rows"), [("a", 900, 900), ("a", 7, 901), ("Total", 900, 901)]
+)
+def test_totals_are_left_out_of_a_file_of_many_blocks(monkeypatch, first, last, n_rows):
+    for module in (lines, delimited):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 1000)
+    dataset = read(f"shop,sold\n{first},1\n" + "b,1\n" * 899 + f"Total,{last}\n", task="regress")
+    assert dataset.n_rows == n_rows
+    assert ("Left out the totals on line 902." in dataset.notes) == (n_rows == 900)
+
+
+@pytest.mark.parametrize("size", [0, 1, 9, 1 << 17, (1 << 17) + 1, 200_000])
+def test_lines_are_counted_as_python_splits_them(size):
+    for letters in (b"a\r\n", b"\n", b"\r"):
+        saved = np.random.default_rng(size).choice(np.frombuffer(letters, np.uint8), size).tobytes()
+        assert lines.count_lines(saved) == len((saved + b"a").splitlines()) - 1
 
 
 @pytest.mark.parametrize(("decimal", "first"), [(",", 1.234), (".", 1234)])

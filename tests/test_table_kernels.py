@@ -1,23 +1,29 @@
 """The kernels that read raw memory, against Python's own reading of the same cells."""
 
+import contextlib
 import ctypes
+import gc
 import math
 import mmap
 import sys
+from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from treecomp.features import is_missing
+from tests.support import random_model
+from treecomp import TreecompError
+from treecomp.features import Feature
+from treecomp.tables.binding import Binder, read_columns
 from treecomp.tables.cells.containers import Text
 from treecomp.tables.cells.decimals import plain_numbers
-from treecomp.tables.cells.dict_rows import record_columns
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
 from treecomp.tables.cells.numerals import typed_number
-from treecomp.tables.gather import python_cells
+from treecomp.tables.python_rows import RowReader
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -97,24 +103,70 @@ def test_no_byte_outside_a_buffer_is_read(cells):
         np.testing.assert_array_equal(numbers, [float(cell or "nan") for cell in cells])
 
 
-CELLS = [
-    st.floats(),
-    st.integers(-(2**53) + 1, 2**53 - 1),
-    st.integers(-(2**70), 2**70),
-    st.booleans(),
-    st.text(max_size=200),
-    st.sampled_from([None, math.nan, "\ud800", np.float32(2), (1,)]),
-]
+FEATURES = (
+    Feature("x"),
+    Feature("word", "categorical", ("1", "NA", "red"), missing_as=1),
+    Feature("size", "categorical", (-1, 2, 2.5)),
+)
+FOREST = random_model(0, features=FEATURES).forest
+USUAL = {
+    "x": st.floats()
+    | st.integers(-(2**70), 2**70)
+    | st.floats().map(str)
+    | st.sampled_from([None, True, -1, "-1", "NA"]),
+    "word": st.sampled_from(["1", "NA", "red", 1, None, math.nan]),
+    "size": st.sampled_from([-1, 2.0, 2.5, "2", None, math.nan]),
+}
+ODD = st.text("01.e-+ \0", max_size=4) | st.sampled_from(
+    ["+nan", " RED", "1_0", "\ud800", 7, 10**400, np.float32(2), np.str_("2"), pd.NA]
+)
 
 
-@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=2).flatmap(
-    lambda kinds: st.lists(st.dictionaries(st.sampled_from("ab"), st.one_of(kinds)), min_size=1)
-))  # fmt: skip
-def test_dicts_become_columns_with_the_same_cells(rows):
-    def meant(cells):
-        return [None if is_missing(cell) else cell for cell in cells]
+def read_rows(rows):
+    return RowReader(Binder(FOREST, range(3))).read(rows)
 
-    rows = rows * 20
-    for key, column in zip("ab", record_columns(rows, ["a", "b"]), strict=True):
-        assert meant(python_cells(column)) == meant(row.get(key) for row in rows)
-    assert record_columns([*rows, [1, 2]], ["a", "b"]) is None
+
+@given(
+    st.lists(st.fixed_dictionaries({}, optional=USUAL), min_size=1),
+    st.dictionaries(st.sampled_from(list(USUAL)), ODD),
+)
+def test_dicts_are_read_as_their_cells_are_one_by_one(rows, odd):
+    rows = [dict.fromkeys(USUAL), *rows * 20, odd]
+    try:
+        expected = [
+            [
+                (each.code if each.is_categorical else each.number)(row.get(each.name))
+                for row in rows
+            ]
+            for each in FEATURES
+        ]
+    except TreecompError:
+        with pytest.raises(TreecompError, match=f'row {len(rows):,}: column "x"'):
+            read_rows(rows)
+        return
+    cells, _, unseen = read_rows(rows)
+    np.testing.assert_array_equal(cells.T, expected)
+    assert list(unseen) == [at for at in (1, 2) if FEATURES[at].unseen_code in expected[at]]
+
+
+def test_the_kernel_leaves_odd_rows_and_keeps_no_object():
+    row = {"x": 1.5 + len(FEATURES), "word": "".join("red"), "size": [2]}
+    rows, held = [row] * 50, [row, *row.values()]
+    before = list(map(sys.getrefcount, held))
+    assert read_rows([*rows, [1, 2, 3]]) is None
+    assert read_rows([*rows, defaultdict(int)]) is None
+    with contextlib.suppress(TreecompError):
+        read_rows(rows)
+    gc.collect()
+    assert list(map(sys.getrefcount, held)) == before
+
+
+@pytest.mark.parametrize(
+    "types", [("f8", "str", "f8"), ("f4", "category", "category"), ("Float64", "O", "Float64")]
+)
+def test_a_small_frame_is_read_as_a_large_one(types):
+    cells = {"size": [2.5, -1] * 20, "word": ["red", None] * 20, "x": [0.1, -1] * 20, "id": 7}
+    frame = pd.DataFrame(cells).astype(dict(zip(USUAL, types, strict=True)))
+    expected = read_columns(FOREST, frame, range(3))
+    np.testing.assert_array_equal(read_rows(frame)[0].T, list(expected.values()))
+    assert read_rows(frame.assign(word="blue")) is None

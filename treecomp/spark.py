@@ -47,9 +47,8 @@ def predict(
         for at in padded:
             columns[at] = pc.ascii_rtrim(columns[at].cast(pa.string()), " ")
         table = replace(open_memory(pa.table(columns, names)), decimal=decimal)
-        finish = added.slicer(table)
         (parts,) = model.predictor.stream(
-            table, lambda rows, cells, _: finish(rows, cells), 1, tally
+            table, lambda rows, cells, _: added.slices(table, rows, cells), 1, tally
         )
         return pa.concat_tables(map(arrow_table, parts))
 
@@ -62,37 +61,26 @@ def predict(
             columns = [*batch.columns, *results(batch, added, tally).columns]
             yield from pa.table(columns, schema.names).to_batches()
         if accumulator and (task := TaskContext.get()):
-            found = {model.features[index]: each for index, each in tally.found.items()}
-            accumulator.add(
-                {
-                    (task.partitionId(), name): (each.count, str(each.example))
-                    for name, each in found.items()
-                }
-            )
+            for index, each in tally.found.items():
+                key = task.partitionId(), model.features[index]
+                accumulator.add({key: (each.count, str(each.example))})
 
     # Scoring no rows here finds a missing column at once, and gives the types of the results.
     empty = pa.record_batch([pa.nulls(0, pa.string())] * len(names), names)
-    new = results(
-        empty, ResultColumns(model.predictor, options), UnseenTally(model.forest, None)
-    ).schema
+    added, tally = ResultColumns(model.predictor, options), UnseenTally(model.forest, None)
+    new = results(empty, added, tally).schema
     for name in set(new.names) & set(names):
         raise TreecompError(f'the frame already has a column "{name}"; rename or drop it')
     fields = [*fields, *(types.StructField(field.name, to_spark(field.type)) for field in new)]
     # On the way the columns are numbered, since Spark takes a dot in a name for a path, and text
     # has no limit of length, since Arrow has none.
-    limited = types.CharType | types.VarcharType
-    schema = types.StructType()
+    schema, numbered = types.StructType(), frame.toDF(*(f"c{at}" for at in range(len(names))))
     for at, field in enumerate(fields):
-        kind = types.StringType() if isinstance(field.dataType, limited) else field.dataType
+        kind = field.dataType
+        if isinstance(kind, types.CharType | types.VarcharType):
+            kind = types.StringType()
+            numbered = numbered.withColumn(f"c{at}", numbered[at].cast(kind))
         schema.add(f"c{at}", kind, field.nullable, field.metadata)
-    numbered = frame.toDF(*schema.names[: len(names)])
-    numbered = numbered.withColumns(
-        {
-            f"c{at}": numbered[at].cast("string")
-            for at, each in enumerate(fields)
-            if isinstance(each.dataType, limited)
-        }
-    )
     accumulator = context and context.accumulator({}, _Merge())
     result = numbered.mapInArrow(scored, schema).toDF(*names, *new.names)
     _accumulators[result] = accumulator

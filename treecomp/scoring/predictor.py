@@ -22,6 +22,7 @@ from treecomp.tables.binding import Binder, Unseen
 from treecomp.tables.cells.containers import joined
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.in_order import stream_threads
+from treecomp.tables.python_rows import RowReader
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import whole
 from treecomp.tables.table import Batch, Pending, Table
@@ -84,7 +85,7 @@ class Predictor:
     def __init__(self, forest: Forest) -> None:
         self.forest = forest
         self.binder = Binder(forest)
-        self._arrays = ArrayCoder(forest)
+        self._arrays, self._rows = ArrayCoder(forest), RowReader(self.binder)
 
     def predict(
         self, data: Any, threads: int | None = None, **options: Unpack[PredictOptions]
@@ -127,13 +128,18 @@ class Predictor:
         tally = UnseenTally(self.forest, options.pop("unknown", None))
         if isinstance(data, Dataset):
             return score(data.columns, data.n_rows, n_threads)
-        with self.binder.open(data, options, is_streamed=True) as table:
-            if not table.names and not whole(table, ()).n_rows:  # an empty list has no columns
-                return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
-            parts = self.stream(
-                table, lambda rows, cells, n: score(cells, rows.n_rows, n), n_threads, tally
-            )
-            scores = joined(list(parts))
+        if not options and (read := self._rows.read(data)):
+            cells, n_rows, unseen = read
+            table, scores = self._rows.table, score(cells, n_rows, n_threads)
+            tally.add(table, unseen)
+        else:
+            with self.binder.open(data, options, is_streamed=True) as table:
+                if not table.names and not whole(table, ()).n_rows:  # an empty list has no columns
+                    return score(dict.fromkeys(self.forest.used, np.empty(0)), 0, 1)
+                parts = self.stream(
+                    table, lambda rows, cells, n: score(cells, rows.n_rows, n), n_threads, tally
+                )
+                scores = joined(list(parts))
         if table.notes:
             warnings.warn(f"{table.file}: {' '.join(table.notes)}", ReadingWarning, stacklevel=4)
         if report := tally.report():

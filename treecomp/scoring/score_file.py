@@ -54,38 +54,35 @@ class ResultColumns:
         by_node: Any = self._predictor.node_shares
         return list(map(to_arrow, by_node.T))
 
-    def slicer(
-        self, table: Table, kept: Mapping[str, int] = {}
-    ) -> Callable[[Batch, Any], Iterator[Results]]:
+    def slices(
+        self, table: Table, rows: Batch, cells: Any, kept: Mapping[str, int] = {}
+    ) -> Iterator[Results]:
         """Gives a batch's results in slices, since with many classes they dwarf their rows."""
-        binder = self._predictor.binder
-        positions = dict(zip(binder.indices, binder.positions(table), strict=True))
-
-        def results(copy: Callable[[int], Any], cells: Any, part: slice) -> Results:
-            sliced = {index: column[part] for index, column in cells.items()}
-            added = self._of(
-                sliced, part.stop - part.start, lambda index: copy(positions[index])[part]
-            )
-            return {name: copy(position)[part] for name, position in kept.items()} | added
-
-        def slices(rows: Batch, cells: Any) -> Iterator[Results]:
-            copy = cache(rows.as_typed or rows.column)
-            bounds = pairwise([*range(0, rows.n_rows or 1, self.most_rows), rows.n_rows])
-            return (results(copy, cells, slice(*part)) for part in bounds)
-
-        return slices
+        binder, copy = self._predictor.binder, cache(rows.as_typed or rows.column)
+        read = zip(binder.indices, binder.positions(table), strict=True) if self._n_reasons else ()
+        typed = {index: copy(position) for index, position in read}
+        for first, end in pairwise([*range(0, rows.n_rows or 1, self.most_rows), rows.n_rows]):
+            own = {index: column[first:end] for index, column in cells.items()}
+            texts = {index: column[first:end] for index, column in typed.items()}
+            copies = {name: copy(position)[first:end] for name, position in kept.items()}
+            yield copies | self._of(own, end - first, texts.__getitem__)
 
     def _of(self, cells: Cells, n_rows: int, typed: Callable[[int], Any]) -> Results:
         predictor, threads = self._predictor, 1
-        answers = predictor.answers(cells, n_rows, threads)
-        columns = [to_arrow(answers) if self.classes is None else Picked(self.classes, answers)]
-        if self._proba and predictor.node_shares is not None:
+        picks_shares = self._proba and predictor.node_shares is not None
+        if picks_shares or self._rules is not None:
             leaves = predictor.leaf_nodes(cells, n_rows, threads)
+        if picks_shares:
+            answers = predictor.forest.tree.label[leaves]
+        else:
+            answers = predictor.answers(cells, n_rows, threads)
+        columns = [to_arrow(answers) if self.classes is None else Picked(self.classes, answers)]
+        if picks_shares:
             columns.extend(Picked(shares, leaves) for shares in self._shares)
         elif self._proba:
             columns.extend(map(to_arrow, predictor.probabilities(cells, n_rows, threads).T))
         if self._rules is not None:
-            columns.append(Picked(self._rules, predictor.leaf_nodes(cells, n_rows, threads)))
+            columns.append(Picked(self._rules, leaves))
         if self._n_reasons:
             from treecomp.scoring.reasons import reason_columns
 
@@ -111,36 +108,27 @@ def score_file(
     progress: Callable[[float], None] | None = None,
 ) -> list[str]:
     """Writes the results in the order of the input, and gives the remarks on them."""
-    added = ResultColumns(predictor, asked)
-    tally, threads = (
-        UnseenTally(predictor.forest, asked.get("unknown")),
-        thread_count(asked.get("threads")),
-    )
+    added, keep = ResultColumns(predictor, asked), asked.get("keep", ())
+    tally = UnseenTally(predictor.forest, asked.get("unknown"))
+
+    def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
+        if rows.unlisted and "all" in keep and "all" not in table.names:
+            raise table.refusal(f"{rows.unlisted}; name the columns to keep, instead of all")
+        pieces = map(writer.encode, added.slices(table, rows, cells, kept))
+        # Results that are too large to hold wait to be made until they can be written.
+        is_small = rows.n_rows * len(added.names) <= _RESULT_CELLS
+        return list(pieces) if is_small else pieces, rows.n_rows, rows.progress
+
     with predictor.binder.open(data, options, is_streamed=True) as table:
-        kept = _kept_columns(predictor, table, asked.get("keep", ()))
-        keeps_all, slices = (
-            "all" in asked.get("keep", ()) and "all" not in table.names,
-            added.slicer(table, kept),
-        )
+        kept = _kept_columns(predictor, table, keep)
         for name in kept.keys() & added.names:
             raise TreecompError(f'cannot keep the column "{name}": a result has that name')
-        numeric = _numeric_positions(predictor, table)  # whose cells are numerals, or else refused
-        numerals = {name for name, position in kept.items() if position in numeric}
+        read = predictor.binder.features_at(table).items()  # its numerals are harmless, or refused
+        plain = {at for at, each in read if not each.is_categorical and each.notation == PLAIN}
+        unguarded = None if asked.get("verbatim") else {n for n, at in kept.items() if at in plain}
         types = {name: table.stored_types[at] for name, at in kept.items() if table.stored_types}
-        with open_writer(
-            out, out_path, [*kept, *added.names], None if asked.get("verbatim") else numerals, types
-        ) as writer:
-
-            def finish(rows: Batch, cells: Cells, _: int) -> tuple[Any, int, float | None]:
-                if rows.unlisted and keeps_all:
-                    raise table.refusal(
-                        f"{rows.unlisted}; name the columns to keep, instead of all"
-                    )
-                pieces = map(writer.encode, slices(rows, cells))
-                # Results that are too large to hold wait to be made until they can be written.
-                is_small = rows.n_rows * len(added.names) <= _RESULT_CELLS
-                return list(pieces) if is_small else pieces, rows.n_rows, rows.progress
-
+        threads = thread_count(asked.get("threads"))
+        with open_writer(out, out_path, [*kept, *added.names], unguarded, types) as writer:
             n_rows, n_guarded = 0, writer.n_guarded_names
             batches = predictor.stream(table, finish, threads, tally, list(kept.values()))
             for pieces, count, share in batches:
@@ -157,12 +145,6 @@ def score_file(
             "formula; --verbatim writes such cells as they are."
         )
     return [*remarks, *filter(None, [tally.report()])]
-
-
-def _numeric_positions(predictor: Predictor, table: Table) -> set[int]:
-    binder, features = predictor.binder, predictor.forest.features
-    read = zip(binder.positions(table), (features[index] for index in binder.indices), strict=True)
-    return {at for at, each in read if not each.is_categorical and each.notation == PLAIN}
 
 
 def _kept_columns(predictor: Predictor, table: Table, keep: Sequence[str]) -> dict[str, int]:

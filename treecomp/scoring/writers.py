@@ -2,22 +2,34 @@
 
 import gzip
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import defanged
-from treecomp.tables.cells.containers import Array, Text, as_column, text_array, to_arrow
+from treecomp.tables.cells.containers import (
+    Array,
+    Text,
+    as_column,
+    one_chunk,
+    text_array,
+    text_parts,
+    to_arrow,
+)
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.formulas import FORMULA, GUARD, HARMLESS
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow")
+_OTHER_FORMATS = {
+    *(".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".feather", ".arrow", ".arff"),
+    *(".zip", ".bz2", ".xz", ".zst"),
+}
 _EMPTY, _QUOTE, _GUARD, _LINE_END = text_array(["", '"', GUARD, "\n"])
 _MAY_START_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *"-+=@\uff0b".encode()[:5]])
 
@@ -54,33 +66,28 @@ def open_writer(
     those that kept columns had in their own file.
     """
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
-    if suffixes and suffixes[-1] in _OTHER_FORMATS:
+    is_packed = suffixes[-1:] == [".gz"]
+    suffix = ["", "", *suffixes][-1 - is_packed]
+    is_parquet = suffix in (".parquet", ".pq")
+    if suffix in _OTHER_FORMATS or (is_parquet and is_packed):
         raise TreecompError(f"cannot write {path}: predictions go to .csv, .tsv, .gz or .parquet")
-    if suffixes[-1:] in ([".parquet"], [".pq"]):
+    if is_parquet:
         from treecomp.scoring.parquet_writer import parquet_groups
 
         with parquet_groups(file, types) as write:
             yield Writer(lambda results: (arrow_table(results, is_coded=True), 0), write)
         return
-    separator = "\t" if ".tsv" in suffixes[-2:] else ","
-    header, n_guarded = _csv(
-        {name: text_array([name]) for name in names}, separator, None if unguarded is None else ()
-    )
-    unwritten = [header]
-    with ExitStack() as stack:
-        out: Any = file
-        if suffixes[-1:] == [".gz"]:  # with no name or time, the same rows give the same bytes
-            out = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
+    separator, titles = "\t" if suffix == ".tsv" else ",", {n: text_array([n]) for n in names}
+    header, n_guarded = _csv(titles, separator, None if unguarded is None else ())
+    unwritten, is_terminal = [header], file.isatty()
 
-        is_terminal = file.isatty()
+    def write_lines(lines: Any) -> None:
+        for each in (*unwritten, lines):
+            out.write(defanged(str(each, "utf-8", "replace")).encode() if is_terminal else each)
+        unwritten.clear()
 
-        def write_lines(lines: Any) -> None:
-            for each in (*unwritten, lines):
-                out.write(
-                    defanged(bytes(each).decode(errors="replace")).encode() if is_terminal else each
-                )
-            unwritten.clear()
-
+    # With no name or time, the same rows give the same bytes.
+    with gzip.GzipFile("", "wb", 1, file, mtime=0) if is_packed else nullcontext(file) as out:
         yield Writer(lambda results: _csv(results, separator, unguarded), write_lines, n_guarded)
 
 
@@ -114,10 +121,10 @@ def _csv(results: Results, separator: str, unguarded: Collection[str] | None) ->
     # A buffer that grows would be copied. A cell's offset takes more room than its separator.
     room = pa.allocate_buffer(sum(column.nbytes for column in columns))
     lines = pa.FixedSizeBufferWriter(room)
+    style = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="none"
+    )
     try:
-        style = pyarrow.csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style="none"
-        )
         pyarrow.csv.write_csv(pa.record_batch(columns, list(results)), lines, style)
     except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would give them to all text
         return _quoted_lines(columns, separator), n_guarded
@@ -132,26 +139,18 @@ def text_column(name: str, values: Any) -> pa.Array:
             raise TreecompError(
                 f'column "{name}" holds {values.type}, which CSV cannot; write to a .parquet file'
             ) from None
-    if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return values
+    return one_chunk(values)
 
 
 def _may_hold_formulas(text: pa.Array) -> bool:
     """Quick tests, which spare most columns a pattern match on each cell."""
-    _, offsets, content = text.buffers()
-    if not content:
-        return False
     if len(text) > 1000 and plain_numbers(Text([text]), ".", zero_padded=True) is not None:
         return False
-    bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
-    firsts = np.frombuffer(content, np.uint8).take(bounds[:-1], mode="clip")
-    return bool(_MAY_START_FORMULA.take(firsts).any())
+    offsets, content = text_parts(text)
+    return bool(_MAY_START_FORMULA.take(content.take(offsets[:-1], mode="clip")).any())
 
 
 def _guarded(text: pa.Array) -> tuple[pa.Array, Any]:
-    import pyarrow.compute as pc
-
     text = pc.coalesce(text.cast(pa.large_string()), _EMPTY)
     is_run = pc.match_substring_regex(text, FORMULA)
     if is_run.true_count:
@@ -161,18 +160,16 @@ def _guarded(text: pa.Array) -> tuple[pa.Array, Any]:
 
 
 def _quoted_lines(columns: list[pa.Array], separator: str) -> Any:
-    import pyarrow.compute as pc
-
     fields = []
     for column in columns:
         text = pc.coalesce(column.cast(pa.large_string()), _EMPTY)
-        content = bytes(text.buffers()[2] or b"")
-        if any(mark in content for mark in f'{separator}"\r\n'.encode()):
+        held = text_parts(text)[1].tobytes()
+        if any(mark in held for mark in f'{separator}"\r\n'.encode()):
             doubled = pc.replace_substring(text, '"', '""')
             wrapped = pc.binary_join_element_wise(_QUOTE, doubled, _QUOTE, _EMPTY)
             text = pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), wrapped, text)
         fields.append(text)
     fields[-1] = pc.binary_join_element_wise(fields[-1], _LINE_END, _EMPTY)
     lines = pc.binary_join_element_wise(*fields, text_array([separator])[0])
-    offsets = np.frombuffer(lines.buffers()[1], np.int64)
-    return memoryview(lines.buffers()[2])[offsets[0] : offsets[len(lines)]]
+    offsets, content = text_parts(lines)
+    return content[offsets[0] : offsets[-1]].data

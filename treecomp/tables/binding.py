@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Unpack
@@ -12,12 +12,18 @@ import numpy as np
 from treecomp.features import Category, Feature
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
-from treecomp.tables.cells.batch_column import RawCells, is_name, role_cells, table_cells
+from treecomp.tables.cells.batch_column import (
+    MOST_NAMED,
+    RawCells,
+    is_name,
+    map_columns,
+    role_cells,
+    table_cells,
+)
 from treecomp.tables.cells.containers import Array, Coded, Text
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, looked_up
 from treecomp.tables.cells.marks import settle_marks
 from treecomp.tables.cells.measures import read_numbers
-from treecomp.tables.cells.refusals import map_columns
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole
 from treecomp.tables.infer.categories import code_type
@@ -33,8 +39,6 @@ from treecomp.tables.sources import open_table
 from treecomp.tables.table import Batch, Pending, Table
 from treecomp.tree import Forest
 
-_MOST_ABSENT = 10  # each takes a search for the likeliest name
-
 
 @dataclass(frozen=True)
 class Unseen:
@@ -45,11 +49,11 @@ class Unseen:
     place: str  # of the example, which is the first of them
 
 
-class Coder:
-    """Gives the cells of a categorical column the codes that `Feature.code` gives."""
+class _ColumnReader:
+    """Gives a column's cells the codes or numbers that its `Feature` gives them one by one."""
 
-    def __init__(self, feature: Feature) -> None:
-        self.feature = feature
+    def __init__(self, feature: Feature, mark: str | None) -> None:
+        self.feature = feature.with_decimal(mark) if mark else feature
         self.dtype = code_type(len(feature.categories))
 
     @cached_property
@@ -60,9 +64,11 @@ class Coder:
         codes = own | {"": feature.blank_code}
         return Lexicon.of(list(codes)), np.array(list(codes.values()), self.dtype)
 
-    def read(self, cells: RawCells, mark: str | None = None) -> tuple[Array, Unseen | None]:
-        feature = self.feature.with_decimal(mark) if mark else self.feature
-        column, known = cells.column, np.empty(0, self.dtype)
+    def read(self, cells: RawCells) -> tuple[Array, Unseen | None]:
+        feature, column = self.feature, cells.column
+        if not feature.is_categorical:
+            return read_numbers(cells, feature), None
+        known = np.empty(0, self.dtype)  # the codes of the values that come before `values`
         if isinstance(column, Coded) and isinstance(column.dictionary, Text):
             values, of_word, known = self._index(column.dictionary)
             indices = looked_up(np.append(of_word, len(known) - 1), column.indices)
@@ -96,52 +102,40 @@ class Binder:
         self.forest = forest
         self.indices = forest.used if features is None else tuple(features)
         self.names = [forest.features[index].name for index in self.indices]
-        self._coders = {
-            index: Coder(forest.features[index])
-            for index in self.indices
-            if forest.features[index].is_categorical
-        }
-
-    def open(
-        self, data: Any, options: ReadOptions, *, is_streamed: bool = False
-    ) -> AbstractContextManager[Table]:
-        expected = self.names or [feature.name for feature in self.forest.features]
-        absent = math.nan if self.forest.absent_is_missing else 0.0
-        opened = open_table(data, options, expected, is_streamed=is_streamed, absent=absent)
-        if isinstance(opened, nullcontext) and not opened.enter_result.file:
-            return opened
-        return self._settling(opened)
+        self._readers: dict[tuple[int, str | None], _ColumnReader] = {}  # by index and decimal mark
 
     @contextmanager
-    def _settling(self, opened: AbstractContextManager[Table]) -> Iterator[Table]:
+    def open(
+        self, data: Any, options: ReadOptions, *, is_streamed: bool = False
+    ) -> Iterator[Table]:
+        expected = self.names or [feature.name for feature in self.forest.features]
+        absent = math.nan if self.forest.absent_is_missing else 0.0
+        with open_table(data, options, expected, is_streamed=is_streamed, absent=absent) as table:
+            is_settled = table.decimal or not table.file
+            yield table if is_settled else replace(table, batches=partial(self._settling, table))
+
+    def _settling(self, table: Table, wanted: Sequence[int]) -> Iterator[Pending]:
         """Has the first batch of a file settle its decimal marks, before any is read."""
+        pending = iter(table.batches(wanted))
+        first = [next(pending)()]
+        if wanted and not table.marks:
+            read = self.features_at(table).items()
+            usual = {at: each.notation.decimal for at, each in read if each.reads_numbers}
+            table.marks.update(settle_marks(table, first[0], usual))
+        yield partial(replace, first.pop())  # so that this frame does not keep it
+        yield from pending
 
-        def batches(wanted: Sequence[int]) -> Iterator[Pending]:
-            pending = iter(table.batches(wanted))
-            first = [next(pending)()]
-            if wanted and not table.marks:
-                self._settle(table, first[0])
-            yield partial(replace, first.pop())  # so that this frame does not keep it
-            yield from pending
-
-        with opened as table:
-            yield table if table.decimal else replace(table, batches=batches)
-
-    def _settle(self, table: Table, rows: Batch) -> None:
+    def features_at(self, table: Table) -> dict[int, Feature]:
+        """The features by their positions in the table."""
         features = (self.forest.features[index] for index in self.indices)
-        usual = {
-            position: feature.notation.decimal
-            for position, feature in zip(self.positions(table), features, strict=True)
-            if feature.reads_numbers
-        }
-        table.marks.update(settle_marks(table, rows, usual))
+        return dict(zip(self.positions(table), features, strict=True))
 
     def positions(self, table: Table, *, may_hold_target: bool = False) -> list[int]:
         """Where the table holds each of the columns."""
         if not self.is_positional(table):
             found = [self._find(table, name) for name in self.names]
             absent = [name for name, at in zip(self.names, found, strict=True) if at is None]
-            map_columns(table.position, absent[:_MOST_ABSENT], 1)  # refuses them
+            map_columns(table.position, absent[:MOST_NAMED], 1)  # refuses them
             return found  # type: ignore[return-value]
         width, n_features = len(table.names), len(self.forest.features)
         if width == n_features:
@@ -181,28 +175,29 @@ class Binder:
         threads: int = 1,
         *,
         keep_integers: bool = False,
+        only: Sequence[int] | None = None,
     ) -> tuple[dict[int, Array], dict[int, Unseen]]:
-        """Numbers or codes by feature index, and what was unseen among them."""
-        unseen = {}
+        """Numbers or codes by feature index, and what was unseen; `only` picks some indices."""
+        position_of, unseen = dict(zip(self.indices, positions, strict=True)), {}
 
-        def read_one(pair: tuple[int, int]) -> Array:
-            index, position = pair
-            cells, feature = table_cells(table, rows, position), self.forest.features[index]
+        def read_one(index: int) -> Array:
+            position, feature = position_of[index], self.forest.features[index]
+            cells = table_cells(table, rows, position)
+            column: Any = cells.column
+            is_whole = isinstance(column, np.ndarray) and column.dtype.kind in "iub"
+            if keep_integers and is_whole and not (feature.is_categorical or feature.dates):
+                return column  # type: ignore[no-any-return]
             mark = table.decimal or table.marks.get(position)
-            if index not in self._coders:
-                column: Any = cells.column
-                is_whole = isinstance(column, np.ndarray) and column.dtype.kind in "iub"
-                if keep_integers and is_whole and not feature.dates:
-                    return column  # type: ignore[no-any-return]
-                return read_numbers(cells, feature.with_decimal(mark) if mark else feature)
-            codes, strangers = self._coders[index].read(cells, mark)
+            if (index, mark) not in self._readers:
+                self._readers[index, mark] = _ColumnReader(feature, mark)
+            values, strangers = self._readers[index, mark].read(cells)
             if strangers:
                 unseen[index] = strangers
-            return codes
+            return values
 
-        pairs = list(zip(self.indices, positions, strict=True))
-        columns = map_columns(read_one, pairs, threads)
-        return dict(zip(self.indices, columns, strict=True)), dict(sorted(unseen.items()))
+        indices = only or self.indices
+        columns = map_columns(read_one, indices, threads)
+        return dict(zip(indices, columns, strict=True)), dict(sorted(unseen.items()))
 
 
 def read_columns(
@@ -263,9 +258,8 @@ def _target_position(binder: Binder, table: Table, target: Any) -> int:
 
 def _known_labels(known: tuple[Category, ...], cells: RawCells) -> Labels:
     """Labels as indices into the model's classes, followed by any that it does not have."""
-    codes, strangers = Coder(Feature(cells.name, "categorical", known)).read(
-        cells, cells.table.decimal or min(cells.table_marks(), default=None)
-    )
+    mark = cells.table.decimal or min(cells.table_marks(), default=None)
+    codes, strangers = _ColumnReader(Feature(cells.name, "categorical", known), mark).read(cells)
     values, is_present = codes.astype(np.int32), codes != len(known)
     if not strangers:
         return Labels(known, values, is_present)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -56,22 +57,21 @@ def whole(
         with table.reopen() as anew:
             text = whole(anew, again, threads)
         for position in again:
-            columns[position] = _Gathered()
-            columns[position].add(text.column(position), False, 0)
+            columns[position] = _Gathered(text.column(position))
 
     def place(row: int) -> str:
         index = bisect_right(firsts, row) - 1
         return places[index](row - firsts[index])
 
-    return Batch(firsts[-1], lambda position: columns[position].joined(), place)
+    return Batch(firsts[-1], lambda position: columns[position].joined, place)
 
 
 class _Gathered:
     """One column's parts. Numbers go straight into one array, so that none is held twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, *parts: Any) -> None:
         self.are_shrunk: set[bool] = set()
-        self._parts: list[Any] = []  # those that follow the numbers
+        self._parts = list(parts)  # those that follow the numbers
         self._numbers: Array = np.empty(0)
         self._count = 0
 
@@ -92,6 +92,7 @@ class _Gathered:
             self._numbers[: len(held)] = held
         self._numbers[self._count : end], self._count = numbers, end
 
+    @cached_property
     def joined(self) -> Any:
         parts = [self._numbers[: self._count]] * (self._count > 0 or not self._parts) + self._parts
         if len(parts) == 1:

@@ -3,9 +3,8 @@
 import io
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,7 +12,7 @@ from typing import Any, Unpack, cast
 
 from treecomp.support.options import checked
 from treecomp.support.text import counted
-from treecomp.tables.formats.lines import Stream, reading
+from treecomp.tables.formats.lines import Stream
 from treecomp.tables.formats.memory import open_memory
 from treecomp.tables.gather import python_cells, whole
 from treecomp.tables.read_options import ReadOptions
@@ -26,6 +25,7 @@ _ARFF_START = re.compile(rb"(?:\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+@contextmanager
 def open_table(
     data: Any,
     options: ReadOptions,
@@ -33,46 +33,29 @@ def open_table(
     *,
     is_streamed: bool = False,
     absent: float = 0.0,
-) -> AbstractContextManager[Table]:
+) -> Iterator[Table]:
     """`expected` are names that help to find a file's header. "-" is standard input.
 
     `absent` is what a sparse matrix holds where it stores nothing.
     """
     if options:
         options = cast(ReadOptions, checked(options, ReadOptions))
-    if isinstance(data, str | os.PathLike | io.IOBase):
-        return _open_file(data, options, expected, is_streamed)
-    if isinstance(data, Table):
-        table = replace(data, notes=list(data.notes), marks={})
-    else:
-        table = open_memory(data, options.get("names"), is_streamed, expected, absent)
-    decimal = options.get("decimal")
-    return nullcontext(replace(table, decimal=decimal) if decimal else table)
-
-
-@contextmanager
-def _open_file(
-    data: Any, options: ReadOptions, expected: Collection[str], is_streamed: bool
-) -> Iterator[Table]:
     with ExitStack() as stack:
-        if isinstance(data, io.TextIOBase):
-            stream = Stream(io.BytesIO(data.read().encode()), "the file")
-        elif isinstance(data, io.IOBase):
-            stream = Stream(data if hasattr(data, "peek") else io.BytesIO(data.read()), "the file")
-        elif data == "-":
-            stream = Stream(sys.stdin.buffer, "standard input")
+        if isinstance(data, str | os.PathLike | io.IOBase):
+            stream = Stream(data, options.get("encoding"), stack)
+            table = _open_format(stream, options, expected, is_streamed)
+            if stream.path:
+                table = replace(table, reopen=partial(open_table, data, options, expected))
+        elif isinstance(data, Table):
+            table = replace(data, notes=list(data.notes), marks={}, skipped={})
         else:
-            with reading(name := os.fsdecode(data)):
-                stream = Stream(stack.enter_context(open(data, "rb")), name, is_path=True)
-        table = _open_format(stream, options, expected, is_streamed)
-        reopen = partial(_open_file, data, options, expected, is_streamed) if stream.path else None
-        yield replace(table, decimal=options.get("decimal") or table.decimal, reopen=reopen)
+            table = open_memory(data, options.get("names"), is_streamed, absent)
+        yield replace(table, decimal=options["decimal"]) if "decimal" in options else table
     if table.skipped:
-        count = sum(count for count, _ in table.skipped.values())
-        place = ("" if count == 1 else "the first is ") + table.skipped[min(table.skipped)][1]
-        table.notes.append(
-            f"Skipped {counted(count, 'row')} in which every cell is empty ({place})."
-        )
+        rows = counted(count := sum(count for count, _ in table.skipped.values()), "row")
+        first = table.skipped[min(table.skipped)][1]
+        where = first if count == 1 else f"the first is {first}"
+        table.notes.append(f"Skipped {rows} in which every cell is empty ({where}).")
 
 
 def _open_format(
@@ -88,7 +71,7 @@ def _open_format(
         from treecomp.tables.formats.parquet import open_parquet
 
         return _renamed(open_parquet(stream, is_streamed), options)
-    pieces = stream.utf8(options.get("encoding"))
+    pieces = stream.utf8()
     first = next(pieces, b"")
     pieces = chain([first], pieces)
     if _JSON_START.match(first) or suffix in (".jsonl", ".ndjson", ".json"):

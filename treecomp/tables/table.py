@@ -18,8 +18,8 @@ MAX_CATEGORY_LENGTH = 1_000_000
 MAX_ROW_BYTES = 32 << 20
 
 
-def numbered_place(row: int) -> str:
-    return f"row {row + 1:,}"
+def numbered_place(row: int, first: int = 0) -> str:
+    return f"row {first + row + 1:,}"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,7 @@ import numpy as np
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.text import counted, quoted
+from treecomp.support.threads import Result, map_threads
 from treecomp.tables.cells.containers import (
     NOT_UTF8,
     Array,
@@ -29,6 +30,7 @@ from treecomp.tables.cells.numerals import Numeral, numeral_of, shape
 from treecomp.tables.table import Batch, Table, numbered_place
 
 MOST_STRAYS = 1000  # a column with more distinct words is not one of numbers, whatever else it has
+MOST_NAMED = 10  # bad columns in one refusal
 _CELLS_PER_COLUMN = 50  # Python reads so many numbers in the time that it needs for a column
 _DIGIT = re.compile(r"\d")
 _NAME_TYPES = (str, int, np.integer, os.PathLike)
@@ -191,3 +193,21 @@ def role_cells(
     if role in positions:
         return table_cells(table, rows, positions[role], table_marks)
     return given_cells(argument, role, rows.n_rows)
+
+
+def map_columns(
+    work: Callable[[Any], Result], columns: Sequence[Any], threads: int
+) -> list[Result]:
+    """One refusal names every bad column, so that they need not be found one run at a time."""
+
+    def attempt(column: Any) -> Any:
+        try:
+            return work(column)
+        except TreecompError as refusal:
+            return refusal
+
+    outcomes = map_threads(attempt, columns, threads)
+    if faults := [str(each) for each in outcomes if isinstance(each, TreecompError)]:
+        more = [f"and {len(faults) - MOST_NAMED:,} more"] * (len(faults) > MOST_NAMED)
+        raise TreecompError("\n".join([*dict.fromkeys(faults[:MOST_NAMED]), *more]))
+    return outcomes

@@ -41,15 +41,6 @@ def _loader(bits: int) -> Any:
 load_8, load_32, load_64 = _loader(8), _loader(32), _loader(64)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def store_64(context: Any, address: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
-        builder.store(arguments[1], pointer, align=1)
-
-    return types.void(types.int64, types.int64), generate
-
-
 @subroutine
 def locate(column: Array, first: int, count: int, addresses: Array, lengths: Array) -> int:
     """Finds a block of cells, and gives a bound on their lengths. A null is an empty cell.

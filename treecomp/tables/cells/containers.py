@@ -22,6 +22,8 @@ _NUMBER_TYPES = {
     pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
     for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
+BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_US = pa.timestamp("us")
 _PANDAS_OWN = {"IntervalArray", "PeriodArray", "TimedeltaArray"}
 _PLAIN_NUMBERS = {int, float, np.int64, np.float64}
 
@@ -89,7 +91,7 @@ def as_column(cells: Any) -> Container:
     library = type(cells).__module__.partition(".")[0]
     if library == "pandas":
         return _from_pandas(cells)
-    if library == "polars" and cells.dtype.is_object():
+    if library == "polars" and str(cells.dtype) in ("Object", "Int128", "UInt128"):  # not Arrow's
         return _from_sequence(cells.to_list())
     if hasattr(cells, "__arrow_c_stream__"):
         return as_column(pa.chunked_array(cells))
@@ -110,9 +112,7 @@ def _from_numpy(cells: Array) -> Container:
             return _from_sequence(cells.tolist())
         cells = np.asarray(cells).reshape(-1)
     if cells.dtype.kind == "M":
-        buffers = to_arrow(~np.isnat(cells)), to_arrow(cells.astype("M8[us]").view(np.int64))
-        held = [each.buffers()[1] for each in buffers]
-        return Moments(pa.Array.from_buffers(pa.timestamp("us"), len(cells), held))
+        return Moments(to_arrow(cells.astype("M8[us]").view(np.int64), ~np.isnat(cells)).view(_US))
     if cells.dtype.kind == "m":
         spans, indices = np.unique(cells.astype("m8[us]"), return_inverse=True)
         return Coded(spans.astype(object), indices)
@@ -167,7 +167,7 @@ def _from_arrow(chunks: list[pa.Array]) -> Container:
             indices.append(own)
             n_before += len(chunk.dictionary)
         return Coded(_from_arrow([chunk.dictionary for chunk in chunks]), joined(indices))
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+    if kind in BINARY_TYPES:
         try:
             return Text([chunk.cast(pa.large_string()) for chunk in chunks])
         except pa.ArrowInvalid:
@@ -223,19 +223,37 @@ def joined(parts: list[Array]) -> Array:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def to_arrow(values: Array) -> pa.Array:
+def to_arrow(values: Array, is_present: Array | None = None) -> pa.Array:
     """A NumPy array of numbers or booleans as an Arrow one."""
     is_bits = values.dtype == np.bool_
     data = np.packbits(values, bitorder="little") if is_bits else np.ascontiguousarray(values)
+    validity = None if is_present is None else to_arrow(is_present).buffers()[1]
     kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(data)])
 
 
-def text_array(words: Any) -> pa.Array:
-    encoded = [word.encode(errors="surrogatepass") for word in words]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+def text_array(words: Any, errors: str = "surrogatepass") -> pa.Array:
+    encoded = [word.encode(errors=errors) for word in words]
+    return text_of(np.cumsum([0, *map(len, encoded)], dtype=np.int64), b"".join(encoded))
+
+
+def text_of(offsets: Array, content: Any) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def text_parts(text: pa.Array) -> tuple[Array, Array]:
+    """The offsets and bytes of text that is not views. Cell `i` ends where cell `i + 1` starts."""
+    _, offsets, content = text.buffers()
+    dtype = np.dtype(np.int64 if text.type == pa.large_string() else np.int32)
+    bounds = np.frombuffer(offsets, dtype, len(text) + 1, text.offset * dtype.itemsize)
+    return bounds, np.frombuffer(content or b" ", np.uint8)
+
+
+def one_chunk(cells: Any) -> pa.Array:
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def filtered(column: Container, is_kept: Array) -> Container:
@@ -262,6 +280,5 @@ def as_floats(column: Any) -> Array:
     """A column that `holds_numbers`, with NaN for missing. Floats are not copied."""
     if isinstance(column, Nullable):
         return np.where(column.is_present, as_floats(column.values), np.nan)
-    if column.dtype == np.float64 or column.dtype == np.float32:
-        return column  # type: ignore[no-any-return]
-    return column.astype(np.float32 if column.itemsize <= 2 else np.float64)  # type: ignore[no-any-return]
+    is_narrow = column.itemsize <= 2 or column.dtype == np.float32
+    return np.asarray(column, np.float32 if is_narrow else np.float64)

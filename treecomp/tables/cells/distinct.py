@@ -24,6 +24,7 @@ from treecomp.tables.cells.containers import (
     Text,
     as_coded,
     text_array,
+    text_of,
 )
 
 _FEW_CELLS = 32  # up to here Python is as quick as a kernel
@@ -175,9 +176,7 @@ class Lexicon:
         is_full = self.n_words + 1 == len(self.starts)
         n_words = 4 * self.n_words + 128 if is_full else len(self.starts) - 1
         larger = Lexicon.empty(n_words, 4 * len(self.pool) + 4096)
-        buffers = [None, pa.py_buffer(self.starts), pa.py_buffer(self.pool)]
-        own = pa.Array.from_buffers(pa.large_binary(), self.n_words, buffers)
-        return larger.index_text(Text([own.view(pa.large_string())]))[0]
+        return larger.index_text(Text([text_of(self.starts[: self.n_words + 1], self.pool)]))[0]
 
     def words(self, first: int = 0) -> list[str]:
         starts = self.starts[first : self.n_words + 1]

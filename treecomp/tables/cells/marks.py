@@ -1,6 +1,6 @@
 """The one place that decides a decimal mark: by the user, the column, or those beside it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -10,7 +10,14 @@ import pyarrow as pa
 from treecomp.features import EXACT_WHOLE
 from treecomp.support.notation import OTHER_MARK, PLAIN
 from treecomp.tables.cells.batch_column import RawCells, table_cells
-from treecomp.tables.cells.containers import Array, Moments, Text, as_column, holds_numbers
+from treecomp.tables.cells.containers import (
+    Array,
+    Moments,
+    Text,
+    as_column,
+    holds_numbers,
+    text_parts,
+)
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.numerals import numeral_of, shape
 from treecomp.tables.table import Batch, Table
@@ -20,38 +27,30 @@ _GLANCE = 16
 _BULK_COLUMNS = 512
 
 
-def may_hold(cells: RawCells, sign: str) -> bool:
-    """False only if no cell's text has the sign."""
+def held_signs(cells: RawCells, signs: str) -> set[str]:
+    """Those of the signs that some cell's text may have."""
     if isinstance(cells.column, Text):
-        parts = (part for chunk in cells.column.chunks for part in _contents(chunk))
-        return any((part == ord(sign)).any() for part in parts)
+        parts = [part for chunk in cells.column.chunks for part in _contents(chunk)]
+        return {sign for sign in signs if any(ord(sign) in part for part in parts)}
     is_typed = holds_numbers(cells.column) or isinstance(cells.column, Moments)
-    return not is_typed and sign in "".join(cells.words)
+    return set() if is_typed else set(signs).intersection("".join(cells.words))
 
 
 def _contents(chunk: pa.Array) -> list[Array]:
-    buffers = [np.frombuffer(each or b"", np.uint8) for each in chunk.buffers()[1:]]
     if pa.types.is_string_view(chunk.type) or not len(chunk):  # short cells lie in their views
-        return buffers
-    size = 8 if pa.types.is_large_string(chunk.type) else 4
-    offsets = buffers[0][size * chunk.offset :][: size * (len(chunk) + 1)].view(f"i{size}")
-    return [buffers[1][offsets[0] : offsets[-1]]]  # a slice shares its buffer with other columns
+        return [np.frombuffer(each or b"", np.uint8) for each in chunk.buffers()[1:]]
+    offsets, content = text_parts(chunk)
+    return [content[offsets[0] : offsets[-1]]]  # a slice shares its buffer with other columns
 
 
 def shown_marks(cells: RawCells) -> set[str]:
     """The marks that some cell must be read with."""
-    signs = {sign for sign in OTHER_MARK if may_hold(cells, sign)}
-    numerals = map(numeral_of, map(shape, _glance(cells)))
-    if not signs or (
-        len(signs) == 1 and any(each and each.shown_mark in signs for each in numerals)
-    ):
-        return signs
-    return {numeral.shown_mark or "" for numeral in cells.numerals} - {""}
-
-
-def _glance(cells: RawCells) -> Iterator[str]:
-    yield cells.opening
-    yield from cells.head(_GLANCE)
+    signs = held_signs(cells, ".,")
+    if len(signs) == 1:  # then the first cell that shows it settles the matter
+        numerals = map(numeral_of, map(shape, cells.head(_GLANCE)))
+        if any(each and each.shown_mark in signs for each in numerals):
+            return signs
+    return {each.shown_mark for each in cells.numerals if each.shown_mark} if signs else signs
 
 
 def table_marks(shown: Iterable[set[str]], separator: str | None) -> set[str]:
@@ -91,11 +90,8 @@ def early_numbers(table: Table, pointed: set[int], position: int, raw: Any) -> A
 def bulk_numbers(table: Table, rows: Batch, positions: list[int]) -> dict[int, Array]:
     """The plain columns of a short, wide file. One by one, they would take far longer."""
     found: dict[int, Array] = {}
-    if (
-        len(positions) < max(_BULK_COLUMNS, rows.n_rows)
-        or not table.separator
-        or table.decimal == ","
-    ):
+    is_wide = len(positions) >= max(_BULK_COLUMNS, rows.n_rows)
+    if not (is_wide and table.separator) or table.decimal == ",":
         return found
     for first in range(0, len(positions), _BULK_COLUMNS):
         group = [(at, rows.column(at)) for at in positions[first : first + _BULK_COLUMNS]]
@@ -104,10 +100,12 @@ def bulk_numbers(table: Table, rows: Batch, positions: list[int]) -> dict[int, A
         if not chunks:
             continue
         cells = RawCells("", Text([pa.concat_arrays(chunks)]), table)
-        if may_hold(cells, ","):  # then each column's mark is a question of its own
+        if "," in (
+            signs := held_signs(cells, ".,")
+        ):  # then each column's mark is a question of its own
             return {}
         numbers = cells.plain(".", zero_padded=False)
-        if numbers is not None and (shown_marks(cells) == {"."} or not may_hold(cells, ".")):
+        if numbers is not None and shown_marks(cells) == signs:
             columns = numbers.reshape(len(texts), -1)
             is_sure = np.fmax.reduce(abs(columns), axis=1) < EXACT_WHOLE  # false if all are missing
             found.update(compress(zip(texts, columns, strict=True), is_sure))

@@ -25,7 +25,7 @@ from treecomp.tables.cells.containers import (
     holds_numbers,
     text_array,
 )
-from treecomp.tables.cells.marks import NAME_THE_MARK, may_hold
+from treecomp.tables.cells.marks import NAME_THE_MARK, held_signs
 from treecomp.tables.cells.numerals import read_widely
 
 _MANY_CELLS = 5_000  # from here, loading Arrow's functions takes less time than Python would
@@ -68,7 +68,7 @@ def try_numbers(cells: RawCells, feature: Feature, widely: bool = False) -> Read
         numbers, is_bad = try_numbers(words, feature, widely)
         return cells.spread(numbers), None if is_bad is None else cells.spread(is_bad)
     is_long = isinstance(column, Text) and len(column) >= _MANY_CELLS
-    if not is_long or (form and (form.counts == "clock" or not may_hold(cells, ":"))):
+    if not is_long or (form and (form.counts == "clock" or not held_signs(cells, ":"))):
         return _read_distinct(cells, feature, widely)
     numbers = _timestamps(cells, form) if form else _amounts(cells, notation)
     if numbers is None:
@@ -144,7 +144,7 @@ def _timestamps(cells: RawCells, form: DateForm) -> Array:
                 moments = Moments(iso.cast(pa.timestamp("ns", zone)).combine_chunks())
                 return moments.seconds() // form.unit
     # Days and times are read apart, since there are few of either.
-    if may_hold(cells, "."):
+    if held_signs(cells, "."):
         text = pc.replace_substring_regex(text, r"(:\d\d:\d\d)\.\d+([^.]*)$", r"\1\2")
     parts = pc.extract_regex(text, "^(?P<day>[^:]+)[T ](?P<time>[0-9]+:.*)$").flatten()
     day, time = (replace(cells, column=as_column(part)) for part in parts)

@@ -51,7 +51,7 @@ def open_arff(stream: Stream, pieces: Iterator[bytes]) -> Table:
         return replace(rows, column=column, as_typed=rows.column)
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
-        parser = RowParser(table, ",", margins, positions, keeps_blank=False)
+        parser = RowParser(table, margins, positions, keeps_blank=False)
         body = chain([start[data.end() :]], pieces)
         blocks = stream.blocks(body, last_line_end, count_lines(start[: data.end()]) + 1)
         return (partial(batch, parser, block) for block in blocks)

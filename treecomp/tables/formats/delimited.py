@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Any
@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells.containers import Array, text_array, to_arrow
+from treecomp.tables.cells.containers import Array, one_chunk, text_array, text_parts, to_arrow
 from treecomp.tables.formats.lines import BLOCK_BYTES, Block, Stream, count_lines, last_line_end
 from treecomp.tables.formats.margins import (
     HEAD_ROWS,
@@ -25,6 +24,7 @@ from treecomp.tables.formats.margins import (
     is_blank,
     may_be_totals,
 )
+from treecomp.tables.formats.row_ends import close_rows
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.table import MAX_ROW_BYTES, Batch, Pending, Table
 
@@ -49,7 +49,7 @@ def open_delimited(
     start, following = _first_lines(pieces)
     is_whole = not following
     if b"\0" in start[:2]:
-        raise stream.undecodable(options.get("encoding"))
+        raise stream.undecodable()
     head_with = cache(partial(_head, start, is_whole))
     separator = options.get("separator") or _find_separator(start, head_with)
     head = head_with(separator)
@@ -58,24 +58,25 @@ def open_delimited(
     gaps = {at for at in range(1, len(head)) if head[at].first_line > head[at - 1].next_line}
     margins = find_margins([record.cells for record in head], gaps, expected, options)
     above = head[margins.first_row - 1] if margins.first_row else _Record([], 0, 0, (0, 0))
-    n_above, body, notes = above.next_line, memoryview(start)[above.span[1] :], list(margins.notes)
-    if is_whole and (totals := _totals(body, separator)):
-        body = body[: totals.span[0]]
-        notes.append(f"Left out the totals on line {n_above + totals.first_line + 1:,}.")
+    body, data = memoryview(start)[above.span[1] :], head[margins.first_row :]
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
-        parser = RowParser(table, separator, margins, positions, keeps_blank=margins.width == 1)
+        parser = RowParser(table, margins, positions, keeps_blank=margins.width == 1)
         size = BLOCK_BYTES // 2  # so that threads have work sooner, and in a small file too
         early: Iterator[Any] = (body[at : at + size] for at in range(0, len(body), size))
-        least = min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES)
-        is_wide = margins.width > 100
-        text = chain(early, following, pieces)
-        for block in stream.blocks(text, parser.rows_end, n_above + 1, least * is_wide):
+        least = min(_COLUMN_BYTES * margins.width, MAX_ROW_BYTES) * (margins.width > 100)
+        text, first_line = chain(early, following, pieces), above.next_line + 1
+        for block in stream.blocks(text, parser.rows_end, first_line, least):
             parser.check_quotes(block)
+            earlier = [record for record in data if record.next_line < block.first_line]
+            if block.is_last and (totals := _totals(block.text, separator, earlier)):
+                line = block.first_line + totals.first_line
+                table.notes.append(f"Left out the totals on line {line:,}.")
+                block = replace(block, text=block.text[: totals.span[0]], n_lines=totals.first_line)
             yield partial(parser.parse, block)
 
-    names, has_names = margins.names, margins.has_names
-    table = Table(names, batches, has_names, stream.name, True, separator=separator, notes=notes)
+    table = Table(margins.names, batches, margins.has_names, stream.name, True, separator=separator)
+    table.notes.extend(margins.notes)
     return table
 
 
@@ -137,13 +138,31 @@ def _find_separator(start: bytes, head_with: Callable[[str], list[_Record]]) -> 
     return max(scores, key=scores.__getitem__)
 
 
-def _totals(body: memoryview, separator: str) -> _Record | None:
-    last_line = bytes(body[-4096:]).rstrip(b"\r\n \t,;|").splitlines()[-1:]
-    last = [record for line in last_line if line.isascii() for record in _records(line, separator)]
+def _totals(end: bytearray, separator: str, earlier: list[_Record]) -> _Record | None:
+    """The last row, if it is the totals. `earlier` are some of the rows before this text."""
+    last_line = end[-4096:].rstrip(b"\r\n \t,;|").splitlines()[-1:]
+    last = [record for line in last_line for record in _records(line, separator)]
     if not last or not may_be_totals(last[0].cells):
         return None
-    records = list(_records(bytes(body), separator))
-    return records[-1] if ends_in_totals([record.cells for record in records]) else None
+    records = [*earlier, *_records(end, separator)]
+    is_totals = ends_in_totals([record.cells for record in records], is_sample=bool(earlier))
+    return records[-1] if is_totals else None
+
+
+def split_rows(text: bytearray, width: int, places: Iterable[int], **style: Any) -> dict[int, Any]:
+    """The cells at some places of each row, as Arrow's text. `style` is for its `ParseOptions`."""
+    keys = list(map(str, places))
+    rows = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(text or b"\n")),
+        pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(text) + 2, column_names=list(map(str, range(width)))
+        ),
+        pyarrow.csv.ParseOptions(newlines_in_values=True, **style),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=dict.fromkeys(keys, pa.string()), include_columns=keys
+        ),
+    )
+    return dict(zip(map(int, keys), map(one_chunk, rows.itercolumns()), strict=True))
 
 
 class RowParser:
@@ -153,159 +172,105 @@ class RowParser:
     """
 
     def __init__(
-        self,
-        table: Table,
-        separator: str,
-        margins: Margins,
-        wanted: Sequence[int],
-        keeps_blank: bool,
+        self, table: Table, margins: Margins, wanted: Sequence[int], keeps_blank: bool
     ) -> None:
-        self.table, self.separator, self.margins, self.keeps_blank = (
-            table,
-            separator,
-            margins,
-            keeps_blank,
-        )
-        self.keys = [str(place) for place in range(margins.width)]
-        self.wanted = [self.keys[margins.places[position]] for position in dict.fromkeys(wanted)]
+        self.table, self.margins, self.keeps_blank = table, margins, keeps_blank
+        self.separator, self.width = table.separator or ",", margins.width
+        self.wanted = [margins.places[position] for position in dict.fromkeys(wanted)]
         self.open_quote = self.stray_quote = -1
 
     def rows_end(self, text: bytearray) -> int:
         self.open_quote = self.stray_quote = -1
         if b'"' not in text:
             return last_line_end(text)
-        from treecomp.tables.formats.quotes import close_rows
-
-        end, self.open_quote, self.stray_quote = close_rows(
-            np.frombuffer(text, np.uint8), ord(self.separator), self.margins.width
-        )
+        codes = np.frombuffer(text, np.uint8)
+        end, self.open_quote, self.stray_quote = close_rows(codes, ord(self.separator), self.width)
         return end
 
     def check_quotes(self, block: Block) -> None:
         """Arrow would take many rows, or all the rest of the file, for one cell."""
-        for at, fault in (
-            (
-                self.stray_quote,
-                'and takes in whole rows; if it is text, write it as "" in a quoted cell',
-            ),
-            (self.open_quote, "and is never closed"),
-        ):
+        stray = 'and takes in whole rows; if it is text, write it as "" in a quoted cell'
+        for at, fault in ((self.stray_quote, stray), (self.open_quote, "and is never closed")):
             if 0 <= at < len(block.text):
                 line = block.first_line + count_lines(block.text[:at])
                 raise self.table.refusal(f"a quote opens {fault}", f"line {line:,}")
 
     def parse(self, block: Block) -> Batch:
-        if len(self.wanted) > _MANY_COLUMNS and block.n_lines <= HEAD_ROWS:
-            return self._parse_few(block)
-        rows = self._read(block, self.wanted or self.keys[:1])
-        if not self.keeps_blank and _blank_rows(rows).size:
-            # The other columns tell an empty row from missing cells.
-            blank = _blank_rows(
-                rows if rows.num_columns == len(self.keys) else self._read(block, self.keys)
-            )
-            if blank.size:
-                is_kept = np.ones(rows.num_rows, np.bool_)
-                is_kept[blank] = False
-                rows = rows.filter(to_arrow(is_kept))
-                self._note_skipped(block, len(blank))
+        is_few = len(self.wanted) > _MANY_COLUMNS and block.n_lines <= HEAD_ROWS
+        columns, n_blank = self._parse_few(block) if is_few else self._parse_many(block)
+        if n_blank:
+            records = _records(block.text, self.separator, keeps_blank=True)
+            lines = (each.first_line for each in records if self._is_blank_row(each))
+            line = block.first_line + next(lines, 0)
+            self.table.skipped[line] = n_blank, f"line {line:,}"
+        n_rows, places = len(columns(self.wanted[0] if self.wanted else 0)), self.margins.places
         first_line, separator, keeps_blank = block.first_line, self.separator, self.keeps_blank
-        irregular = block if rows.num_rows != block.n_lines else None
+        irregular = block.text if n_rows != block.n_lines else b""  # other text need not be kept
 
         def place(row: int) -> str:
-            if irregular:
-                records = islice(_records(irregular.text, separator, keeps_blank), row, None)
-                row = next((record.first_line for record in records), row)
-            return f"line {first_line + row:,}"
+            lines = (each.first_line for each in _records(irregular, separator, keeps_blank))
+            return f"line {first_line + next(islice(lines, row, None), row):,}"
 
-        def column(position: int) -> Any:
-            return rows.column(self.keys[self.margins.places[position]])
+        return Batch(n_rows, lambda position: columns(places[position]), place, block.progress)
 
-        return Batch(rows.num_rows, column, place, block.progress)
+    def _parse_many(self, block: Block) -> tuple[Callable[[int], Any], int]:
+        """Gives the column at each place, and how many blank rows were left out."""
+        columns = self._split(block, self.wanted or [0])
+        is_blank_row = _are_blank(columns.values())
+        if self.keeps_blank or not is_blank_row.any():
+            return columns.__getitem__, 0
+        if len(columns) < self.width:  # the others tell a blank row from missing cells
+            is_blank_row = _are_blank(self._split(block, range(self.width)).values())
+        if is_blank_row.any():
+            is_kept = to_arrow(~is_blank_row)
+            columns = {place: cells.filter(is_kept) for place, cells in columns.items()}
+        return columns.__getitem__, int(is_blank_row.sum())
 
-    def _parse_few(self, block: Block) -> Batch:
-        """A few very long rows. Arrow's reader would take some kilobytes for each column."""
-        rows, lines, width, places = [], [], len(self.keys), self.margins.places
+    def _parse_few(self, block: Block) -> tuple[Callable[[int], Any], int]:
+        """The same for a few very long rows. Arrow would take some kilobytes for each column."""
+        rows, n_blank = [], 0
         for record in _records(block.text, self.separator, keeps_blank=True):
-            line = block.first_line + record.first_line
+            n_blank += self._is_blank_row(record)
             if not is_blank(record.cells):
-                if len(record.cells) != width:
-                    raise self._wrong_width(record, block)
+                self._check_width(record, block)
                 rows.append(text_array(record.cells).cast(pa.string()))
-                lines.append(line)
-            elif len(record.cells) == width:
-                self.table.skipped[line] = 1, f"line {line:,}"
-        by_column = np.arange(len(rows) * width).reshape(-1, width).T.ravel()
+        n_rows = len(rows)
+        by_column = np.arange(n_rows * self.width).reshape(-1, self.width).T.ravel()
         cells = pa.concat_arrays([*rows, pa.nulls(0, pa.string())]).take(to_arrow(by_column))
-        return Batch(
-            len(lines),
-            lambda position: cells.slice(places[position] * len(lines), len(lines)),
-            lambda row: f"line {lines[row]:,}",
-            block.progress,
-        )
+        return lambda place: cells.slice(place * n_rows, n_rows), n_blank
 
-    def _note_skipped(self, block: Block, count: int) -> None:
-        records = _records(block.text, self.separator, keeps_blank=True)
-        blank = (
-            each for each in records if len(each.cells) == len(self.keys) and is_blank(each.cells)
-        )
-        line = block.first_line + next((each.first_line for each in blank), 0)
-        self.table.skipped[line] = count, f"line {line:,}"
+    def _is_blank_row(self, record: _Record) -> bool:
+        return len(record.cells) == self.width and is_blank(record.cells)
 
-    def _read(self, block: Block, keys: list[str]) -> pa.Table:
+    def _split(self, block: Block, places: Iterable[int]) -> dict[int, Any]:
+        def judge_ragged(row: Any) -> str:
+            return "error" if any(_records(row.text.encode(), self.separator)) else "skip"
+
+        style = {"delimiter": self.separator, "invalid_row_handler": judge_ragged}
+        style["ignore_empty_lines"] = not (self.keeps_blank and block.text)
         try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(block.text or b"\n")),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(block.text) + 2, column_names=self.keys
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=not (self.keeps_blank and block.text),
-                    invalid_row_handler=self._judge_ragged,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(keys, pa.string()),
-                    include_columns=keys,
-                ),
-            )
+            return split_rows(block.text, self.width, places, **style)
         except pa.ArrowInvalid as error:
-            raise self._ragged(block) or self.table.refusal(str(error)) from None
+            for record in _records(block.text, self.separator):
+                self._check_width(record, block)
+            raise self.table.refusal(str(error)) from None
 
-    def _judge_ragged(self, row: Any) -> str:
-        return "error" if any(_records(row.text.encode(), self.separator)) else "skip"
-
-    def _ragged(self, block: Block) -> TreecompError | None:
-        ragged = (
-            each
-            for each in _records(block.text, self.separator)
-            if len(each.cells) != len(self.keys)
-        )
-        return next((self._wrong_width(record, block) for record in ragged), None)
-
-    def _wrong_width(self, record: _Record, block: Block) -> TreecompError:
-        model = "the header" if self.margins.has_header else "the first row"
-        fault = f"{counted(len(record.cells), 'cell')}, but {model} has {len(self.keys)}"
-        return self.table.refusal(fault, f"line {block.first_line + record.first_line:,}")
+    def _check_width(self, record: _Record, block: Block) -> None:
+        if len(record.cells) != self.width:
+            model = "the header" if self.margins.has_header else "the first row"
+            fault = f"{counted(len(record.cells), 'cell')}, but {model} has {self.width}"
+            raise self.table.refusal(fault, f"line {block.first_line + record.first_line:,}")
 
 
-def _blank_rows(rows: pa.Table) -> Array:
-    """The rows whose cells are all empty or spaces. Few get past the first column."""
-    blank = np.arange(rows.num_rows)
-    for cells in rows.itercolumns():
-        if not blank.size:
-            break
-        chunk = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-        offsets = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
-        data = np.frombuffer(chunk.buffers()[2] or b" ", np.uint8)
+def _are_blank(columns: Iterable[pa.Array]) -> Array:
+    """Which rows have only empty cells or spaces. Few get past the first column."""
+    is_blank_row = np.array(True)
+    for offsets, content in map(text_parts, columns):
         starts, ends = offsets[:-1], offsets[1:]
-        if len(blank) < len(chunk):
-            starts, ends = starts[blank], ends[blank]
         is_empty = starts == ends
-        is_padded = ~is_empty & (data.take(ends - 1, mode="clip") <= ord(" "))
-        if is_padded.any():
-            n_visible = np.concatenate(([0], np.cumsum(data > ord(" "))))
+        if (is_blank_row & ~is_empty & (content.take(ends - 1, mode="clip") <= ord(" "))).any():
+            n_visible = np.concatenate(([0], np.cumsum(content > ord(" "))))
             is_empty = n_visible[ends] == n_visible[starts]
-        blank = blank[is_empty]
-    return blank
+        if not (is_blank_row := is_blank_row & is_empty).any():
+            break
+    return is_blank_row

@@ -4,18 +4,22 @@ A block of lines is read in the first of three ways that serves it. All give the
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import quoted
 from treecomp.tables.cells.containers import as_column, as_floats, text_array
 from treecomp.tables.cells.respelling import folded, tidied
+from treecomp.tables.formats.json_rows import alike_members, whole_if_all_are
 from treecomp.tables.formats.lines import Block, Stream, last_line_end
 from treecomp.tables.formats.margins import empty_file
 from treecomp.tables.table import Batch, Pending, Table, check_width
@@ -23,15 +27,19 @@ from treecomp.tables.table import Batch, Pending, Table, check_width
 _FEW_BYTES = 1 << 16  # Python reads these in less time than the other ways take to load
 _SAMPLE_LINES = 100
 _MOST_CELLS = 1 << 25  # in a block, which has far fewer values
-_ARROW_TYPES = {str: pa.string(), int: pa.float64(), float: pa.float64(), bool: pa.bool_()}
+_ARROW_TYPES = {str: "string", int: "double", float: "double", bool: "bool", NoneType: "null"}
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+
+_Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class _Parsed:
     keys: dict[str, Any]
     n_rows: int
-    column: Callable[[str], Any]
-    as_typed: Callable[[str], Any]  # text, with each number in the digits that it was written in
+    # Takes a key, and whether to give text, with each number in the digits that it was written in.
+    # None leaves the key to the next way of reading.
+    cells: Callable[[str, bool], Any]
 
 
 def open_json_lines(stream: Stream, pieces: Iterator[bytes], is_streamed: bool) -> Table:
@@ -51,22 +59,17 @@ def open_json_lines(stream: Stream, pieces: Iterator[bytes], is_streamed: bool) 
             fault = f"{len(parsed.keys):,} keys, and each line has few of them"
             raise TreecompError(f"{stream.name} is not a table: its lines have {fault}")
 
-        def cells(read: Callable[[str], Any], position: int) -> Any:
+        def cells(position: int, as_typed: bool = False) -> Any:
             key = respelled.get(keys[position], keys[position])
-            return read(key) if key in parsed.keys else pa.nulls(n_rows, pa.string())
+            is_held = key in parsed.keys
+            return parsed.cells(key, as_typed) if is_held else pa.nulls(n_rows, pa.string())
 
+        rows = Batch(n_rows, cells, _places(block, n_rows), block.progress)
         new = (key for key in parsed.keys if key not in names.keys)
-        late = next((key for key in new if key not in respelled.values()), None)
-        return Batch(
-            n_rows,
-            partial(cells, parsed.column),
-            _places(block, n_rows),
-            block.progress,
-            as_typed=partial(cells, parsed.as_typed),
-            unlisted=None
-            if late is None
-            else f"the key {quoted(late)} first shows after line {block.first_line - 1:,}",
-        )
+        if (late := next((key for key in new if key not in respelled.values()), None)) is not None:
+            remark = f"the key {quoted(late)} first shows after line {block.first_line - 1:,}"
+            rows = replace(rows, unlisted=remark)
+        return replace(rows, as_typed=partial(cells, as_typed=True))
 
     def batches(positions: Sequence[int]) -> Iterator[Pending]:
         while early:
@@ -114,43 +117,34 @@ class _Reader:
     def __init__(self, file: str) -> None:
         self._file = file
         # Of the keys seen so far. Arrow is told them, since it would guess with no limit on the
-        # number of keys or their depth. None stands for values that only Python can read.
-        self._types: dict[str, pa.DataType | None] = {}
+        # number of keys or their depth.
+        self._types: dict[str, type] = {}
 
     def parse(self, block: Block) -> _Parsed:
-        if len(block.text) < _FEW_BYTES:
-            return self._by_python(block)
-        from treecomp.tables.formats.json_rows import AlikeRows
+        ways = [_by_commas, self._by_arrow] * (len(block.text) >= _FEW_BYTES) + [self._by_python]
+        tries = [cache(partial(way, block)) for way in ways]
 
-        irregular = cache(lambda: self._by_arrow(block) or self._by_python(block))
-        if not (rows := AlikeRows.of(block.text)):
-            return irregular()
+        def readings() -> Iterator[_Parsed]:
+            return filter(None, (parse() for parse in tries))
 
-        def column(key: str) -> Any:
-            cells = rows.column(key)
-            return irregular().column(key) if cells is None else cells
+        def cells(key: str, as_typed: bool) -> Any:
+            found = (parsed.cells(key, as_typed) for parsed in readings())
+            return next(each for each in found if each is not None)
 
-        def as_typed(key: str) -> Any:
-            cells = rows.as_typed(key)
-            return irregular().as_typed(key) if cells is None else cells
-
-        return _Parsed(rows.members, rows.n_rows, column, as_typed)
+        return replace(next(readings()), cells=cells)
 
     def _by_arrow(self, block: Block) -> _Parsed | None:
-        import pyarrow.json
-
-        from treecomp.tables.formats.json_rows import typed_numbers
-
         if not self._types:
             self._learn(self._records(islice(_lines(block), _SAMPLE_LINES)))
         types = dict(self._types)
-        if None in types.values() or len(types) * block.n_lines > len(block.text):
+        if {list, dict} & set(types.values()) or len(types) * block.n_lines > len(block.text):
             return None
+        schema = pa.schema({key: _ARROW_TYPES[kind] for key, kind in types.items()})
         try:
             rows = pyarrow.json.read_json(
                 pa.BufferReader(pa.py_buffer(block.text)),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.text) + 1),
-                pyarrow.json.ParseOptions(pa.schema(types), unexpected_field_behavior="error"),
+                pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
             )
         except (pa.ArrowException, UnicodeError):
             return None
@@ -161,59 +155,40 @@ class _Reader:
             for key in types
             if rows[key].null_count < len(rows) or json.dumps(key).encode() in block.text
         }
-        if len(set(map(folded, keys))) < len(keys):
-            return None
-        exact = cache(lambda: self._by_python(block))
 
-        def column(key: str) -> Any:
-            if types[key] != pa.float64():
-                return rows[key]
-            numbers = typed_numbers(as_floats(as_column(rows[key])))
-            return exact().column(key) if numbers is None else numbers
+        def cells(key: str, as_typed: bool) -> Any:
+            if types[key] not in (int, float):
+                return rows[key].cast(pa.string()) if as_typed else rows[key]
+            if as_typed:
+                return None
+            numbers = as_floats(as_column(rows[key]))
+            return numbers if types[key] is float else whole_if_all_are(numbers)
 
-        def as_typed(key: str) -> Any:
-            return (
-                exact().as_typed(key) if types[key] == pa.float64() else rows[key].cast(pa.string())
-            )
-
-        return _Parsed(keys, len(rows), column, as_typed)
+        return _Parsed(keys, len(rows), cells) if len(set(map(folded, keys))) == len(keys) else None
 
     def _by_python(self, block: Block) -> _Parsed:
-        records = cache(lambda: self._merged(self._records(_lines(block))))
-        digits = {"parse_float": str, "parse_int": str, "parse_constant": str}
-        typed = cache(lambda: self._merged(self._records(_lines(block), **digits)))
-        self._learn(records()[:: len(records()) // 1000 + 1])
+        records = _merged(self._records(_lines(block)))
+        typed = cache(lambda: _merged(self._records(_lines(block), parse_float=str, parse_int=str)))
+        self._learn(records[:: len(records) // 1000 + 1])
 
-        def column(key: str) -> Any:
-            cells = [record.get(key) for record in records()]
-            kinds = set(map(type, cells))
-            if kinds <= {str, type(None)}:
-                return text_array(cell or "" for cell in cells).cast(pa.string())
+        def cells(key: str, as_typed: bool) -> Any:
+            values = [record.get(key) for record in records]
+            kinds = set(map(type, values))
+            if kinds <= {str, NoneType}:  # half a surrogate pair is copied as its escape
+                errors = "backslashreplace" if as_typed else "surrogatepass"
+                return text_array((each or "" for each in values), errors).cast(pa.string())
+            if as_typed:
+                pairs = zip((record.get(key) for record in typed()), values, strict=True)
+                words = (own if isinstance(own, str) else _text(value) for own, value in pairs)
+                return text_array(words, "backslashreplace").cast(pa.string())
             if kinds & {list, dict}:
-                return [
-                    _nested_text(cell) if isinstance(cell, list | dict) else cell for cell in cells
-                ]
-            return cells
+                return [_text(each) if isinstance(each, list | dict) else each for each in values]
+            return values
 
-        def as_typed(key: str) -> Any:
-            pairs = zip(typed(), records(), strict=True)
-            return text_array(
-                cell
-                if isinstance(cell := own.get(key), str)
-                else ""
-                if cell is None
-                else _nested_text(record[key])
-                for own, record in pairs
-            )
+        return _Parsed(dict.fromkeys(chain.from_iterable(records)), len(records), cells)
 
-        keys = dict.fromkeys(chain.from_iterable(records()))
-        return _Parsed(keys, len(records()), column, as_typed)
-
-    def _records(
-        self, lines: Iterator[tuple[int, bytearray]], **hooks: Any
-    ) -> list[dict[str, Any]]:
-        decode = json.JSONDecoder(**{"parse_constant": _constant, **hooks}).decode
-        records = []
+    def _records(self, lines: Iterator[tuple[int, bytearray]], **hooks: Any) -> list[_Record]:
+        decode, records = json.JSONDecoder(parse_constant=_CONSTANTS.get, **hooks).decode, []
         for number, line in lines:
             fault = "not an object"
             try:
@@ -228,36 +203,31 @@ class _Reader:
             records.append(record)
         return records
 
-    @staticmethod
-    def _merged(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """With one spelling of each key, unless two of them stand in one record."""
-        keys = dict.fromkeys(chain.from_iterable(records))
-        firsts: dict[str, str] = {}
-        usual = {key: firsts.setdefault(folded(key), key) for key in keys}
-        if len(firsts) == len(keys):
-            return records
-        apart = {
-            usual[key]
-            for record in records
-            for key in record
-            if usual[key] != key and usual[key] in record
-        }
-        return [
-            {key if usual[key] in apart else usual[key]: value for key, value in record.items()}
-            for record in records
-        ]
-
-    def _learn(self, records: list[dict[str, Any]]) -> None:
+    def _learn(self, records: list[_Record]) -> None:
         for key, value in chain.from_iterable(map(dict.items, records)):
-            if value is None:
-                self._types.setdefault(key, pa.null())
-            else:
-                self._types[key] = _ARROW_TYPES.get(type(value))
+            if value is not None or key not in self._types:
+                self._types[key] = type(value)
 
 
-def _nested_text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _by_commas(block: Block) -> _Parsed | None:
+    if not (members := alike_members(block.text)):
+        return None
+    n_rows = len(next(iter(members.values())).pieces)
+    return _Parsed(members, n_rows, lambda key, as_typed: members[key].cells(as_typed))
 
 
-def _constant(word: str) -> float | None:
-    return None if word == "NaN" else float(word)
+def _merged(records: list[_Record]) -> list[_Record]:
+    """With one spelling of each key, unless two of them stand in one record."""
+    keys = dict.fromkeys(chain.from_iterable(records))
+    firsts: dict[str, str] = {}
+    usual = {key: firsts.setdefault(folded(key), key) for key in keys}
+    if len(firsts) == len(keys):
+        return records
+    others = {key: own for key, own in usual.items() if own != key}
+    apart = {others[key] for each in records for key in each if others.get(key) in each}
+    name = {key: key if usual[key] in apart else usual[key] for key in keys}
+    return [{name[key]: value for key, value in record.items()} for record in records]
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,160 +1,100 @@
 """Reads JSON lines that are all alike, as programs write them, with Arrow's reader of CSV.
 
 Such lines have the same keys in the same order, and no comma inside a value. Splitting them at
-the commas is four times as fast as parsing them. Every piece is then checked to be what it should.
+the commas is three to five times as fast as Arrow's reader of JSON. Each piece is then checked to
+have its key and the outline of a value. What this cannot vouch for is None, and is parsed in full.
 """
 
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from numpy import uint64
 
+from treecomp.features import EXACT_WHOLE
 from treecomp.support.jit import kernel
-from treecomp.tables.cells.byte_kernels import (
-    BLOCK,
-    MASKS,
-    N_ROWS,
-    SKIP,
-    TRIM,
-    load_8,
-    load_64,
-    locate,
-    store_64,
-)
+from treecomp.tables.cells.byte_kernels import BLOCK, MASKS, N_ROWS, load_8, load_64, locate
 from treecomp.tables.cells.containers import Array, Text, to_arrow
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import block_scratch, describe_text
+from treecomp.tables.formats.delimited import split_rows
 
 _LEAD = re.compile(rb'\s*\{?\s*("(?:[^"\\]|\\.)*+")\s*:\s*')
 _NUMBER, _STRING, _NULL, _FLAG, _OTHER = (1 << bit for bit in range(5))
 _KINDS = np.full(256, _OTHER, np.uint8)  # of a value, by its first byte
 for _firsts, _kind in ((b"-0123456789", _NUMBER), (b'"', _STRING), (b"nN", _NULL), (b"tf", _FLAG)):
     _KINDS[list(_firsts)] = _kind
-_QUOTE, _BRACE, _BACKSLASH = b'"}\\'
+_QUOTE, _BRACE = b'"}'
 _WORDS = np.array([int.from_bytes(word, "little") for word in (b"null", b"NaN", b"true", b"false")])
 
 
 @dataclass(frozen=True)
-class _Member:
+class Member:
+    """One key of every line."""
+
     pieces: pa.Array  # such as `"key": value`
     inset: tuple[int, int]  # the bytes before and after each value
-    kinds: int
+    kinds: int  # of all the values together
     firsts: Array  # each value's first byte
 
-
-@dataclass(frozen=True)
-class AlikeRows:
-    members: dict[str, _Member]
-    n_rows: int
-
-    @classmethod
-    def of(cls, text: bytearray) -> Self | None:
-        first_line = bytes(text[: max(text.find(b"\n"), 0)])
-        leads = [_LEAD.match(piece) for piece in first_line.split(b",")]
-        if not all(leads) or not first_line.lstrip().startswith(b"{"):
-            return None
-        numbered = list(map(str, range(len(leads))))
-        try:
-            keys = list(json.loads(first_line))
-            rows = pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(text)),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(text) + 2, column_names=numbered
-                ),
-                pyarrow.csv.ParseOptions(quote_char=False),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(numbered, pa.string())
-                ),
-            )
-        except (ValueError, RecursionError):
-            return None
-        members, scratch = {}, block_scratch()
-        for place, (key, lead) in enumerate(zip(keys, leads, strict=False)):
-            assert lead
-            column, is_last = rows.column(place), place == len(leads) - 1
-            pieces = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            firsts, own = (
-                np.empty(len(pieces), np.uint8),
-                np.frombuffer(lead[0] + bytes(8), np.uint8),
-            )
-            kinds = _survey(describe_text(pieces), own, is_last, firsts, *scratch)
-            if kinds & _OTHER:
-                return None
-            members[key] = _Member(pieces, (len(lead[0]), int(is_last)), kinds, firsts)
-        return cls(members, len(rows)) if len(members) == len(leads) else None
-
-    def column(self, key: str) -> Any:
+    def cells(self, as_typed: bool) -> Any:
         """None if the values are of several types, or need more care."""
-        member = self.members[key]
-        if member.kinds & ~_NULL == _NUMBER:
-            numbers = plain_numbers(
-                Text([member.pieces]), ".", zero_padded=False, inset=member.inset
-            )
-            return None if numbers is None else typed_numbers(numbers)
-        if member.kinds & ~_NULL == _FLAG:
-            return _masked(to_arrow(member.firsts == ord("t")), _KINDS[member.firsts] != _NULL)
-        return None if member.kinds & (_NUMBER | _FLAG) else self.as_typed(key)
-
-    def as_typed(self, key: str) -> Any:
-        member = self.members[key]
-        is_text = bool(member.kinds & _STRING)
-        if is_text and member.kinds & (_NUMBER | _FLAG):
+        kinds = self.kinds & ~_NULL
+        if kinds == _NUMBER and not as_typed:
+            numbers = plain_numbers(Text([self.pieces]), ".", zero_padded=False, inset=self.inset)
+            row = int(_KINDS[self.firsts].argmin()) if self.kinds & _NULL else 0
+            first = self.pieces[row].as_py().rpartition(":")[2]  # 1.0 stays a float
+            return numbers if numbers is None or "." in first else whole_if_all_are(numbers)
+        is_present = _KINDS[self.firsts] != _NULL if self.kinds & _NULL else None
+        if kinds == _FLAG and not as_typed:
+            return to_arrow(self.firsts == ord("t"), is_present)
+        if kinds not in (0, _NUMBER, _STRING, _FLAG):
             return None
-        column = describe_text(member.pieces)
-        column[SKIP], column[TRIM] = member.inset[0] + is_text, member.inset[1] + is_text
-        offsets = np.zeros(self.n_rows + 1, np.int32)
-        content = np.empty(member.pieces.buffers()[2].size + 8, np.uint8)
-        _copy_out(column, offsets, content, *block_scratch())
-        content = content[: offsets[-1]]
-        if _QUOTE in content or _BACKSLASH in content:
+        import pyarrow.compute as pc
+
+        before, after = (size + (kinds == _STRING) for size in self.inset)
+        values = pc.binary_slice(self.pieces.view(pa.binary()), before, -after or 1 << 30)
+        _, offsets, content = values.buffers()
+        if kinds == _STRING and (b'"' in (text := content.to_pybytes()) or b"\\" in text):
             return None
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(content)]
-        values = pa.Array.from_buffers(pa.string(), self.n_rows, buffers)
-        return _masked(values, _KINDS[member.firsts] != _NULL) if member.kinds & _NULL else values
+        validity = None if is_present is None else to_arrow(is_present).buffers()[1]
+        return pa.Array.from_buffers(pa.string(), len(values), [validity, offsets, content])
 
 
-def typed_numbers(numbers: Array) -> Any:
-    """As integers if all are whole. None if some may have had more digits than a float holds."""
-    with np.errstate(invalid="ignore"):
-        if (
-            any(cell % 1 > 0 for cell in numbers[:4].tolist())
-            or (np.floor(numbers) < numbers).any()
-        ):
-            return numbers
-        if (abs(numbers) >= 2**53).any():
+def alike_members(text: bytearray) -> dict[str, Member] | None:
+    first_line = bytes(text[: max(text.find(b"\n"), 0)])
+    matches = list(map(_LEAD.match, first_line.split(b",")))
+    leads = [match[0] for match in matches if match]
+    if len(leads) < len(matches) or not first_line.lstrip().startswith(b"{"):
+        return None
+    try:
+        keys = list(json.loads(first_line))
+        columns = split_rows(text, len(leads), range(len(leads)), quote_char=False)
+    except (ValueError, RecursionError):
+        return None
+    members: dict[str, Member] = {}
+    for key, lead, pieces in zip(keys, leads, columns.values(), strict=False):
+        is_last, firsts = len(members) == len(leads) - 1, np.empty(len(pieces), np.uint8)
+        padded = np.frombuffer(lead + bytes(8), np.uint8)
+        kinds = _survey(describe_text(pieces), padded, is_last, firsts, *block_scratch())
+        if kinds & _OTHER:
             return None
-        is_present = numbers == numbers
-        whole = numbers.astype(np.int64)
-    return whole if is_present.all() else _masked(to_arrow(whole), is_present)
+        members[key] = Member(pieces, (len(lead), int(is_last)), kinds, firsts)
+    return members if len(members) == len(leads) else None
 
 
-def _masked(values: pa.Array, is_present: Array) -> pa.Array:
-    buffers = [to_arrow(is_present).buffers()[1], *values.buffers()[1:]]
-    return pa.Array.from_buffers(values.type, len(values), buffers)
-
-
-@kernel
-def _copy_out(
-    column: Array, offsets: Array, content: Array, addresses: Array, lengths: Array
-) -> None:
-    """Three overlapping words cover most cells, with no loop whose end is hard to predict."""
-    start, end = np.int64(content.ctypes.data), 0
-    for first in range(0, column[N_ROWS], BLOCK):
-        count = min(BLOCK, column[N_ROWS] - first)
-        locate(column, first, count, addresses, lengths)
-        for i in range(count):
-            last = max(lengths[i] - 8, 0)
-            for at in (0, last >> 1, last):
-                store_64(start + end + at, load_64(addresses[i] + at))
-            for at in range(8, last * (last > 16), 8):
-                store_64(start + end + at, load_64(addresses[i] + at))
-            end += lengths[i]
-            offsets[uint64(first + i + 1)] = end
+def whole_if_all_are(numbers: Array) -> Any:
+    """As integers, if none has a fraction. None if some may have had more digits than a float."""
+    if (np.floor(numbers) < numbers).any():
+        return numbers
+    if (abs(numbers) >= EXACT_WHOLE).any():
+        return None
+    if (is_present := numbers == numbers).all():
+        return numbers.astype(np.int64)
+    return to_arrow(np.nan_to_num(numbers).astype(np.int64), is_present)
 
 
 @kernel
@@ -172,7 +112,7 @@ def _survey(
             shortest = min(shortest, lengths[i] - is_last)
         if shortest <= n_lead:
             return _OTHER
-        for step in range(0, n_lead, 8):
+        for step in range(0, n_lead, 8):  # the lead, a word at a time
             at = max(min(step, n_lead - 8), 0)
             word = load_64(own + at)
             for i in range(count):
@@ -184,7 +124,7 @@ def _survey(
             here |= _KINDS[uint64(byte)]
         for i in range(count if is_last else 0):
             differs |= uint64(load_8(addresses[i] + lengths[i] - 1) ^ _BRACE)
-        for i in range(count if here != _NUMBER else 0):
+        for i in range(count if here != _NUMBER else 0):  # closing quotes, and the known words
             at, end = addresses[i] + n_lead, addresses[i] + lengths[i] - is_last
             kind = _KINDS[uint64(load_8(at))]
             if kind == _STRING:

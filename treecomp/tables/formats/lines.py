@@ -4,21 +4,24 @@ import codecs
 import gzip
 import io
 import os
-import stat
+import sys
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
+from treecomp.tables.formats.row_ends import count_line_ends
 from treecomp.tables.table import MAX_ROW_BYTES
 
 BLOCK_BYTES = 2 << 20
 _LONG_LINE = 200  # bytes
+_FEW_BYTES = 1 << 17  # which are not worth loading a kernel for
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -28,6 +31,7 @@ class Block:
     first_line: int
     n_lines: int
     progress: float | None
+    is_last: bool
 
 
 @contextmanager
@@ -41,36 +45,37 @@ def reading(name: str, *faults: type[Exception]) -> Iterator[None]:
 
 
 class Stream:
-    """The bytes of an open file, unpacked if they are gzip."""
+    """The bytes of a path, an open file or standard input, unpacked if they are gzip."""
 
-    def __init__(self, file: Any, name: str, is_path: bool = False) -> None:
-        self.name = name
-        self._stored = file if hasattr(file, "peek") else io.BufferedReader(file)
-        self._size = 0
-        with suppress(OSError, AttributeError):  # a pipe, or a file in memory, has no size to ask
-            status = os.fstat(file.fileno())
-            self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
-        self.path = os.fsencode(name) if is_path and self._size else None  # if it can be read again
-        with reading(name):
-            is_packed = self._stored.peek(2).startswith(_GZIP_MAGIC)
-            self._file: Any = gzip.GzipFile(fileobj=self._stored) if is_packed else self._stored
+    def __init__(self, data: Any, encoding: str | None, stack: ExitStack) -> None:
+        is_open = isinstance(data, io.IOBase)
+        self.name = (
+            "the file" if is_open else "standard input" if data == "-" else os.fsdecode(data)
+        )
+        self.encoding, self.path = encoding, None  # the path, if it can be read again
+        with reading(self.name, ValueError):  # of a file that is closed, or does not decode
+            if isinstance(data, io.TextIOBase):
+                data, self.encoding = io.BytesIO(data.read().encode()), None
+            elif not is_open and data != "-":
+                self.path = os.fsencode(data) if os.path.isfile(data) else None
+                data = stack.enter_context(open(data, "rb"))  # noqa: SIM115
+            elif not is_open:
+                data = sys.stdin.buffer
+            stored = data if hasattr(data, "peek") else io.BufferedReader(io.BytesIO(data.read()))
+            self._stored, self._size = stored, _size_of(stored)
+            self._is_packed = stored.peek(2).startswith(_GZIP_MAGIC)
+            self._file: Any = gzip.GzipFile(fileobj=stored) if self._is_packed else stored
             self.start: bytes = self._file.peek(64)[:64]
 
-    def seekable_file(self) -> BinaryIO:
-        """For formats that are read from their end."""
-        if self._size and self._file is self._stored:
-            return self._file
+    def whole_file(self) -> pa.NativeFile:
+        """For formats that are read from their end, and by several threads at once."""
         with reading(self.name):
-            return io.BytesIO(self._file.read())
+            is_on_disk = self.path and not self._is_packed
+            return pa.OSFile(self.path) if is_on_disk else pa.BufferReader(self._file.read())
 
-    def arrow_file(self) -> pa.NativeFile:
-        """The same, for several threads to read at once."""
-        if self.path and self._file is self._stored:
-            return pa.OSFile(self.path)
-        with reading(self.name):
-            return pa.BufferReader(self._file.read())
-
-    def utf8(self, encoding: str | None) -> Iterator[Any]:
+    def utf8(self) -> Iterator[Any]:
+        """The text, in pieces that most often end with a line."""
+        encoding = self.encoding
         try:
             "".encode(encoding or "utf-8")  # refuses codecs that are not of text, too
             decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
@@ -78,16 +83,13 @@ class Stream:
             raise TreecompError(f'no encoding "{encoding}"; try cp1252, gbk or utf-16') from None
         is_first, size = True, BLOCK_BYTES
         while True:
-            with reading(self.name):
-                raw = bytearray(self._next_size(size))
-                del raw[self._file.readinto(raw) :]
-                raw += self._file.readline(BLOCK_BYTES >> 4)  # whole lines need no further copy
+            raw = self._read(size)
             try:
                 is_ascii = np.frombuffer(raw, np.uint8).max(initial=0) < 128  # quicker than isascii
                 is_plain = not encoding and is_ascii and not decoder.getstate()[0]
                 piece = raw if is_plain else decoder.decode(raw, final=not raw).encode()
             except UnicodeError:
-                raise self.undecodable(encoding) from None
+                raise self.undecodable() from None
             if not raw:
                 return
             yield piece[3:] if is_first and piece.startswith(codecs.BOM_UTF8) else piece
@@ -95,15 +97,19 @@ class Stream:
                 size *= 2  # with few rows in a block, threads mostly wait for each other
             is_first = False
 
-    def _next_size(self, most: int) -> int:
-        """Clearing a whole block would take longer than reading a small file does."""
-        if not self._size or self._file is not self._stored:
-            return most
-        return min(max(self._size - int(self._stored.tell()), 4096), most)
+    def _read(self, size: int) -> bytearray:
+        """So many bytes and the rest of their line, in a buffer that need not grow or be copied."""
+        if self._size and not self._is_packed:  # clearing a block takes longer than a small file
+            size = min(size, self._size)
+        raw = bytearray(size + size // 16)
+        with reading(self.name):
+            count = self._file.readinto(memoryview(raw)[:size])
+            raw[count:] = self._file.readline(size // 16)
+        return raw
 
-    def undecodable(self, encoding: str | None) -> TreecompError:
+    def undecodable(self) -> TreecompError:
         return TreecompError(
-            f"{self.name} is not {encoding or 'UTF-8'} text; "
+            f"{self.name} is not {self.encoding or 'UTF-8'} text; "
             "name its encoding with --encoding, such as cp1252, gbk or utf-16"
         )
 
@@ -123,26 +129,29 @@ class Stream:
         Each but the last is cut from `least` bytes or more.
         """
         text = bytearray(next(pieces, b""))
-        while True:
-            following = next(pieces, None)
+        for following in chain(pieces, [None]):
             if following is not None and len(text) < least:
                 text += following
                 continue
-            end = rows_end(text)
-            if following is None:
-                end = len(text)
-            elif not end and len(text) > MAX_ROW_BYTES:
+            end, is_last = rows_end(text), following is None
+            if not (end or is_last) and len(text) > MAX_ROW_BYTES:
                 raise self.too_long(first_line)
-            rest = text[end:]
-            del text[end:]
-            if text or following is None:
+            rest = bytearray() if is_last else text[end:]
+            del text[len(text) - len(rest) :]
+            if text or is_last:
                 progress = self._stored.tell() / self._size if self._size else None
-                block = Block(text, first_line, count_lines(text), progress)
+                yield (block := Block(text, first_line, count_lines(text), progress, is_last))
                 first_line += block.n_lines
-                yield block
-            if following is None:
-                return
-            text = following if not rest and isinstance(following, bytearray) else rest + following
+            if following is not None:
+                text = (
+                    following if not rest and isinstance(following, bytearray) else rest + following
+                )
+
+
+def _size_of(file: Any) -> int:
+    """0 for a pipe, a file in memory, or one that its owner unpacks."""
+    is_on_disk = isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable()
+    return os.fstat(file.fileno()).st_size if is_on_disk else 0
 
 
 def last_line_end(text: bytearray) -> int:
@@ -150,10 +159,8 @@ def last_line_end(text: bytearray) -> int:
 
 
 def count_lines(text: bytes | bytearray) -> int:
+    if len(text) < _FEW_BYTES:
+        return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
     codes = np.frombuffer(text, np.uint8)
-    is_end = codes == ord("\n")
-    if b"\r" in text:
-        is_return = codes == ord("\r")
-        is_end[1:] &= ~is_return[:-1]
-        is_end |= is_return
-    return int(np.count_nonzero(is_end))
+    codes.setflags(write=False)  # numba would compile again for a writable array
+    return count_line_ends(codes)

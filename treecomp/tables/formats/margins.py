@@ -183,14 +183,19 @@ def may_be_totals(row: Row) -> bool:
     return bool(filled and _TOTAL.fullmatch(filled[0])) and all(map(is_numeral, filled[1:]))
 
 
-def ends_in_totals(rows: Sequence[Row]) -> bool:
-    """Whether the last row says that it is a total, and does add up some column."""
+def ends_in_totals(rows: Sequence[Row], is_sample: bool = False) -> bool:
+    """Whether the last row says that it is a total, and does add up some column.
+
+    Where the others are only a sample, it must exceed their sum, and none may say the same.
+    """
     if len(rows) < 3 or not may_be_totals(rows[-1]) or len(set(map(len, rows))) > 1:
+        return False
+    if is_sample and any(map(may_be_totals, rows[:-1])):
         return False
     for (*cells, last), mark in product(zip(*rows, strict=True), ".,"):
         numbers = [typed_number(cell, mark) or 0.0 for cell in cells]
-        total = sum(number for number in numbers if number == number)
-        if total and math.isclose(typed_number(last, mark) or 0.0, total, rel_tol=1e-4):
+        total, stated = sum(n for n in numbers if n == n), typed_number(last, mark) or 0.0
+        if total and 1 - 1e-4 <= stated / total <= (math.inf if is_sample else 1 + 1e-4):
             return True
     return False
 

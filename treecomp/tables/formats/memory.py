@@ -1,6 +1,6 @@
 """Opens tables that are already in memory: frames, arrays, dicts of columns and lists of rows."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tables.cells.dict_rows import record_columns
 from treecomp.tables.formats.sparse import sparse_batches
 from treecomp.tables.table import (
     Batch,
@@ -23,44 +22,31 @@ from treecomp.tables.table import (
     numbered_place,
 )
 
-_RECORD_ROWS = 8192
-
 
 def open_memory(
-    data: Any,
-    names: Sequence[str] | None = None,
-    is_streamed: bool = False,
-    expected: Collection[str] = (),
-    absent: float = 0.0,
+    data: Any, names: Sequence[str] | None = None, is_streamed: bool = False, absent: float = 0.0
 ) -> Table:
     """`absent` is what a sparse matrix holds where it stores nothing."""
     if hasattr(data, "tocsr") and data.ndim == 2:
-        check_width(width := data.shape[1])
-        known = (
-            list(map(made_up_name, range(width))) if names is None else given_names(names, width)
-        )
         batches = partial(sparse_batches, data, absent, is_streamed)
-        return Table(known, batches, names is not None, is_array=True)
-    if is_streamed and names is None and _are_whole_records(data, expected):
-        keys = list(data[0])
-        return Table(list(map(str, keys)), partial(_record_batches, data, keys))
+        return Table(_names(data.shape[1], names), batches, names is not None, is_array=True)
     own, n_rows, column = _parts(data)
-    width = own if isinstance(own, int) else len(own)
-    check_width(width)
-    if names is not None:
-        known = given_names(names, width if n_rows or width else len(names))
-    elif isinstance(own, int):
-        known = [made_up_name(position) for position in range(width)]
-    else:
-        known = list(map(str, own))
+    known = _names(len(names) if names and not (own or n_rows) else own, names)
     is_array = isinstance(data, np.ndarray) and data.ndim == 2
     parts: list[Pending] = [partial(Batch, n_rows, column, is_whole=True)]
     if is_array and is_streamed and n_rows:
         # Column after column of a whole array would each read all of it, and copy all of it.
-        size = batch_rows(width)
+        size = batch_rows(len(known))
         parts = [partial(_slice, data, first, size) for first in range(0, n_rows, size)]
     has_names = names is not None or not isinstance(own, int)
     return Table(known, lambda _: parts, has_names, is_array=is_array)
+
+
+def _names(own: Sequence[Any] | int, given: Sequence[str] | None) -> list[str]:
+    check_width(width := own if isinstance(own, int) else len(own))
+    if given is not None:
+        return given_names(given, width)
+    return list(map(made_up_name, range(own)) if isinstance(own, int) else map(str, own))
 
 
 def is_padded(field: Any) -> bool:
@@ -72,30 +58,8 @@ def is_padded(field: Any) -> bool:
 def _slice(array: Any, first: int, size: int) -> Batch:
     rows = array[first : first + size]
     return Batch(
-        len(rows), lambda at: rows[:, at], lambda row: numbered_place(first + row), matrix=rows
+        len(rows), lambda at: rows[:, at], partial(numbered_place, first=first), matrix=rows
     )
-
-
-def _are_whole_records(data: Any, expected: Collection[str]) -> bool:
-    """Whether the first of these is a dict that shows all the keys that matter."""
-    is_list = type(data) is list and len(data) > 0 and type(data[0]) is dict and len(expected) > 0
-    return is_list and data[0].keys() >= set(expected)
-
-
-def _record_batches(
-    records: list[Any], keys: list[Any], positions: Sequence[int]
-) -> Iterator[Pending]:
-    def batch(first: int) -> Batch:
-        rows = records[first : first + _RECORD_ROWS]
-        wanted = [keys[position] for position in positions]
-        if (columns := record_columns(rows, wanted)) is None:
-            if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
-                _row_parts(records)  # which refuses the odd row
-            columns = [[row.get(key) for row in rows] for key in wanted]
-        column = dict(zip(positions, columns, strict=True)).__getitem__
-        return Batch(len(rows), column, lambda row: numbered_place(first + row))
-
-    return (partial(batch, first) for first in range(0, len(records), _RECORD_ROWS))
 
 
 # The names, or else the number of columns; the number of rows; and a column by its position.
@@ -158,7 +122,11 @@ def _array_parts(array: Any) -> _Parts:
 def _dict_parts(data: Mapping[Any, Any]) -> _Parts:
     names, columns = list(data), list(data.values())
     for name, cells in data.items():
-        if isinstance(cells, str) or not hasattr(cells, "__len__"):
+        if (
+            isinstance(cells, str)
+            or not hasattr(cells, "__len__")
+            or getattr(cells, "ndim", 1) == 0
+        ):
             raise TreecompError(
                 f'column "{name}" is one value, not a list of them; '
                 "for one record use predict_one, or put it in a list"

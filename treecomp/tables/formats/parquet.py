@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -12,20 +12,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from treecomp.support.errors import TreecompError
-from treecomp.tables.cells.containers import as_column, to_arrow
+from treecomp.tables.cells.containers import BINARY_TYPES, as_column, to_arrow
 from treecomp.tables.formats.lines import Stream, reading
 from treecomp.tables.table import Batch, Pending, Table, batch_rows, numbered_place
 
 _UNNAMED_INDEX = "__index_level_"  # pandas'
 _MOST_LANES = 8
 _MOST_OPEN = 8192
-_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def open_parquet(stream: Stream, is_streamed: bool) -> Table:
     guard = partial(reading, f"{stream.name} as Parquet", pa.ArrowException, UnicodeError)
     with guard():
-        file = stream.arrow_file()
+        file = stream.whole_file()
         source = pq.ParquetFile(file, pre_buffer=False)
         schema, metadata = source.schema_arrow, source.metadata
     names = [name for name in schema.names if not name.startswith(_UNNAMED_INDEX)]
@@ -68,12 +67,10 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
                     fault = f'column "{sources[position]}" holds bytes that are not UTF-8 text'
                     raise TreecompError(f"{stream.name}: {fault}") from None
 
-            def place(row: int) -> str:
-                return numbered_place(first + row)
+            place, progress = partial(numbered_place, first=first), (first + count) / (n_rows or 1)
+            return Batch(count, column, place, progress, as_typed=as_stored)
 
-            return Batch(count, column, place, (first + count) / max(n_rows, 1), as_typed=as_stored)
-
-        return (cache(partial(batch, first)) for first in range(0, n_rows or 1, size))
+        return (partial(batch, first) for first in range(0, n_rows or 1, size))
 
     type_of: dict[Any, Any] = dict(zip(schema.names, schema.types, strict=True))
     types = [type_of.get(each, pa.int64()) for each in sources]
@@ -136,9 +133,9 @@ def _readable(cells: Any) -> Any:
     if pa.types.is_floating(cells.type) and not cells.null_count:
         return as_column(cells)
     # Older writers store text with no mark that says so.
-    if pa.types.is_dictionary(cells.type) and cells.type.value_type in _BINARY:
+    if pa.types.is_dictionary(cells.type) and cells.type.value_type in BINARY_TYPES:
         return cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
-    return cells.cast(pa.large_string()) if cells.type in _BINARY else cells
+    return cells.cast(pa.large_string()) if cells.type in BINARY_TYPES else cells
 
 
 def _pandas_index(schema: pa.Schema, n_rows: int) -> dict[str, str | range]:

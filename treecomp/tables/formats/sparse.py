@@ -43,7 +43,7 @@ def sparse_batches(
         return Batch(
             end - first,
             lambda position: dense[slots[position]],
-            lambda row: numbered_place(first + row),
+            partial(numbered_place, first=first),
             end / max(n_rows, 1),
             matrix=dense[:-1].T if len(wanted) == width else None,
         )

@@ -53,7 +53,7 @@ class _Sheet:
 
 
 def open_workbook(stream: Stream, expected: Collection[str], options: ReadOptions) -> Table:
-    file, chosen = stream.seekable_file(), options.get("sheet")
+    file, chosen = stream.whole_file(), options.get("sheet")
 
     def load(name: str) -> _Sheet:
         survey = survey_sheet(file, name, stream.name)
@@ -116,9 +116,7 @@ def _as_table(file: str, sheet: _Sheet, margins: Margins, notes: list[str]) -> T
         if ends_in_totals(texts):
             notes.append(f"Left out the totals in row {top + kept.pop() + 1:,}.")
             sheet.cells[kept[-1] + 1 :] = []
-    if len(margins.places) == 1 and sheet.filled[-1] < len(
-        sheet.cells
-    ):  # a blank is a missing cell
+    if len(margins.places) == 1 and sheet.filled[-1] < len(sheet.cells):  # blanks are cells too
         sheet.cells += [[""] * margins.width] * (sheet.survey.n_rows - top - len(sheet.cells))
         kept = list(range(start, len(sheet.cells)))
     for (first, column), (last, _) in sheet.merged:  # only the top cell holds the value

@@ -10,10 +10,9 @@ from treecomp.support.errors import TreecompError
 from treecomp.support.options import checked, given, take
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
-from treecomp.tables.cells.batch_column import RawCells, given_cells, role_cells
+from treecomp.tables.cells.batch_column import RawCells, given_cells, map_columns, role_cells
 from treecomp.tables.cells.containers import Array, as_column
 from treecomp.tables.cells.marks import bulk_numbers, early_numbers, training_marks
-from treecomp.tables.cells.refusals import map_columns
 from treecomp.tables.column_options import ColumnOptions
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.gather import whole

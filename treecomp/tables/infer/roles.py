@@ -24,17 +24,14 @@ class Roles:
 def find_roles(table: Table, target: Any, options: Mapping[str, Any]) -> Roles:
     given = {role: options[role] for role in ("weights", "group", "order_by") if role in options}
     special = {role: table.position(name) for role, name in given.items() if is_name(name)}
+    width = len(table.names)
     if is_name(target):
         special["target"] = table.position(target)
     elif target is None:
-        others = (at for at in reversed(range(len(table.names))) if at not in special.values())
+        others = (at for at in reversed(range(width)) if at not in special.values())
         special["target"] = table.position(table.names[next(others, -1)])
-    elif not isinstance(names := options.get("names", table.names), str) and len(names) != len(
-        table.names
-    ):
-        raise TreecompError(
-            f"names has {len(names)} entries, but the table has {len(table.names)} columns"
-        )
+    elif not isinstance(names := options.get("names", table.names), str) and len(names) != width:
+        raise TreecompError(f"names has {len(names)} entries, but the table has {width} columns")
     kinds, named, ignored = _declarations(table, options)
     target_at = special.get("target", -1)
     if target_at in ignored or list(special.values()).count(target_at) > 1:
@@ -44,8 +41,8 @@ def find_roles(table: Table, target: Any, options: Mapping[str, Any]) -> Roles:
         )
     ignored |= {special[role] for role in special.keys() & {"group", "order_by"}} - named
     apart = target_at, special.get("weights")
-    features = [position for position in range(len(table.names)) if position not in apart]
-    if len(set(table.names)) < len(table.names):
+    features = [position for position in range(width) if position not in apart]
+    if len(set(table.names)) < width:
         for position in features:
             table.position(table.names[position])  # refuses a repeated one
     return Roles(special, features, kinds, named, ignored)

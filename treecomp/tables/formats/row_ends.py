@@ -1,13 +1,25 @@
-"""Finds where rows end in delimited text that has quotes, so that it can be cut into blocks."""
+"""Finds where lines and quoted rows end, so that text can be cut into blocks and numbered."""
 
 from typing import Any
 
-from numpy import uint64
+from numpy import uint16, uint64
 from numpy.typing import NDArray
 
 from treecomp.support.jit import inlined, kernel, subroutine
 
 _SPACE, _QUOTE, _CR, _LF, _TAB = b' "\r\n\t'
+
+
+@kernel
+def count_line_ends(text: NDArray[Any]) -> int:
+    count = int(text[0] == _LF or text[0] == _CR)
+    for first in range(0, len(text) - 1, 1 << 15):  # short runs let narrow sums fill the vectors
+        run, n_ends = text[first : first + (1 << 15) + 1], uint16(0)
+        for at in range(len(run) - 1):
+            byte = run[uint64(at + 1)]
+            n_ends = uint16(n_ends + ((byte == _CR) | (byte == _LF) & (run[at] != _CR)))
+        count += int(n_ends)
+    return count
 
 
 @kernel
