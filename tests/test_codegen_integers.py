@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import treecomp
-from tests.backends import STRICT, assert_agrees, balanced, lone_model, verified, write
+from tests.backends import STRICT, assert_agrees, balanced, lone_model, raw_answers, verified, write
 from tests.support import FEATURES, calibrated_model, need_module, need_tool, random_model
-from treecomp.core.build import Node
+from treecomp.core.build import Node, build
 from treecomp.features import Feature
 from treecomp.support.dates import DateForm
+from treecomp.tree import NO_LABEL, Combine, Forest
 
 SHAPE = {
     "features": (*FEATURES, Feature("gap", missing_range=(-1.5, 0.1), fill=2.5)),
@@ -36,7 +37,7 @@ JOBS = {
 SANITIZED = f"gcc -std=c99 -fsanitize=address,undefined -fno-sanitize-recover=all {STRICT}"
 
 
-@pytest.mark.parametrize(("index", "name"), enumerate(JOBS))
+@pytest.mark.parametrize(("index", "name"), [*enumerate(JOBS)])
 def test_it_is_right_and_has_no_floating_point_code(index, name, tmp_path):
     need_tool("gcc")
     make, options = JOBS[name]
@@ -79,6 +80,17 @@ def test_verify_holds_a_forest_to_its_stated_bound(n_classes, tmp_path):
     path, beyond = tmp_path / "model.c", round(2.1 * float(bound) * int(one))
     path.write_text(path.read_text().replace("out[0] = 0;", f"out[0] = {beyond};"))
     assert not verified(model, path, x).ok
+
+
+def test_votes_that_equal_the_threshold_are_not_above_it(tmp_path):
+    """0.57 * 100 is a little under 57. `verify` would allow either label so near a tie."""
+    votes = [Node(0, 0.0, 1, [1, 2]), Node(values={0: 1.0}), Node(values={0: 0.0})]
+    tree = build([replace(each, label=NO_LABEL) for each in votes])[0]
+    trees = tuple(replace(tree, cut=np.array([cut, 0.0, 0.0])) for cut in range(1, 101))
+    model = treecomp.Model(Forest((Feature("v"),), "y", ("no", "yes"), trees, Combine((0.0,), 100)))
+    model, rows = model.with_threshold(0.57), {"v": [43, 44]}
+    assert model.predict(rows).tolist() == ["yes", "no"]
+    assert raw_answers(model, "c", tmp_path, rows, integers="int8") == ["yes", "no"]
 
 
 @pytest.mark.parametrize("options", [{"float32": True}, {"integers": "int16"}])

@@ -4,14 +4,12 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.header import DATE_COUNTS
-from treecomp.codegen.literals import quoted
+from treecomp.codegen.literals import quoted, starts
 from treecomp.codegen.program import Code, Program
 from treecomp.codegen.spelling import Input
 from treecomp.features import Category
@@ -21,7 +19,6 @@ from treecomp.support.notation import NUMBER_WORDS, PLAIN, Notation
 _SWEPT_NODES = 500  # a forest with more has tables for batches, even beside its ifs
 _SWEPT_LEAVES = 2048  # in a tree; with more, a walk down its paths is as fast
 _LONE_LANES = 16  # rows that walk a lone tree together; they lie on the stack
-_ALWAYS_DENSE = 8  # outputs
 
 
 def _letters(text: str) -> str:
@@ -36,6 +33,8 @@ class NumberList(NamedTuple):
 
 
 class CompiledProgram(Program):
+    entry_walks = ("predict", "rule")
+
     @property
     def shorthands(self) -> dict[str, Any]:
         words = {word: number for word, number in NUMBER_WORDS.items() if number == number}
@@ -64,34 +63,50 @@ class CompiledProgram(Program):
         """Whether the entry points can fail. It follows the option alone, so that they stay put."""
         return self.options.unknown == "error"
 
+    @property
+    def entry_points(self) -> dict[str, str]:
+        """What each gives, by its name in snake case. All but the rule have a batch too."""
+        found = {"predict": f"the {'class' if self.forest.classes else 'number'} for one record"}
+        if self.options.proba:
+            found["predict_proba"] = "the probability of each class, in their order"
+        if self.options.rule:
+            found["rule"] = "the number of the rule that gives the answer"
+        if self.forest.combine:
+            found["scores"] = self.scores_are.removesuffix(".").lower()
+        return found
+
     @cached_property
     def sweep(self) -> BitSweep | None:
         is_large = sum(tree.n_nodes for tree in self.forest.trees) > _SWEPT_NODES
         is_wanted = self.forest.combine and self.inputs and self.options.wants_tables(is_large)
-        plan = plan_bit_sweep(self.forest, _SWEPT_LEAVES) if is_wanted else None
+        plan = plan_bit_sweep(self.forest, self.ranks, _SWEPT_LEAVES) if is_wanted else None
         if not plan:
             return None
         # For a row, in steps down nested ifs, as measured in all three languages.
         steps = sum(math.log2(tree.n_leaves) for tree in self.forest.trees)
-        masking = (len(plan.split_nodes) + len(plan.merge_targets)) / 140
+        masking = (len(plan.split_nodes) + len(plan.merges)) / 140
         swept = 2.5 * len(self.inputs) + masking + len(self.forest.trees) / 2
-        return plan if not is_large or swept < steps * (1.6 if self.as_tables else 1) else None
+        return plan if not is_large or swept < steps * (2 if self.as_tables else 1) else None
 
     @property
-    def calls(self) -> list[tuple[str, Code]]:
+    def calls(self) -> list[Code]:
         """A forest's trees by score. Those of a score are alike, which helps predict branches."""
-        calls = list(self.code.items())
-        is_mixed = any(code.gives == "amounts" for _, code in calls)  # then the order sets the sums
-        return calls if is_mixed else sorted(calls, key=lambda call: call[1].output)
+        calls = list(self.code.values())
+        is_mixed = any(code.gives == "amounts" for code in calls)  # then the order sets the sums
+        return calls if is_mixed else sorted(calls, key=lambda code: code.output)
+
+    def takes_blocks(self, entry_point: str) -> bool:
+        """Whether its batch takes the rows a block at a time, and not one by one."""
+        return self.sweep is not None if self.base else self.as_tables and entry_point == "predict"
 
     @property
-    def has_blocks(self) -> bool:
-        """Whether a batch takes its rows a block at a time, and not one by one."""
+    def has_tables(self) -> bool:
+        """Whether some entry point reads tables, be it only a batch."""
         return self.as_tables or self.sweep is not None
 
     @property
     def block(self) -> int:
-        """The rows that a batch takes at a time."""
+        """The rows, or the trees, that are taken at a time."""
         return BLOCK if self.forest.combine else _LONE_LANES
 
     @cached_property
@@ -111,7 +126,7 @@ class CompiledProgram(Program):
     @cached_property
     def adjusted(self) -> list[Input]:
         """The inputs that the rules do not take as they are given."""
-        read = self.inputs if self.has_blocks else self.read_by_trees
+        read = self.inputs if self.has_tables else self.read_by_trees
         return [c for c in read if c.feature.missing_range or c.feature.missing_as is not None]
 
     @cached_property
@@ -142,22 +157,9 @@ class CompiledProgram(Program):
         return found | ({"trim"} if "words" in found else set()) | ({"missing"} if found else set())
 
     @cached_property
-    def amount_width(self) -> int:
-        """How many amounts each leaf of the tables has, or 0 where each lists its own outputs."""
-        n_outputs = len(self.base or self.forest.classes or ())
-        if self.base and all(len(set(tree.outputs.tolist())) <= 1 for tree in self.forest.trees):
-            return 1
-        n_leaves, n_amounts = len(self.tables.starts) - 1, len(self.tables.amounts)
-        return n_outputs * (n_outputs <= _ALWAYS_DENSE or n_leaves * n_outputs <= 2 * n_amounts)
-
-    @property
-    def has_tree_outputs(self) -> bool:
-        return self.amount_width == 1 < len(self.base)
-
-    @cached_property
     def number_lists(self) -> list[NumberList]:
         walk = self._walk_lists() if self.as_tables else []
-        leaves = self._leaf_lists() if self.has_blocks else []
+        leaves = self._leaf_lists() if self.has_tables else []
         return walk + leaves + self._sweep_lists() + self._link_lists()
 
     def _walk_lists(self) -> list[NumberList]:
@@ -179,39 +181,34 @@ class CompiledProgram(Program):
         ]
 
     def _leaf_lists(self) -> list[NumberList]:
-        tables, found = self.tables, []
+        found = []
         if not self.forest.combine:
-            walk = self.lone.labelled(self._finest)
-            answers = [walk.answers[leaf] for leaf in np.flatnonzero(walk.tree.feature < 0)]
-            found.append(NumberList("answers", answers, not self.forest.classes, "By leaf."))
-            found += [NumberList("rules", self.leaf_rules)] * self.options.rule
-            if not self.options.proba:
-                return found
-        if not (width := self.amount_width):
-            about = "Each leaf's range of the outputs and amounts that it adds."
-            found.append(NumberList("amount_starts", tables.starts, about=about))
-            found.append(NumberList("outputs", tables.outputs))
-            return [*found, NumberList("amounts", tables.amounts, True)]
-        dense = np.zeros((len(tables.starts) - 1, width))
-        leaves = np.repeat(np.arange(len(dense)), np.diff(tables.starts))
-        dense[leaves, np.array(tables.outputs, np.intp) % width] = tables.amounts
-        found.append(NumberList("amounts", dense.ravel().tolist(), True, "What each leaf adds."))
-        if self.has_tree_outputs:
-            outputs = [int(tree.outputs.max(initial=0)) for tree in self.forest.trees]
-            found.append(NumberList("outputs", outputs, about="The score that each tree adds to."))
+            found.append(
+                NumberList("answers", self.leaf_values, not self.forest.classes, "By leaf.")
+            )
+        if self.options.rule:
+            found.append(NumberList("rules", self.leaf_rules))
+        if not self.has_amounts:
+            return found
+        held = self.amounts
+        found.append(NumberList("amounts", held.amounts, True, "What each leaf adds."))
+        if not held.width:
+            found.append(NumberList("amount_starts", held.starts, about="Each leaf's range."))
+        if held.outputs or not held.width:
+            about = f"Where each {'tree' if held.go_by_tree else 'amount'} is added."
+            found.append(NumberList("outputs", held.outputs, about=about))
         return found
 
     def _sweep_lists(self) -> list[NumberList]:
         if not (plan := self.sweep):
             return []
+        cuts = [each.tolist() for each in self.ranks.cuts]
         return [
-            NumberList(
-                "rank_starts", plan.cut_starts, about="Each input's range of distinct cuts."
-            ),
-            NumberList("rank_cuts", plan.cuts, True),
-            NumberList("mask_starts", plan.mask_starts, about="Each input's range of masks."),
-            NumberList("merge_targets", plan.merge_targets),
-            NumberList("merge_sources", plan.merge_sources),
+            NumberList("rank_starts", starts(cuts), about="Each input's range of distinct cuts."),
+            NumberList("rank_cuts", [*chain(*cuts)], True),
+            NumberList("mask_starts", self.ranks.slot_starts, about="Each input's range of masks."),
+            NumberList("merge_targets", [target for target, _ in plan.merges]),
+            NumberList("merge_sources", [source for _, source in plan.merges]),
             NumberList("split_starts", plan.split_starts, about="Each tree's range of splits."),
             NumberList("split_nodes", plan.split_nodes),
             NumberList("split_masks", plan.split_masks),
@@ -226,8 +223,9 @@ class CompiledProgram(Program):
                 found.append(NumberList(f"scales{number}", [*link.scale], True))
                 found.append(NumberList(f"shifts{number}", [*link.shift], True))
             elif link.kind == "piecewise":
-                starts = [0, *accumulate(map(len, link.xs))]
-                found.append(NumberList(f"knots{number}", starts, about="Each score's range."))
+                found.append(
+                    NumberList(f"knots{number}", starts(link.xs), about="Each score's range.")
+                )
                 found.append(NumberList(f"xs{number}", [*chain(*link.xs)], True))
                 found.append(NumberList(f"ys{number}", [*chain(*link.ys)], True))
         return found

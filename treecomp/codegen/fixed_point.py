@@ -80,27 +80,23 @@ def fixed_point(
 
 def _sums(flat: FlatForest, combine: Combine, bits: int) -> FixedPoint | None:
     """With the most decimals that cannot overflow, or the fewest that lose nothing."""
-    shape, where = (
-        (len(flat.tree_start) - 1, len(combine.base)),
-        (flat.tree[flat.leaf], flat.output),
-    )
-    is_full = np.bincount(np.ravel_multi_index(where, shape), minlength=math.prod(shape))
-    is_full = is_full.reshape(shape) == np.bincount(flat.tree, flat.n_children == 0)[:, None]
+    shape = (len(flat.tree_start) - 1, len(combine.base))
+    where = (flat.tree[flat.leaf], flat.output)
+    n_adding = np.zeros(shape)  # by tree and score: the leaves that add to it. The rest add 0
+    np.add.at(n_adding, where, 1)
+    is_full = n_adding == np.bincount(flat.tree, flat.n_children == 0)[:, None]
     count = int(combine.divisor) if combine.divisor % 1 == 0 else 1  # votes then stay exact
     best = None
     for decimals in range(16):
         one = 10**decimals * count
         amounts, base = (np.multiply(x, one / combine.divisor) for x in (flat.amount, combine.base))
-        least, greatest, error = (
-            np.where(is_full, np.inf, 0),
-            np.where(is_full, -np.inf, 0),
-            np.zeros(shape),
-        )
+        least, greatest = np.where(is_full, np.inf, 0), np.where(is_full, -np.inf, 0)
         np.minimum.at(least, where, np.rint(amounts))
         np.maximum.at(greatest, where, np.rint(amounts))
         reach = np.stack((least, greatest), axis=1)
         if not np.all(np.abs(reach).max(axis=1).sum(axis=0) + np.abs(base) < 2 ** (bits - 1) - 1):
             break
+        error = np.zeros(shape)
         np.maximum.at(error, where, np.abs(amounts - np.rint(amounts)))
         lost = float((error.sum(axis=0) + np.abs(base - np.rint(base))).max()) / one
         bound = 0.0 if lost <= 1e-13 * np.abs(amounts).max(initial=0) / one else _rounded_up(lost)

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from itertools import accumulate
 
 from treecomp.features import Category
 
@@ -40,6 +41,11 @@ def rows_of(entries: Iterable[object], separator: str = ", ", margin: int = 8) -
         rows[-1].append(entry)
         room -= len(entry) + len(separator)
     return [separator.join(row) for row in rows]
+
+
+def starts(lists: Iterable[Sized]) -> list[int]:
+    """Where each list starts once they are joined, and where the last ends."""
+    return [0, *accumulate(map(len, lists))]
 
 
 def c_string(text: str) -> str:

@@ -1,7 +1,7 @@
 """All that a template is told about one file. Each part is worked out when it is first read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from treecomp.codegen.code_options import CodeOptions
+from treecomp.codegen.cut_ranks import CutRanks
 from treecomp.codegen.header import Header, header_for
 from treecomp.codegen.language import Language
 from treecomp.codegen.names import Namespace, words
 from treecomp.codegen.spelling import Input, Spelling, spelling_for
 from treecomp.codegen.steps import Branches, Function, Step, functions_of
-from treecomp.codegen.tables import LeafRows, Tables, leaf_rows, pack
+from treecomp.codegen.tables import LeafAmounts, Tables, amounts_in_rows, listed_amounts, pack
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk, with_row_counts
-from treecomp.core.cuts import floor_float32
 from treecomp.core.fingerprint import fingerprint
+from treecomp.core.flat_forest import FlatForest
 from treecomp.core.rules import Merged
-from treecomp.features import Feature
 from treecomp.tree import LEAF, Forest, Link, Tree
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class Code:
 class Program:
     number_type = "float64"  # of numeric inputs, as NumPy names it
     fixed: "FixedPoint | None" = None  # where sums and probabilities are whole numbers
+    entry_walks: Collection[str] = ("predict", "shares", "rule")  # these start in an entry point
 
     def __init__(self, forest: Forest, language: Language, options: CodeOptions) -> None:
         self.forest, self.language, self.options = options.applied_to(forest), language, options
@@ -188,29 +189,59 @@ class Program:
         shares = [self.lone.shares] if self.options.proba else []
         return [self.lone.prediction, *shares, *([self.lone.rule] if self.options.rule else [])]
 
-    @cached_property
+    @property
     def code(self) -> dict[str, Code]:
         """By name: "predict", "shares" and "rule", or a forest's trees. Empty with tables."""
+        return {} if self.as_tables else self.as_ifs
+
+    @cached_property
+    def as_ifs(self) -> dict[str, Code]:
+        """The code that the file has, or would have without tables."""
         found = {}
-        for walk in () if self.as_tables else self.walks:
-            functions = functions_of(self.branches(walk), self.language, self.refuses)
-            found[walk.name] = Code(walk.gives, walk.output, functions)
+        for walk in self.walks:
+            branches = self.branches(walk)
+            functions = functions_of(branches, self.language, self.refuses)
+            found[walk.name] = Code(branches.gives, walk.output, functions)
         return found
 
     def branches(self, walk: Walk) -> Branches:
         return Branches(walk, self.spelling, in_forest=self.forest.combine is not None)
 
     @cached_property
-    def tables(self) -> Tables:
-        return pack(self._tabled, self.spelling)
+    def flat(self) -> FlatForest:
+        return FlatForest.of(self._tabled)
 
     @cached_property
-    def leaf_rows(self) -> LeafRows | None:
-        return leaf_rows(self._tabled, len(self.base) or len(self.forest.classes or "1"))
+    def ranks(self) -> CutRanks:
+        return CutRanks(self.flat)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return pack(self.flat, [self.spelling.inputs[index].place for index in self._tabled.used])
+
+    @property
+    def has_amounts(self) -> bool:
+        """Whether leaves add to scores or probabilities, rather than only answer."""
+        return self.forest.combine is not None or self.options.proba
+
+    @cached_property
+    def listed_amounts(self) -> LeafAmounts:
+        return listed_amounts(self.flat)
+
+    @cached_property
+    def amounts(self) -> LeafAmounts:
+        n_outputs = len(self.base) or len(self.forest.classes or ()) or 1
+        return amounts_in_rows(self.flat, n_outputs, is_sum=bool(self.base))
+
+    @property
+    def leaf_values(self) -> list[Any]:
+        """The class's index, or the number, of each leaf in a lone tree's tables."""
+        answers = self.lone.labelled(self._finest).answers
+        return [answers[leaf] for leaf in _leaves(self._finest.tree)]
 
     @property
     def leaf_answers(self) -> list[Step]:
-        """The prediction of each leaf in a lone tree's tables."""
+        """The same as they are spelled, with their evidence."""
         branches = self.branches(self.lone.labelled(self._finest))
         return [branches.answer(leaf, 1) for leaf in _leaves(self._finest.tree)]
 
@@ -231,9 +262,10 @@ class Program:
     @property
     def inner_functions(self) -> list[tuple[Function, Gives]]:
         """Those that are no entry points, each before the ones that it calls."""
-        first = 0 if self.forest.combine else 1
         return [
-            (each, code.gives) for code in self.code.values() for each in code.functions[first:]
+            (each, code.gives)
+            for name, code in self.code.items()
+            for each in code.functions[name in self.entry_walks :]
         ]
 
     @property
@@ -297,15 +329,6 @@ class Program:
         kinds = [link.kind for link in self.forest.combine.links] if self.forest.combine else []
         steps = f"the {kinds[0]} function" if len(kinds) == 1 else "calibration"
         return f"What the trees add up to{f', before {steps}' if kinds else ''}."
-
-    def fill(self, feature: Feature) -> Any:
-        return self.spelling.number(feature.fill)
-
-    def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
-        """The ends of a missing range, rounded inwards to the file's floats."""
-        low, high = feature.missing_range or (math.inf, -math.inf)
-        low = -float(floor_float32(-low)) if self.number_type == "float32" else low
-        return self.spelling.cut(low), self.spelling.cut(high)
 
     @property
     def _finest(self) -> Merged:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cache
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +30,10 @@ def environment() -> jinja2.Environment:
         pascal_case=pascal_case,
         # Jinja's own `indent` would also break lines at the other separators that text may hold.
         nested=lambda text, width=2: text.replace("\n", "\n" + " " * width),
+        commented=lambda lines, mark: "\n".join(f"{mark} {line}".rstrip() for line in lines),
         spelled=lambda values, spell: map(spell, values),
         joined=lambda lists: [entry for each in lists for entry in each],
-        starts=lambda lists: [0, *accumulate(map(len, lists))],
+        starts=literals.starts,
         paired=lambda pairs, form, spell, by_code: [
             form % (spell(a), by_code[b]) for a, b in pairs
         ],
@@ -46,12 +46,8 @@ def environment() -> jinja2.Environment:
 def render(template: str, program: Program, **more: Any) -> str:
     names: dict[str, Any] = {"options": program.options, "combine": program.forest.combine}
     names |= {"classes": program.spelling.classes, "literal": program.language.literal}
-    text = (
-        environment()
-        .get_template(template)
-        .render(names | program.shorthands | more, program=program)
-    )
-    return program.finished(text)
+    names |= program.shorthands | more
+    return program.finished(environment().get_template(template).render(names, program=program))
 
 
 def render_text(forest: Forest, language: str, options: Mapping[str, Any], stem: str = "") -> str:

@@ -20,7 +20,7 @@ class Function:
     name: str
     steps: list["Step"] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)  # those that it or its callees read
-    entry: int | None = None  # for a function that serves a table: the place to give it
+    entry: int | None = None  # where a table stands in for the function: the place in it
 
 
 @dataclass(slots=True)
@@ -51,6 +51,7 @@ class Branches:
 
     def __init__(self, walk: Walk, spelling: Spelling, in_forest: bool) -> None:
         self.walk, self.nodes, self._spelling = walk, walk.tree.lists, spelling
+        self.gives = walk.gives
         self._number = spelling.amount if in_forest else spelling.number
 
     def input(self, split: int) -> Input:
@@ -71,7 +72,7 @@ class Branches:
         return Step("if", depth, column, operator, cut, asks_if_there=is_there)
 
     def answer(self, leaf: int, depth: int) -> Step:
-        value, gives = self.walk.answers[leaf], self.walk.gives
+        value, gives = self.walk.answers[leaf], self.gives
         if gives == "label":
             value = self._spelling.classes[value]
         elif gives == "number":

@@ -1,12 +1,12 @@
 """Lays trees out as tables, for models too large to compile as nested ifs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from treecomp.codegen.spelling import Spelling
 from treecomp.core.flat_forest import FlatForest
-from treecomp.tree import LEAF, Forest, Ints
+from treecomp.tree import LEAF, Ints
 
 _SPARSEST = 4  # places in a row for each amount that it holds
 
@@ -29,10 +29,6 @@ class Tables:
     # By route. Codes ascend within a split.
     route_codes: list[int]
     route_links: list[int]
-    # Leaf `i` adds the entries from `starts[i]` up to `starts[i + 1]`: scores, or probabilities.
-    starts: list[int]
-    outputs: list[int]
-    amounts: list[float]
 
     @property
     def largest(self) -> int:
@@ -40,8 +36,8 @@ class Tables:
         return len(self.cuts) + len(self.route_links) + len(self.roots)
 
 
-def pack(forest: Forest, spelling: Spelling) -> Tables:
-    flat = FlatForest.of(forest)
+def pack(flat: FlatForest, places: Sequence[int]) -> Tables:
+    """`places` gives each of the forest's columns its place among the file's inputs."""
     is_leaf = flat.column == LEAF
     link = np.where(is_leaf, -np.cumsum(is_leaf), np.cumsum(~is_leaf) - 1)
     splits, split_of_case = np.flatnonzero(~is_leaf), flat.parent[flat.case]
@@ -49,43 +45,52 @@ def pack(forest: Forest, spelling: Spelling) -> Tables:
     first, columns = flat.first_child[splits], flat.column[splits]
     bounds = np.searchsorted(split_of_case, (splits, splits + 1))
     lows, highs = np.where(flat.n_codes[columns], bounds, (link[first], link[first + 1])).tolist()
-    place = np.array([spelling.inputs[index].place for index in forest.used], np.intp)
     return Tables(
         roots=link[flat.tree_start[:-1]].tolist(),
-        places=place[columns].tolist(),
+        places=np.array(places, np.intp)[columns].tolist(),
         cuts=(flat.cut[splits] + 0.0).tolist(),
         lows=lows,
         highs=highs,
         otherwise=link[flat.fallback[splits]].tolist(),
         route_codes=flat.code[order].tolist(),
         route_links=link[flat.case[order]].tolist(),
-        starts=np.searchsorted(flat.leaf, np.flatnonzero(np.append(is_leaf, True))).tolist(),
-        outputs=flat.output.tolist(),
-        amounts=(flat.amount + 0.0).tolist(),
     )
 
 
 @dataclass(frozen=True)
-class LeafRows:
-    """A row of amounts for each leaf, in the order of `Tables`, which spares a loop its bounds."""
+class LeafAmounts:
+    """What the leaves of `Tables` add to the outputs, which are scores or probabilities."""
 
-    width: int  # 1, or the number of outputs
+    width: int  # the amounts in each leaf's row: 1, or one for each output. 0 where there are none
     amounts: list[float]
-    outputs: list[int]  # by tree, where rows of one amount go to several outputs
+    # Without rows, leaf `i` adds the amounts from `starts[i]` up to `starts[i + 1]`, each to its
+    # output. With rows of one amount, and several outputs, each tree has its output.
+    starts: list[int]
+    outputs: list[int]
+
+    @property
+    def go_by_tree(self) -> bool:
+        return bool(self.width and self.outputs)
 
 
-def leaf_rows(forest: Forest, n_outputs: int) -> LeafRows | None:
-    """None where the rows would be mostly zeros."""
-    flat = FlatForest.of(forest)
-    leaves, tree = np.flatnonzero(flat.column == LEAF), flat.tree[flat.leaf]
-    outputs = np.zeros(len(forest.trees), np.intp)
-    outputs[tree] = flat.output
-    width = 1 if np.array_equal(outputs[tree], flat.output) and forest.combine else n_outputs
-    if len(leaves) * width > _SPARSEST * len(flat.amount) and width > 1:
-        return None
+def listed_amounts(flat: FlatForest) -> LeafAmounts:
+    starts = np.searchsorted(flat.leaf, np.flatnonzero(np.append(flat.column == LEAF, True)))
+    return LeafAmounts(0, (flat.amount + 0.0).tolist(), starts.tolist(), flat.output.tolist())
+
+
+def amounts_in_rows(flat: FlatForest, n_outputs: int, is_sum: bool) -> LeafAmounts:
+    """Rows spare a loop its bounds. Where they would be mostly zeros, the amounts are listed."""
+    leaves, trees = np.flatnonzero(flat.column == LEAF), flat.tree[flat.leaf]
+    outputs = np.zeros(len(flat.tree_start) - 1, np.intp)
+    outputs[trees] = flat.output
+    width = 1 if is_sum and np.array_equal(outputs[trees], flat.output) else n_outputs
+    if width > 1 and len(leaves) * width > _SPARSEST * len(flat.amount):
+        return listed_amounts(flat)
     rows = np.zeros((len(leaves), width))
-    rows[np.searchsorted(leaves, flat.leaf), flat.output % width] = flat.amount
-    return LeafRows(width, (rows.ravel() + 0.0).tolist(), outputs.tolist() * (width < n_outputs))
+    rows[np.searchsorted(leaves, flat.leaf), flat.output % width] = flat.amount + 0.0
+    return LeafAmounts(
+        width, rows.ravel().tolist(), [], outputs.tolist() if width < n_outputs else []
+    )
 
 
 def children_by_code(flat: FlatForest, split: int) -> Ints:

@@ -15,7 +15,7 @@ from treecomp.core.totals import leaf_values
 from treecomp.support.options import By
 from treecomp.tree import LEAF, Floats, Forest, Ints, Tree
 
-Gives = Literal["label", "number", "rule", "amounts"]
+Gives = Literal["label", "number", "rule", "amounts", "row"]  # a row of amounts, by its address
 Amounts = tuple[tuple[int, float], ...]  # (class or output, amount), leaving out those with none
 
 

@@ -14,7 +14,6 @@ from treecomp.codegen.compiled import CompiledProgram
 from treecomp.codegen.language import Constants, Language, Limits
 from treecomp.codegen.literals import rows_of
 from treecomp.codegen.names import camel_case, pascal_case
-from treecomp.codegen.steps import functions_of
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import Option
 from treecomp.tree import Forest
@@ -24,12 +23,8 @@ _KEYWORDS = """
     enum extends false final finally float for goto if implements import instanceof int interface
     long native new null package private protected public return short static strictfp super switch
     synchronized this throw throws transient true try void volatile while""".split()  # noqa: SIM905
-_METHODS = (
-    "equals",
-    "fromText",
-    "wait",
-    "yield",
-)  # that a setter would overload, or not be called as
+# A setter of such a name would overload a method, or could not be called.
+_METHODS = ("equals", "fromText", "wait", "yield")
 _TYPES = """
     Arrays BiConsumer Categories DateForm DateTimeException Double Function HashMap
     IllegalArgumentException Input Integer List LocalDate Long Map Matcher Math Notation
@@ -41,7 +36,7 @@ _MOST_LITERALS = 4_000  # in the arrays of one class
 _MOST_STEPS = 2_500  # in one method; also the labels in all of a class's switches on enums
 _MOST_NUMBERS = 25_000  # in the methods of one class
 _MOST_INPUTS = 8_000
-_MOST_TREES = 500
+_MOST_TREES = 500  # HotSpot would leave a method that calls more uncompiled
 _LINES_IN_A_STRING = 100  # which ends at 64 kB too
 
 
@@ -101,29 +96,23 @@ class JavaProgram(CompiledProgram):
                 f"the model reads {len(self.used):,} columns, "
                 f"and a Java class can hold {_MOST_INPUTS:,}"
             )
+        if options.layout == "ifs" and not self._fits_as_ifs:
+            raise TreecompError("the model is too large for a Java class as ifs; drop --layout")
 
     @staticmethod
     def is_enum(names: Sequence[str]) -> bool:
         """With more constants than an enum can hold, a type is a class that names none of them."""
         return len(names) <= _MOST_CONSTANTS
 
-    @cached_property
-    def as_tables(self) -> bool:
-        # HotSpot would leave the method that calls so many trees uncompiled.
-        if super().as_tables or self.options.wants_tables(len(self.forest.trees) > _MOST_TREES):
-            return True
-        if not self._fits_as_ifs and self.options.layout == "ifs":
-            raise TreecompError("the model is too large for a Java class as ifs; drop --layout")
-        return not self._fits_as_ifs
+    @property
+    def prefers_tables(self) -> bool:
+        is_large = super().prefers_tables or len(self.forest.trees) > _MOST_TREES
+        return is_large or not self._fits_as_ifs
 
     @cached_property
     def _fits_as_ifs(self) -> bool:
         types = (self.spelling.class_names, *(each.names for each in self.categorical))
-        functions = [
-            each
-            for walk in self.walks
-            for each in functions_of(self.branches(walk), self.language, False)
-        ]
+        functions = [each for code in self.as_ifs.values() for each in code.functions]
         sizes = [
             sum(len(step.value) if isinstance(step.value, list) else 1 for step in each.steps)
             for each in functions

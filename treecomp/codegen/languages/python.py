@@ -82,12 +82,10 @@ def _first_tests(steps: list[Step]) -> dict[Input, list[Step]]:
 
 
 def _repeats_an_answer(chain: list[tuple[str, Step]]) -> bool:
-    return any(
-        keyword == "elif" and before == "" and one.kind == "answer" and one == other
-        for (before, one), (keyword, _), (_, other) in zip(
-            chain, chain[1:], chain[2:], strict=False
-        )
-    )
+    for (before, one), (word, _), (_, other) in zip(chain, chain[1:], chain[2:], strict=False):
+        if word == "elif" and before == "" and one.kind == "answer" and one == other:
+            return True
+    return False
 
 
 class PythonProgram(Program):
@@ -151,10 +149,8 @@ class PythonProgram(Program):
     def inlined(self) -> dict[str, list[tuple[str, Step]]]:
         """The trees that `scores` spells out, since a call costs as much as a walk."""
         found = {}
-        for walk, code in zip(
-            self.walks if self.forest.combine else (), self.code.values(), strict=False
-        ):
-            (first, *helpers), tree = code.functions, walk.tree
+        for walk in self.walks if self.forest.combine and self.code else ():
+            (first, *helpers), tree = self.code[walk.name].functions, walk.tree
             nesting = tree.depth * (np.diff(tree.child_start).max() - 1)
             if nesting <= _MOST_NESTED and not (helpers or any(s.entries for s in first.steps)):
                 found[walk.name] = _chained(first.steps)

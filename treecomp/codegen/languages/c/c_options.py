@@ -9,7 +9,7 @@ from treecomp.codegen.names import identifier
 from treecomp.core.threshold import with_one_score
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import Option
-from treecomp.tree import Forest
+from treecomp.tree import Forest, Link
 
 
 def _prefix(value: Any) -> str:
@@ -38,10 +38,7 @@ class COptions(LayoutOptions):
     def applied_to(self, forest: Forest) -> Forest:
         """On a small device one score for two classes halves the work."""
         forest = super().applied_to(forest)
-        is_plain = forest.combine and [link.kind for link in forest.combine.links] in (
-            [],
-            ["softmax"],
-        )
+        is_plain = forest.combine and forest.combine.links in ((), (Link("softmax"),))
         is_pair = self.integers and is_plain and len(forest.classes or ()) == 2
         return with_one_score(forest) if is_pair else forest
 

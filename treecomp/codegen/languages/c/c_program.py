@@ -3,43 +3,43 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.language import Constants, Language
 from treecomp.codegen.languages.c.c_options import COptions
-from treecomp.codegen.leaf_masks import CutRanking, LeafMasks, plan_leaf_masks
+from treecomp.codegen.languages.c.leaf_masks import LeafMasks, plan_leaf_masks
+from treecomp.codegen.languages.c.lockstep import Lockstep, plan_lockstep
+from treecomp.codegen.languages.c.twigs import Twigs
 from treecomp.codegen.literals import quoted
-from treecomp.codegen.lockstep import Lockstep, plan_lockstep
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Input
 from treecomp.core.cuts import floor_float32
-from treecomp.core.flat_forest import FlatForest
+from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import NO_BREAK_SPACE, Swaps
-from treecomp.tree import LEAF, Forest
+from treecomp.tree import Forest
 
 # A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
 _LIBRARY_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
-_OWN_CONSTANTS = (
-    "H",
-    "API",
-    "FLASH",
-    "LANES",
-    "MISSING",
-    "INFINITY",
-    "REFUSED",
-    "N_CLASSES",
-    "SCORE_ONE",
-    "NUMBER_ONE",
-    "PROBA_ONE",
-)
+_OWN_CONSTANTS = """
+    H API FLASH LANES MISSING INFINITY REFUSED N_CLASSES SCORE_ONE NUMBER_ONE PROBA_ONE"""
 _FEWEST_TREES = 8  # for tables to be faster than ifs
 _FEWEST_TO_SWEEP = 200  # nodes
+_SWEPT_LEAVES = 256  # in a tree, so that a byte can number them
 _STACK = 90_000  # bytes for a block of rows; musl gives a thread 128 kB
 _LONGEST_CHAIN = 64  # comparisons that stand in for a switch on a small device
+
+
+class Sizes(NamedTuple):
+    """About the bytes of flash that avr-gcc gives to each."""
+
+    cut: int
+    amount: int
+    test: int  # the code that compares a number
+    addition: int  # the code that adds an amount to a score
 
 
 def _fitted(language: Language, options: COptions) -> Language:
@@ -57,7 +57,7 @@ def _fitted(language: Language, options: COptions) -> Language:
     constants = Constants(
         type=lambda owner: f"{prefix}_{owner}_category" if owner else f"{prefix}_class",
         name=lambda owner, value: "_".join(filter(None, (prefix, owner, value))).upper(),
-        reserved=(*_LIBRARY_CONSTANTS, *(f"{start}_{name}" for name in _OWN_CONSTANTS)),
+        reserved=(*_LIBRARY_CONSTANTS, *(f"{start}_{name}" for name in _OWN_CONSTANTS.split())),
     )
     language = replace(language, constants=constants, cut=double, number=double, amount=double)
     if not (options.float32 or options.integers):
@@ -100,6 +100,9 @@ class CProgram(Program):
         bits = next(bits for bits in (8, 16, 32, 64) if largest < 2 ** (bits - signed))
         return f"{'int' if signed else 'uint'}{bits}_t"
 
+    def type_of(self, numbers: list[int]) -> str:
+        return self.narrowest(max(map(abs, numbers), default=0), min(numbers, default=0) < 0)
+
     @staticmethod
     def included(name: str) -> str:
         if quoted(name) != f'"{name}"':
@@ -113,101 +116,94 @@ class CProgram(Program):
 
     @property
     def prefers_tables(self) -> bool:
+        if super().prefers_tables:
+            return True
         if self.is_small:
             return self._table_bytes < self._ifs_bytes
         is_many = len(self.forest.trees) >= _FEWEST_TREES and self.is_too_long_to_read
-        is_faster = is_many and self._fast_plan is not None
-        return is_faster or super().prefers_tables
+        return is_many and self.fast_plan is not None
 
     @property
-    def _costs(self) -> tuple[int, int, int, int]:
-        """In bytes: a cut, an amount, and the code of a numeric test and of an addition."""
-        return 4, 4, 28, 40
+    def _sizes(self) -> Sizes:
+        return Sizes(4, 4, 28, 40)
 
     @property
     def _ifs_bytes(self) -> float:
-        """About what avr-gcc makes of them, as for the tables."""
-        _, amount, test, addition = self._costs
-        total = (8 + addition / 2) * len(self.walks)
-        for walk in self.walks:
-            tree, n_tested = walk.tree, len(walk.tree.cases.code)
-            total += 6 * n_tested + test * np.isin(tree.feature, self._numeric_indices).sum()
-            if walk.gives == "amounts":
-                total += addition * sum(
-                    len(walk.answers[leaf]) for leaf in np.flatnonzero(tree.feature == LEAF)
-                )
-            total += tree.n_leaves * (2 + 2 * amount if walk.gives == "number" else 4)
-        return float(total)
-
-    @property
-    def _numeric_indices(self) -> list[int]:
-        return [index for index, each in self.spelling.inputs.items() if not each.literals]
+        size, total = self._sizes, 0.0
+        for code in self.as_ifs.values():
+            total += 8 + size.addition / 2
+            for step in (step for function in code.functions for step in function.steps):
+                if step.kind != "answer":
+                    total += 6 * len(step.members) or size.test * (step.kind == "if")
+                elif code.gives == "amounts":
+                    total += 4 + size.addition * len(step.value)
+                else:
+                    total += 2 + 2 * size.amount if code.gives == "number" else 4
+        return total
 
     @property
     def _table_bytes(self) -> float:
-        (cut, amount, *_), tables = self._costs, self.tables
+        size, tables = self._sizes, self.tables
         link = 1 if tables.largest < 128 else 2
-        total = 300 + 4 * cut * len(self.inputs) + 250 * bool(self.categorical)
-        total += (cut + 3 * link + 1) * len(tables.cuts) + (1 + link) * len(tables.route_codes)
-        if self.forest.combine or self.options.proba or not self.forest.classes:
-            rows = self.leaf_rows
-            total += 100 + (
-                amount * len(rows.amounts) if rows else (amount + 3) * len(tables.amounts)
-            )
-        return total + len(tables.starts) * (not self.forest.combine) * (1 + self.options.rule)
-
-    @property
-    def leaf_masks(self) -> LeafMasks | None:
-        plan = self._fast_plan if self.as_tables else None
-        return plan if isinstance(plan, LeafMasks) else None
-
-    @property
-    def lockstep(self) -> Lockstep | None:
-        plan = self._fast_plan if self.as_tables else None
-        return plan if isinstance(plan, Lockstep) else None
-
-    @cached_property
-    def ranking(self) -> CutRanking:
-        return CutRanking.of(self._flat)
-
-    @property
-    def ranks(self) -> bool:
-        """Whether the file searches for numbers among the cuts."""
-        return bool(self.numeric and (self.leaf_masks or self.sweep))
-
-    @cached_property
-    def _flat(self) -> FlatForest:
-        return FlatForest.of(self.forest)
+        total = 300 + 4 * size.cut * len(self.inputs) + 250 * bool(self.categorical)
+        total += (size.cut + 3 * link + 1) * len(tables.cuts) + (1 + link) * len(tables.route_codes)
+        if self.has_amounts or not self.forest.classes:
+            held = self.amounts
+            total += 100 + (size.amount + 3 * (not held.width)) * len(held.amounts)
+        if not self.forest.combine:
+            total += self._finest.tree.n_leaves * (1 + self.options.rule)
+        return total
 
     @property
     def _trades_size_for_speed(self) -> bool:
         return bool(self.forest.combine and self.inputs) and not self.is_small
 
     @cached_property
-    def _fast_plan(self) -> LeafMasks | Lockstep | None:
+    def fast_plan(self) -> LeafMasks | Lockstep | None:
         """For one record, in place of the compact tables."""
         if not self._trades_size_for_speed:
             return None
-        return plan_leaf_masks(self._flat, self.ranking) or plan_lockstep(self._flat)
+        return plan_leaf_masks(self.flat, self.ranks) or plan_lockstep(self.flat)
+
+    @property
+    def layout(self) -> str:
+        """How one record finds its leaves: by ifs, or as the template of this name has it."""
+        if not self.as_tables:
+            return "ifs"
+        if not self.fast_plan:
+            return "tables"
+        return "leaf_masks" if isinstance(self.fast_plan, LeafMasks) else "lockstep"
 
     @cached_property
     def sweep(self) -> BitSweep | None:
         """For a forest's batches, where they gain by it and a block of rows fits the stack."""
         is_wanted = self._trades_size_for_speed and self.options.layout != "ifs"
         is_wanted = is_wanted and (self.as_tables or self.n_nodes > _FEWEST_TO_SWEEP)
-        plan = plan_bit_sweep(self.forest) if is_wanted else None
+        plan = plan_bit_sweep(self.forest, self.ranks, _SWEPT_LEAVES) if is_wanted else None
         return plan if plan and 8 * (plan.n_masks + BLOCK * len(self.base)) <= _STACK else None
 
-    @staticmethod
-    def merges(plan: BitSweep) -> tuple[set[int], list[int], list[int]]:
-        """The inputs' first masks that take missing numbers, and the merges that ranking leaves."""
-        pairs, n_own = (
-            list(zip(plan.merge_targets, plan.merge_sources, strict=True)),
-            plan.mask_starts[-1],
-        )
-        takes_missing = {target for target, source in pairs if target < source}
-        unions = [pair for pair in pairs if pair[0] >= n_own]
-        return takes_missing, [target for target, _ in unions], [source for _, source in unions]
+    @property
+    def twigs(self) -> Twigs | None:
+        return None
+
+    @property
+    def searches_cuts(self) -> bool:
+        return bool(self.numeric and (self.layout == "leaf_masks" or self.sweep))
+
+    @property
+    def uses_flash(self) -> bool:
+        """Whether the file has tables that a small device must keep out of its RAM."""
+        return self.is_small and (self.as_tables or self.has_link("affine", "piecewise"))
+
+    def fill(self, feature: Feature) -> Any:
+        return self.spelling.number(feature.fill)
+
+    def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
+        """The ends of a missing range, rounded inwards to the file's numbers."""
+        assert feature.missing_range
+        low, high = feature.missing_range
+        low = -float(floor_float32(-low)) if self.options.float32 else low
+        return self.spelling.cut(low), self.spelling.cut(high)
 
     @staticmethod
     def trailing_zeros(number: int) -> int:
@@ -254,8 +250,7 @@ class CProgram(Program):
 
     @property
     def uses_floats(self) -> bool:
-        forest = self.forest
-        return bool(self.numeric or forest.combine or not forest.classes or self.options.proba)
+        return bool(self.numeric or self.has_amounts or not self.forest.classes)
 
     @property
     def has_overlong_text(self) -> bool:
@@ -266,7 +261,7 @@ class CProgram(Program):
     @cached_property
     def has_infinity(self) -> bool:
         """Whether some number is too large for the file's floats. One pads the cuts to search."""
-        if self.ranks:
+        if self.searches_cuts:
             return True
         numbers = [array for tree in self.forest.trees for array in (tree.cut, tree.values)]
         numbers += [np.array([self.forest.combine.threshold])] if self.forest.combine else []

@@ -11,40 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.codegen.cut_ranks import CutRanks
 from treecomp.codegen.tables import children_by_code
-from treecomp.core.build import groups_of, starts_of
 from treecomp.core.flat_forest import FlatForest
-from treecomp.tree import LEAF, Floats
+from treecomp.tree import LEAF
 
 _WORDS = 8  # a cache line
 _MOST_BYTES = 3_000_000
-
-
-@dataclass(frozen=True)
-class CutRanking:
-    """Gives each cell a slot: its code or its count of cuts below, with a missing number last."""
-
-    cuts: list[Floats]  # by place in `Forest.used`, ascending; none for a category
-    slot_starts: list[int]
-
-    @classmethod
-    def of(cls, flat: FlatForest) -> "CutRanking":
-        cuts, splits = [np.zeros(0)] * len(flat.n_codes), flat.numeric_splits
-        for column, own in groups_of(flat.column[splits]):
-            cuts[column] = np.unique(flat.cut[splits[own]] + 0.0)
-        sizes = np.where(flat.n_codes, flat.n_codes, [len(each) + 2 for each in cuts])
-        return cls(cuts, starts_of(sizes).tolist())
-
-    @property
-    def heaps(self) -> list[list[float]]:
-        """Each input's cuts as a full search tree. Entry `i`, from 1, leads to `2i` and `2i+1`."""
-        found = []
-        for cuts in self.cuts:
-            depth = len(cuts).bit_length()
-            padded = np.append(cuts, [np.inf] * (2**depth - 1 - len(cuts)))
-            levels = (padded[2**k - 1 :: 2 ** (k + 1)].tolist() for k in reversed(range(depth)))
-            found.append([cut for level in levels for cut in level])
-        return found
 
 
 @dataclass(frozen=True)
@@ -59,14 +32,14 @@ class LeafMasks:
         return _WORDS * 64 // self.width
 
 
-def plan_leaf_masks(flat: FlatForest, ranking: CutRanking) -> LeafMasks | None:
+def plan_leaf_masks(flat: FlatForest, ranks: CutRanks) -> LeafMasks | None:
     """None where a tree has more leaves than a word has bits, or the tables would be too large."""
     leaves = np.flatnonzero(flat.column == LEAF)
     first_leaves = np.searchsorted(leaves, flat.tree_start)
     width = max(8, 1 << int(np.diff(first_leaves).max() - 1).bit_length())
     if width > 64:
         return None
-    group_size, n_slots = _WORDS * 64 // width, ranking.slot_starts[-1]
+    group_size, n_slots = _WORDS * 64 // width, ranks.slot_starts[-1]
     n_groups = int(flat.tree[-1]) // group_size + 1
     if 8 * _WORDS * len(leaves) + 2 * n_groups * n_slots > _MOST_BYTES:
         return None
@@ -88,8 +61,8 @@ def plan_leaf_masks(flat: FlatForest, ranking: CutRanking) -> LeafMasks | None:
         np.bitwise_or.at(allowed[0], word[starts[:-1]], below[starts[:-1]])
         allowed[1:] = allowed[0]
         for split in starts[0] + np.flatnonzero(flat.column[starts[0] : starts[-1]] != LEAF):
-            start, stop = ranking.slot_starts[flat.column[split] : flat.column[split] + 2]
-            taken = _children_by_slot(flat, ranking, split)
+            start, stop = ranks.slot_starts[flat.column[split] : flat.column[split] + 2]
+            taken = _children_by_slot(flat, ranks, split)
             allowed[start:stop, word[split]] &= ~below[split] | below[taken]
         rows = allowed.view(f"V{8 * _WORDS}").ravel().tolist()
         picks += (places.setdefault(row, len(places)) for row in rows)
@@ -97,10 +70,10 @@ def plan_leaf_masks(flat: FlatForest, ranking: CutRanking) -> LeafMasks | None:
     return LeafMasks(width, words, picks, first_leaves[:-1].tolist())
 
 
-def _children_by_slot(flat: FlatForest, ranking: CutRanking, split: int) -> NDArray[Any]:
+def _children_by_slot(flat: FlatForest, ranks: CutRanks, split: int) -> NDArray[Any]:
     column = flat.column[split]
     if flat.n_codes[column]:
         return children_by_code(flat, split)
-    is_above = ranking.cuts[column] >= flat.cut[split]  # as a cell that is above that cut is
+    is_above = ranks.cuts[column] >= flat.cut[split]  # as a cell that is above that cut is
     first = flat.first_child[split]
     return np.concatenate(([first], first + is_above, [flat.fallback[split]]))
