@@ -10,7 +10,10 @@ import numpy as np
 import treecomp
 from benchmarks.harness import numbers, public_frame, row, wanted
 
-HEADER = "| Case | Bytes | emlearn's | Mean cycles | emlearn's | Target |\n" + "| --- " * 6 + "|"
+HEADER = (
+    "| Case | Bytes | emlearn's | Mean cycles | emlearn's | Labels as the source's | emlearn's "
+    "| Target |\n" + "| --- " * 8 + "|"
+)
 N_ROWS = 200
 # Timer 1 counts cycles. The digits go out by the UART, and sleep ends the simulation.
 MAIN = """#include <avr/interrupt.h>
@@ -73,32 +76,37 @@ def run():
 
 
 def compare(name, source, rows, most_cycles, folder):
-    """emlearn's inline method is its faster one, and here its smaller one too."""
+    """emlearn's inline method is its faster one, and here its smaller one too.
+
+    By default it keeps one vote for each tree. With `leaf_bits` it adds up probabilities, as we do.
+    """
     import emlearn
 
-    model = treecomp.convert(source)
+    model, right = treecomp.convert(source), source.predict(rows)
     header = model.write(folder / "model.c", integers="int16")[1].read_text()
     fields = [int(index) for index in re.findall(r"^    int16_t x(\d+);", header, re.MULTILINE)]
     size, cycles, labels = measured(
         folder, rows[:, fields], '#include "model.h"', "model_predict((void *)x)", "model.c"
     )
-    assert np.mean(labels == source.predict(rows)) >= 0.99
-    (folder / "peer.c").write_text(
-        emlearn.convert(source, method="inline", dtype="int16_t").save(name="peer")
-    )
-    declaration, call = (
-        "int32_t peer_predict(const int16_t *, int32_t);",
-        f"peer_predict(x, {rows.shape[1]})",
-    )
-    their_size, their_cycles, _ = measured(
-        folder, rows, declaration, call, "peer.c", f"-I{emlearn.includedir}"
-    )
-    missed = ["bytes"] * (size >= their_size) + ["cycles"] * (
-        cycles >= min(their_cycles, most_cycles)
-    )
-    goal = "fewer of both" + f", under {most_cycles} cycles" * (most_cycles < np.inf)
-    goal += f"; {' and '.join(missed)} missed" if missed else ""
-    row(name, f"{size:,}", f"{their_size:,}", f"{cycles:,.0f}", f"{their_cycles:,.0f}", goal)
+    assert np.mean(labels == right) >= 0.99
+    declaration = "int32_t peer_predict(const int16_t *, int32_t);"
+    call = f"peer_predict(x, {rows.shape[1]})"
+    modes = {"": 0, "; emlearn with probabilities": 8} if model.forest.combine else {"": 0}
+    for mode, leaf_bits in modes.items():
+        peer = emlearn.convert(source, method="inline", dtype="int16_t", leaf_bits=leaf_bits)
+        (folder / "peer.c").write_text(peer.save(name="peer"))
+        their_size, their_cycles, their_labels = measured(
+            folder, rows, declaration, call, "peer.c", f"-I{emlearn.includedir}"
+        )
+        is_missed = {
+            "bytes": size >= their_size,
+            "cycles": cycles >= min(their_cycles, most_cycles),
+        }
+        missed = " and ".join(filter(is_missed.get, is_missed))
+        goal = "fewer of both" + f", under {most_cycles} cycles" * (most_cycles < np.inf)
+        costs = (f"{each:,.0f}" for each in (size, their_size, cycles, their_cycles))
+        shares = (f"{np.mean(each == right):.1%}" for each in (labels, their_labels))
+        row(name + mode, *costs, *shares, goal + f"; {missed} missed" * bool(missed))
 
 
 def measured(folder, rows, declaration, call, *source):

@@ -256,6 +256,7 @@ def test_compile_is_light_and_gives_the_same_bytes_under_any_hash_seed(folder):
     assert results[0] == results[1]
 
 
+@pytest.mark.filterwarnings("ignore:Categories unseen")
 @pytest.mark.parametrize("model", [penguins, lambda: chain(90, 0), lambda: random_model(5)])
 def test_the_manuals_template_adds_perl(model, folder):
     page = (ROOT / "docs" / "templates.md").read_text(encoding="utf-8")
@@ -338,20 +339,20 @@ def test_compile_takes_a_threshold_and_verify_follows_it(folder):
     assert run("verify", "risk.json", "risk.py").exit_code == 0
 
 
-def test_compiled_templates_are_kept_and_a_damaged_one_is_compiled_afresh(folder):
-    def compiled():
-        command = [sys.executable, "-m", "treecomp", "compile", "lenses.json", "-o", "m.py"]
-        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(folder)}, check=True)
-        return Path("m.py").read_text()
+def test_compiled_templates_are_kept_and_never_stale_or_fatal(tmp_path):
+    def rendered(text=None):
+        if text:
+            (tmp_path / "t.j2").write_text(text)
+        environment = runpy.run_path(loader)["environment"]()
+        return environment.get_template("t.j2").render()
 
-    shutil.copytree(
-        ROOT / "treecomp", "treecomp", ignore=shutil.ignore_patterns("*.nb?", "*.jinja-*")
-    )
-    first = compiled()
-    one, _ = Path("treecomp/templates").rglob("*.jinja-*")
-    one.write_bytes(one.read_bytes()[:20])
-    assert compiled() == first
-    assert one.stat().st_size > 20
-    template = Path("treecomp/templates/python/module.j2")
-    template.write_text(template.read_text().replace("Needs nothing", "Wants nothing"))
-    assert "Wants nothing" in compiled()
+    loader = shutil.copy(ROOT / "templates" / "__init__.py", tmp_path)
+    assert rendered("{{ 1 + 1 }}") == "2"
+    (kept,) = (tmp_path / "__pycache__").iterdir()
+    kept.write_bytes(kept.read_bytes()[:20])
+    assert rendered() == "2"
+    assert kept.stat().st_size > 20
+    assert rendered("{{ 1 + 2 }}") == "3"
+    shutil.rmtree(kept.parent)
+    kept.parent.touch()  # nowhere to write
+    assert rendered() == "3"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import treecomp
-from tests.backends import STRICT, assert_agrees, balanced, lone_model, verified, write
+from tests.backends import STRICT, assert_agrees, balanced, lone_model, raw_answers, verified, write
 from tests.support import CUTS, EXAMPLES, FEATURES, need_tool, public_table, random_model
 from treecomp.core.build import Node
 from treecomp.features import Feature
@@ -101,6 +101,12 @@ def test_float32_cuts_are_exact_for_float32_inputs(tmp_path):
     model = lone_model(nodes, [Feature("x")], "ab")
     assert "x->x <= 0.099999994f" in model.emit("c", float32=True)
     assert_agrees(model, "c", tmp_path, {"x": [np.float32(0.1), 0.1]}, float32=True)
+
+
+def test_a_filled_cell_stays_on_its_side_of_a_float32_cut(tmp_path):
+    nodes = [Node(0, 0.1, 1, [1, 2]), Node(label=0), Node(label=1)]
+    model = lone_model(nodes, [Feature("x", missing_range=(9.0, 9.0), fill=0.1)], "ab")
+    assert raw_answers(model, "c", tmp_path, {"x": [None]}, float32=True) == ["a"]
 
 
 @pytest.mark.parametrize("job", JOBS[:4])

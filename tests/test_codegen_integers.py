@@ -78,6 +78,7 @@ def test_verify_holds_a_forest_to_its_stated_bound(n_classes, tmp_path):
     ).groups()
     assert float(bound) <= 0.001
     path, beyond = tmp_path / "model.c", round(2.1 * float(bound) * int(one))
+    assert "model_twigs[]" in path.read_text()
     path.write_text(path.read_text().replace("out[0] = 0;", f"out[0] = {beyond};"))
     assert not verified(model, path, x).ok
 

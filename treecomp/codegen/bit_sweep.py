@@ -6,6 +6,7 @@
 """
 
 from treecomp.codegen.cut_ranks import CutRanks
+from treecomp.codegen.tables import NumberList
 from treecomp.tree import LEAF, Forest, Tree
 
 BLOCK = 64  # rows
@@ -40,6 +41,17 @@ class BitSweep:
     @property
     def merges(self) -> list[tuple[int, int]]:
         return self.rank_merges + self.union_merges
+
+    def lists(self, merges: list[tuple[int, int]]) -> list[NumberList]:
+        """`merges` are those that the code does not make as it ranks."""
+        return [
+            NumberList("merge_targets", [target for target, _ in merges]),
+            NumberList("merge_sources", [source for _, source in merges]),
+            NumberList("split_starts", self.split_starts, about="Each tree's range of splits."),
+            NumberList("split_nodes", self.split_nodes),
+            NumberList("split_masks", self.split_masks),
+            NumberList("leaf_nodes", self.leaf_nodes),
+        ]
 
     def _add(self, tree: Tree) -> None:
         """A split with several cases becomes a chain, each link of which tests for one."""

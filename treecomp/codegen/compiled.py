@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from treecomp.codegen.bit_sweep import BLOCK, BitSweep, plan_bit_sweep
 from treecomp.codegen.header import DATE_COUNTS
 from treecomp.codegen.literals import quoted, starts
 from treecomp.codegen.program import Code, Program
 from treecomp.codegen.spelling import Input
+from treecomp.codegen.tables import NumberList
 from treecomp.features import Category
 from treecomp.support.dates import ISO_PATTERN, TIME_PATTERN, DateForm
 from treecomp.support.notation import NUMBER_WORDS, PLAIN, Notation
@@ -23,13 +24,6 @@ _LONE_LANES = 16  # rows that walk a lone tree together; they lie on the stack
 
 def _letters(text: str) -> str:
     return re.sub(r"[ _]|(?<=[a-z])-(?=[a-z])", "", text.lower())
-
-
-class NumberList(NamedTuple):
-    name: str  # in snake case
-    values: list[Any]
-    is_float: bool = False
-    about: str = ""
 
 
 class CompiledProgram(Program):
@@ -158,9 +152,19 @@ class CompiledProgram(Program):
 
     @cached_property
     def number_lists(self) -> list[NumberList]:
-        walk = self._walk_lists() if self.as_tables else []
-        leaves = self._leaf_lists() if self.has_tables else []
-        return walk + leaves + self._sweep_lists() + self._link_lists()
+        found = self._walk_lists() if self.as_tables else []
+        if self.as_tables and not self.base:
+            is_float = not self.forest.classes
+            found.append(NumberList("answers", self.leaf_values, is_float, "By leaf."))
+        if self.as_tables and self.options.rule:
+            found.append(NumberList("rules", self.leaf_rules))
+        if self.has_tables and self.has_amounts:
+            found += self.amounts.lists
+        if self.sweep:
+            found += self._rank_lists() + self.sweep.lists(self.sweep.merges)
+        if self.forest.combine:
+            found.append(NumberList("base", [*self.forest.combine.base], True))
+        return found + self.link_lists
 
     def _walk_lists(self) -> list[NumberList]:
         tables = self.tables
@@ -180,52 +184,10 @@ class CompiledProgram(Program):
             *[NumberList("route_links", tables.route_links)] * bool(self.categorical),
         ]
 
-    def _leaf_lists(self) -> list[NumberList]:
-        found = []
-        if not self.forest.combine:
-            found.append(
-                NumberList("answers", self.leaf_values, not self.forest.classes, "By leaf.")
-            )
-        if self.options.rule:
-            found.append(NumberList("rules", self.leaf_rules))
-        if not self.has_amounts:
-            return found
-        held = self.amounts
-        found.append(NumberList("amounts", held.amounts, True, "What each leaf adds."))
-        if not held.width:
-            found.append(NumberList("amount_starts", held.starts, about="Each leaf's range."))
-        if held.outputs or not held.width:
-            about = f"Where each {'tree' if held.go_by_tree else 'amount'} is added."
-            found.append(NumberList("outputs", held.outputs, about=about))
-        return found
-
-    def _sweep_lists(self) -> list[NumberList]:
-        if not (plan := self.sweep):
-            return []
+    def _rank_lists(self) -> list[NumberList]:
         cuts = [each.tolist() for each in self.ranks.cuts]
         return [
             NumberList("rank_starts", starts(cuts), about="Each input's range of distinct cuts."),
             NumberList("rank_cuts", [*chain(*cuts)], True),
             NumberList("mask_starts", self.ranks.slot_starts, about="Each input's range of masks."),
-            NumberList("merge_targets", [target for target, _ in plan.merges]),
-            NumberList("merge_sources", [source for _, source in plan.merges]),
-            NumberList("split_starts", plan.split_starts, about="Each tree's range of splits."),
-            NumberList("split_nodes", plan.split_nodes),
-            NumberList("split_masks", plan.split_masks),
-            NumberList("leaf_nodes", plan.leaf_nodes),
         ]
-
-    def _link_lists(self) -> list[NumberList]:
-        combine = self.forest.combine
-        found = [NumberList("base", [*combine.base], True)] if combine else []
-        for number, link in enumerate(self.links, 1):
-            if link.kind == "affine":
-                found.append(NumberList(f"scales{number}", [*link.scale], True))
-                found.append(NumberList(f"shifts{number}", [*link.shift], True))
-            elif link.kind == "piecewise":
-                found.append(
-                    NumberList(f"knots{number}", starts(link.xs), about="Each score's range.")
-                )
-                found.append(NumberList(f"xs{number}", [*chain(*link.xs)], True))
-                found.append(NumberList(f"ys{number}", [*chain(*link.ys)], True))
-        return found

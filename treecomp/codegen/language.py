@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treecomp.codegen.code_options import CodeOptions
-from treecomp.support.options import Option, declared
 from treecomp.tree import Forest
 
 if TYPE_CHECKING:
@@ -80,11 +79,6 @@ class Language:
     constants: Constants | None = None  # None where inputs are raw values, with no types
     indents_cases: bool = False  # whether a case lies deeper than its switch
     limits: Limits = Limits()
-
-    @property
-    def declared_options(self) -> dict[str, Option]:
-        holder: type = self.options
-        return declared(holder)
 
     @property
     def variants(self) -> Mapping[str, Mapping[str, Any]]:

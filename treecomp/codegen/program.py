@@ -15,7 +15,7 @@ from treecomp.codegen.language import Language
 from treecomp.codegen.names import Namespace, words
 from treecomp.codegen.spelling import Input, Spelling, spelling_for
 from treecomp.codegen.steps import Branches, Function, Step, functions_of
-from treecomp.codegen.tables import LeafAmounts, Tables, amounts_in_rows, listed_amounts, pack
+from treecomp.codegen.tables import LeafAmounts, NumberList, Tables, link_lists
 from treecomp.codegen.walks import Gives, LoneTree, Walk, member_walk, with_row_counts
 from treecomp.core.fingerprint import fingerprint
 from treecomp.core.flat_forest import FlatForest
@@ -217,7 +217,9 @@ class Program:
 
     @cached_property
     def tables(self) -> Tables:
-        return pack(self.flat, [self.spelling.inputs[index].place for index in self._tabled.used])
+        return Tables.of(
+            self.flat, [self.spelling.inputs[index].place for index in self._tabled.used]
+        )
 
     @property
     def has_amounts(self) -> bool:
@@ -226,12 +228,12 @@ class Program:
 
     @cached_property
     def listed_amounts(self) -> LeafAmounts:
-        return listed_amounts(self.flat)
+        return LeafAmounts.listed(self.flat)
 
     @cached_property
     def amounts(self) -> LeafAmounts:
         n_outputs = len(self.base) or len(self.forest.classes or ()) or 1
-        return amounts_in_rows(self.flat, n_outputs, is_sum=bool(self.base))
+        return LeafAmounts.in_rows(self.flat, n_outputs, is_sum=bool(self.base))
 
     @property
     def leaf_values(self) -> list[Any]:
@@ -315,6 +317,10 @@ class Program:
         if combine and (self.options.proba or self.verdict == "number" or combine.decides_last):
             return combine.links
         return ()
+
+    @property
+    def link_lists(self) -> list[NumberList]:
+        return link_lists(self.links)
 
     def has_link(self, *kinds: str) -> bool:
         return any(link.kind in kinds for link in self.links)

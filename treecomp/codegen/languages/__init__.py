@@ -34,7 +34,7 @@ def code_options() -> dict[str, Option]:
     """Every language's options, with help that names the languages where not all heed one."""
     titles: dict[str, dict[Option, list[str]]] = {}
     for language in languages().values():
-        for name, option in language.declared_options.items():
+        for name, option in declared(cast(type, language.options)).items():
             titles.setdefault(name, {}).setdefault(option, []).append(language.title)
     found = {}
     for name, meanings in titles.items():

@@ -20,7 +20,7 @@ from treecomp.core.cuts import floor_float32
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import NO_BREAK_SPACE, Swaps
-from treecomp.tree import Forest
+from treecomp.tree import Floats, Forest
 
 # A prefix and a class can add up to one of the C library's names, as in "exit" and "success".
 _LIBRARY_CONSTANTS = ("SIZE_MAX", "INT_MAX", "INT_MIN", "RAND_MAX", "EXIT_SUCCESS", "EXIT_FAILURE")
@@ -195,15 +195,35 @@ class CProgram(Program):
         """Whether the file has tables that a small device must keep out of its RAM."""
         return self.is_small and (self.as_tables or self.has_link("affine", "piecewise"))
 
+    def _neighbours(self, number: float) -> tuple[float, float]:
+        """The nearest that an input can hold, below and above."""
+        if not self.options.float32:
+            return number, number
+        return float(floor_float32(number)), -float(floor_float32(-number))
+
+    @cached_property
+    def _cuts(self) -> dict[str, Floats]:
+        """By the name of their column."""
+        cuts = zip(self._tabled.used, self.ranks.cuts, strict=True)
+        return {self.forest.features[index].name: each for index, each in cuts}
+
     def fill(self, feature: Feature) -> Any:
-        return self.spelling.number(feature.fill)
+        """What a cell with no value is read as, kept on the same side of every cut."""
+        assert feature.fill is not None
+        cuts = self._cuts.get(feature.name, np.zeros(0))
+        for number in self._neighbours(feature.fill):
+            if np.array_equal(number <= cuts, feature.fill <= cuts):
+                return self.spelling.cut(number)
+        flag = "--float32" if self.options.float32 else "--integers"
+        raise TreecompError(
+            f'no {self.number_type} can stand for an empty "{feature.name}"; drop {flag}'
+        )
 
     def missing_bounds(self, feature: Feature) -> tuple[Any, Any]:
-        """The ends of a missing range, rounded inwards to the file's numbers."""
+        """The ends of a missing range, rounded inwards."""
         assert feature.missing_range
         low, high = feature.missing_range
-        low = -float(floor_float32(-low)) if self.options.float32 else low
-        return self.spelling.cut(low), self.spelling.cut(high)
+        return self.spelling.cut(self._neighbours(low)[1]), self.spelling.cut(high)
 
     @staticmethod
     def trailing_zeros(number: int) -> int:

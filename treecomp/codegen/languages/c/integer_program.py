@@ -32,8 +32,6 @@ class IntegerProgram(CProgram):
         self.fixed = fixed_point(self.forest, self.links, options.proba, self.input_bits)
         spell = self._amount
         self.language = replace(self.language, cut=self.whole_cut, number=spell, amount=spell)
-        cuts = zip(self._tabled.used, self.ranks.cuts, strict=True)
-        self._cuts = {self.forest.features[index].name: each for index, each in cuts}
         for name, each in self._cuts.items():
             # Libraries write cuts of 1e300 or infinity to part missing numbers from all others.
             if np.abs(each[np.abs(each) < 1e19] + 0.5).max(initial=0) > self.largest_input + 1:
@@ -57,17 +55,9 @@ class IntegerProgram(CProgram):
         high = math.floor(min(feature.missing_range[1], self.largest_input))
         return (low, high) if low <= high else (1, 0)
 
-    def fill(self, feature: Feature) -> Any:
-        """A whole number on the same side of every cut."""
-        assert feature.fill is not None
-        cuts = self._cuts.get(feature.name, np.zeros(0))
-        held = min(max(feature.fill, -self.largest_input), self.largest_input)
-        for whole in (math.floor(held), math.ceil(held)):
-            if np.array_equal(whole <= cuts, feature.fill <= cuts):
-                return whole
-        raise TreecompError(
-            f'no whole number can stand for an empty "{feature.name}"; drop --integers'
-        )
+    def _neighbours(self, number: float) -> tuple[float, float]:
+        held = min(max(number, -self.largest_input), self.largest_input)
+        return math.floor(held), math.ceil(held)
 
     @property
     def _types(self) -> dict[str, str]:
