@@ -311,6 +311,39 @@ def test_rows_that_flip_and_the_column_behind_it(wide, lone):
     json.dumps(difference.to_dict(), allow_nan=False)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_model_with_one_small_change_is_equivalent_only_if_no_record_shows_it(seed):
+    rng, shape = random.Random(seed), {"regress": seed % 4 == 0, "n_trees": seed % 3 or None}
+    old = calibrated_model(seed, features=FEATURES, cuts=CUTS, **shape)
+    *trees, last = old.forest.trees
+    is_picked = (np.arange(last.n_nodes) == rng.randrange(last.n_nodes // 2 + 1)) * (
+        last.feature >= 0
+    )
+    otherwise = np.where(is_picked, last.otherwise == 0, last.otherwise).astype(np.int32)
+    changes = [
+        {"trees": (*trees, replace(last, otherwise=otherwise))},
+        {"trees": (last, *trees)},
+        {"features": (rng.choice(SIZES), *FEATURES[1:])},
+    ]
+    new = treecomp.Model(replace(old.forest, **rng.choice(changes)))
+    largest = max(oracles.shift_of(old, new, each) for each in oracles.every_record())
+    assert old.diff(new).equivalent == (largest < 1e-12)
+
+
+def test_a_file_is_read_as_scoring_reads_it_and_alike_for_both_models(tmp_path):
+    model, table = oracles.one_cut(Feature("v"), 2), tmp_path / "rows.csv"
+    table.write_text("v;w\n1,5;a\n2,5;b\n")
+    with pytest.warns(treecomp.ReadingWarning, match="decimal mark"):
+        assert model.diff(oracles.one_cut(Feature("v"), 3), table).flipped_rows == (2,)
+    table.write_text("a\np\nq\n")
+    old, new = (treecomp.from_dict({name: {"p": "no", "q": "yes"}}) for name in ("a", "x0"))
+    with (
+        pytest.raises(treecomp.TreecompError, match="other rows"),
+        pytest.warns(UserWarning, match="unseen"),
+    ):
+        old.diff(new, table)
+
+
 def test_a_classifier_against_a_regression_and_forests_with_no_split():
     models = [random_model(2, n_trees=2, regress=r, depth=d) for r in (0, 1) for d in (0, 3)]
     rows = random_records(0, 5, cuts=[0.0])

@@ -144,6 +144,28 @@ def test_a_plot_has_a_dot_for_each_row_and_refuses_other_columns():
             model.plot(PENGUINS, *columns)
 
 
+@pytest.mark.filterwarnings("error")
+def test_names_in_a_plot_stay_text():
+    need_module("matplotlib")
+    rows = {"$\\x$": [1, 2, 3, 4], "$\\y$": [4, 1, 3, 2], "$\\z$": ["_a", "_a", "$\\b$", "$\\b$"]}
+    for by in ("label", "probability"):
+        figure = treecomp.train(rows, algorithm="id3").plot(rows, by=by)
+        assert [each.get_text() for each in figure.legends[0].texts] == ["$\\b$", "_a"]
+        assert figure._repr_png_().startswith(b"\x89PNG")  # as mathematics they would not parse
+
+
+def test_rows_with_no_labels_are_plotted_all_the_same():
+    need_module("matplotlib")
+    rows = pd.read_csv(PENGUINS).dropna()[["bill_length_mm", "body_mass_g"]]
+    peer = need_module("sklearn.ensemble").IsolationForest(n_estimators=5, random_state=0)
+    model = treecomp.convert(peer.fit(rows))
+    with pytest.warns(UserWarning, match="no labels"):
+        (axes,) = model.plot(rows).axes
+    assert len(axes.collections[1].get_offsets()) == len(rows)
+    with pytest.raises(treecomp.TreecompError, match="no column"):
+        model.plot(rows, target="kind")
+
+
 def test_a_plot_of_a_risk_tree_is_shaded_by_probability():
     need_module("matplotlib")
     frame = pd.read_csv(PENGUINS).dropna()

@@ -32,12 +32,12 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-# One round trip for a whole record: it types each value, as a user's edit would.
-FILL = """(values) =>
-  document.querySelectorAll("#record input, #record select").forEach((field, n) => {
-    field.value = values[n];
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-})"""
+# One round trip, and one redraw, for a whole record.
+FILL = """(values) => {
+  const fields = [...document.querySelectorAll("#record input, #record select")];
+  fields.forEach((field, n) => (field.value = values[n]));
+  fields[0].dispatchEvent(new Event("input", { bubbles: true }));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +158,11 @@ def test_a_forests_bars_are_its_contributions(opened, seed, regress):
         widths = page.eval_on_selector_all(".term i", "all => all.map(e => e.offsetWidth)")
         assert widths == sorted(widths, reverse=True)
         assert widths[0] > 20
+        for label in model.classes:
+            page.select_option("#class", label=f"for {label}")
+            cited = page.locator(".rule .faint").all_text_contents()
+            expected = [f"rule {each.number}: {each.evidence}" for each in model.rules(label=label)]
+            assert [each.split(", ")[-1] for each in cited] == expected[:200] != []
 
 
 @pytest.mark.parametrize(
@@ -241,7 +246,7 @@ def test_rules_are_chosen_sorted_and_counted(opened, large):
             page.fill("#filter", typed)
             assert page.text_content("#matches") == f"{len(expected)} of {len(rules)} rules"
         page.fill("#filter", "")
-        page.select_option("#class", label="B")
+        page.select_option("#class", label="for B")
         page.select_option("#order", "rows")
         expected = large.rules(label="B", top=len(rules))
         cited = page.locator(".rule .faint").all_text_contents()

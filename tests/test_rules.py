@@ -27,6 +27,7 @@ from tests.support import (
 from treecomp.features import Feature
 from treecomp.inspection.outline import outline_fields
 from treecomp.support.dates import DateForm
+from treecomp.support.notation import Notation
 
 PENGUINS = EXAMPLES / "penguins.csv"
 
@@ -281,6 +282,13 @@ def test_text_stays_text_in_every_format():
     assert r"\<b>\*a\*" in rules.to_markdown()
     for text in (str(rules), str(model)):
         assert r'"line\nbreak\x1b[2J"' in text
+
+
+def test_a_decimal_comma_is_pointed_out():
+    model = oracles.one_cut(Feature("v", notation=Notation(",", ".")), 1.125)
+    for text in (model, model.rules(), model.explain({"v": "1,5"})):
+        assert "1.125" in str(text)
+        assert "reads text with a decimal comma" in str(text)
 
 
 def test_weights_are_not_called_rows():

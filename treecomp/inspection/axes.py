@@ -19,6 +19,7 @@ from treecomp.features import Category, Feature
 from treecomp.inspection.conditions import Condition
 from treecomp.support.errors import TreecompError
 from treecomp.support.notation import MISSING_WORDS
+from treecomp.support.phrases import printable
 from treecomp.tree import LEAF, Floats, Forest
 
 Cell = float | None  # a number or a code, as a model reads it; None for a missing number
@@ -30,6 +31,7 @@ class Axis:
 
     def __init__(self, readers: Sequence[Feature], cuts: Floats) -> None:
         self.name, self.dates = readers[0].name, readers[0].dates
+        self.label, self.has_gaps = printable(self.name), any(r.missing_range for r in readers)
         self.lows, self.highs = _ranges(readers, cuts)
         self.values = _single_values(readers, self.highs)
         self.missing_place = len(self.highs) + self.values.index(None)

@@ -11,6 +11,7 @@ from treecomp.support.phrases import exact, listing, printable, word
 from treecomp.support.results import jsonable
 
 Range = tuple[float | None, float | None]  # above the first and at most the second; None is open
+_EVERY_NUMBER = ((None, None),)
 
 
 @dataclass
@@ -26,23 +27,22 @@ class Condition:
     dates: DateForm | None = field(default=None, repr=False)  # what the ranges count, if dates
 
     def __str__(self) -> str:
-        return self._full_text
+        return self.words
 
     @cached_property
-    def _full_text(self) -> str:
+    def words(self) -> str:
         return self.text()  # many rules share each condition
 
     def text(self, most: int | None = None) -> str:
         """Such as `30 < age ≤ 45 (or missing)`. It names at most `most` categories."""
-        name = printable(self.column)
-        if self._takes_any_value:
+        name, gaps = printable(self.column), self.gaps
+        if self.ranges == _EVERY_NUMBER or (self.negated and not self.categories):
             return f"{name} is anything" if self.missing else f"{name} is not missing"
-        tests = [_range_text(name, *each, self.dates) for each in self.ranges]
+        tests = [range_text(name, each, self.dates) for each in self.ranges]
         if len(self.categories) == 1:
             tests.append(f"{name} {'≠' if self.negated else '='} {word(self.categories[0])}")
         elif self.categories:
             tests.append(f"{name} {'not in' if self.negated else 'in'} {{{self._named(most)}}}")
-        gaps = self.gaps
         if not tests:
             return f"{name} is {gaps}" if gaps else f"no {name} leads here"
         test = tests[0] if len(tests) == 1 else f"({' or '.join(tests)})"
@@ -50,20 +50,16 @@ class Condition:
 
     def caption(self, most: int) -> tuple[str, str]:
         """For a branch whose column is already named: the values, and what else goes that way."""
-        if self._takes_any_value:
+        if self.ranges == _EVERY_NUMBER or (self.negated and not self.categories):
             values = "any value"
         elif self.ranges:
-            tests = [_range_text("…", *each, self.dates).removeprefix("… ") for each in self.ranges]
+            tests = [range_text("…", each, self.dates).removeprefix("… ") for each in self.ranges]
             values = " or ".join(tests)
         else:
             values = "all but " * self.negated + self._named(most)
         if not values:
             return self.gaps or "never", ""
         return values, self.gaps and f"or {self.gaps}"
-
-    @property
-    def _takes_any_value(self) -> bool:
-        return self.ranges == ((None, None),) or (self.negated and not self.categories)
 
     def _named(self, most: int | None) -> str:
         return listing([word(each) for each in self.categories[:most]], len(self.categories))
@@ -89,25 +85,26 @@ class Condition:
         return self.dates.written(cut) if self.dates and cut is not None else jsonable(cut)
 
 
-def _range_text(name: str, low: float | None, high: float | None, dates: DateForm | None) -> str:
-    spelled = (lambda cut: (dates.written(cut), False)) if dates else _shorter
+def range_text(name: str, bounds: Range, dates: DateForm | None) -> str:
+    low, high = bounds
     if high is None:
-        assert low is not None
-        bound, moved = spelled(low)
+        bound, moved = _bound_text(low, dates)
         return f"{name} {'≥' if moved else '>'} {bound}"
-    bound, moved = spelled(high)
+    bound, moved = _bound_text(high, dates)
     upper = f"{name} {'<' if moved else '≤'} {bound}"
     if low is None:
         return upper
     if (low + 1 if dates else math.nextafter(low, math.inf)) == high:
         return f"{name} = {bound if dates else exact(high)}"
-    bound, moved = spelled(low)
+    bound, moved = _bound_text(low, dates)
     return f"{bound} {'≤' if moved else '<'} {upper}"
 
 
 @lru_cache(8192)  # both branches of a split, and many rules under it, name its cut
-def _shorter(cut: float) -> tuple[str, bool]:
+def _bound_text(cut: float, dates: DateForm | None) -> tuple[str, bool]:
     """`x ≤ 0.9999999999999999` is `x < 1`. Also says whether the next float was the one to use."""
+    if dates:
+        return dates.written(cut), False
     text = exact(cut)
     if len(text) < 16 and cut != -5e-324:  # the float before 0 is the only short one that can gain
         return text, False

@@ -1,6 +1,7 @@
 """A tree, or each tree of a forest, as indented text."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Unpack
 
 import click
@@ -10,7 +11,7 @@ from treecomp.inspection.inspect_options import ShowOptions
 from treecomp.inspection.overview import score_names, size_text, sum_notes, validation_text
 from treecomp.inspection.views import LoneView, View, views_of
 from treecomp.support.options import checked
-from treecomp.support.phrases import MOST_NAMED, listing, percent, printable
+from treecomp.support.phrases import listing, percent, printable
 from treecomp.support.results import jsonable
 from treecomp.tree import Forest
 
@@ -56,27 +57,26 @@ def _summary(forest: Forest) -> list[str]:
 
 def _lines(view: View, max_depth: int | None, color: bool) -> Iterator[str]:
     nodes, faint = view.sieve.nodes, _faint if color else str
+
+    def ending(node: int) -> str:
+        verdict = _tinted(view, node) if color else view.verdict(node)
+        return f" {'→' if view.rule[node] else '…'} {verdict}  {faint(f'[{view.citation(node)}]')}"
+
+    if view.rule[0] or max_depth == 0:
+        yield f"└─ always{ending(0)}"
     indents = [""] * (_DEEPEST_INDENT + 1)
-    for node, depth, box in view.sieve.walk(max_depth):
-        if view.rule[node] or depth == max_depth:
-            verdict = _tinted(view, node) if color else view.verdict(node)
-            ending = f" {'→' if view.rule[node] else '…'} {verdict}  "
-            ending += faint(f"[{view.citation(node)}]")
-        elif not node:
-            continue  # the heading stands for the first split
-        else:
-            size = view.size_text(node)
-            ending = size and "  " + faint(f"[{size}]")
-        if not node:
-            yield f"└─ always{ending}"
-            return
+    for node, depth, box in islice(view.sieve.walk(max_depth), 1, None):
         is_last = nodes.fallback[nodes.parent[node]] == node
         if depth > _DEEPEST_INDENT:
             stem = f"{indents[_DEEPEST_INDENT]}(depth {depth}) "
         else:
             stem = indents[depth - 1] + ("└─ " if is_last else "├─ ")
             indents[depth] = indents[depth - 1] + ("   " if is_last else "│  ")
-        yield f"{faint(stem)}{view.branch(node, box).text(MOST_NAMED)}{ending}"
+        line = faint(stem) + view.branch_text(node, box)
+        if view.rule[node] or depth == max_depth:
+            yield line + ending(node)
+        else:
+            yield f"{line}  {faint(f'[{size}]')}" if (size := view.size_text(node)) else line
 
 
 def _nodes(view: View, max_depth: int | None) -> Iterator[dict[str, Any]]:

@@ -98,8 +98,12 @@ def threshold_notes(forest: Forest) -> list[str]:
 
 
 def reading_notes(forest: Forest) -> list[str]:
-    notes = []
-    for feature in (forest.features[index] for index in forest.used):
+    notes, used = [], [forest.features[index] for index in forest.used]
+    if any(each.reads_numbers and each.notation.decimal == "," for each in used):
+        notes.append(
+            "Numbers here have a decimal point. The model reads text with a decimal comma."
+        )
+    for feature in used:
         if feature.missing_range and feature.fill is None:
             low, high = map(exact, feature.missing_range)
             span = low if low == high else f"from {low} to {high}"

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treecomp.features import Feature
 from treecomp.inspection.members import as_regressor
 from treecomp.inspection.views import View
 from treecomp.scoring.predictor import Predictor, UnseenTally
-from treecomp.support.errors import TreecompError, UnseenWarning
+from treecomp.support.errors import ReadingWarning, TreecompError, UnseenWarning
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
@@ -21,7 +22,7 @@ from treecomp.tables.binding import Binder
 from treecomp.tables.infer.categories import code_type
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
-from treecomp.tables.table import Batch
+from treecomp.tables.table import Batch, Table
 from treecomp.tree import Forest
 
 ByFeature = dict[int, NDArray[Any]]  # a column of numbers or codes for each feature that is read
@@ -30,19 +31,16 @@ ByFeature = dict[int, NDArray[Any]]  # a column of numbers or codes for each fea
 def scoring_cells(forest: Forest, columns: Mapping[int, NDArray[Any]]) -> ByFeature:
     """Made-up columns, in the types that the kernels take."""
 
-    def kind(index: int) -> Any:
-        feature = forest.features[index]
+    def kind(feature: Feature) -> Any:
         return code_type(len(feature.categories)) if feature.is_categorical else np.float64
 
-    return {index: column.astype(kind(index), copy=False) for index, column in columns.items()}
+    return {i: each.astype(kind(forest.features[i]), copy=False) for i, each in columns.items()}
 
 
 def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeature, int]:
     """The cells that a model reads, and the number of rows."""
-    binder, tally, threads = Binder(forest), UnseenTally(forest, None), thread_count(None)
-    with binder.open(data, reading) as table:
-        positions = binder.positions(table)
-        rows = whole(table, positions, threads)
+    binder, tally = Binder(forest), UnseenTally(forest, None)
+    table, rows, positions = _opened(binder, data, reading)
     columns, unseen = binder.read(table, rows, positions)
     tally.add(table, unseen)
     if report := tally.report():
@@ -50,13 +48,19 @@ def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeatur
     return columns, rows.n_rows
 
 
+def _opened(binder: Binder, data: Any, reading: ReadOptions) -> tuple[Table, Batch, list[int]]:
+    with binder.open(data, reading) as table:
+        positions = binder.positions(table)
+        rows = whole(table, positions, thread_count(None))
+    if table.notes:
+        warnings.warn(f"{table.file}: {' '.join(table.notes)}", ReadingWarning, stacklevel=6)
+    return table, rows, positions
+
+
 def labelled_answers(predictor: Predictor, cells: ByFeature, n_rows: int) -> NDArray[Any]:
     """Each row's number, or its label as the very object that the model has."""
-    answers, classes = (
-        predictor.answers(cells, n_rows, thread_count(None)),
-        predictor.forest.classes,
-    )
-    return np.array(classes, object)[answers] if classes else answers
+    answers = predictor.answers(cells, n_rows, thread_count(None))
+    return np.array(classes, object)[answers] if (classes := predictor.forest.classes) else answers
 
 
 def rule_numbers(view: View, cells: ByFeature, n_rows: int) -> NDArray[np.intp]:
@@ -77,9 +81,7 @@ def rereadable(data: Any, reading: ReadOptions) -> tuple[Any, ReadOptions]:
 def record_at(forest: Forest, data: Any, row: int | None, reading: ReadOptions) -> dict[str, Any]:
     """One row, counting from 1, as scoring reads it. A table of one row needs no number."""
     binder = Binder(forest)
-    with binder.open(data, reading) as table:
-        positions = binder.positions(table)
-        rows = whole(table, positions)
+    table, rows, positions = _opened(binder, data, reading)
     if row is None and rows.n_rows != 1:
         raise table.refusal(f"it has {counted(rows.n_rows, 'row')}; pick one with --row N")
     at = 0 if row is None else whole_number("row", row, 1) - 1

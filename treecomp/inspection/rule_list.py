@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,7 +13,7 @@ from treecomp.features import Category, Feature
 from treecomp.inspection.axes import Box, conditions_of
 from treecomp.inspection.conditions import Condition
 from treecomp.inspection.inspect_options import RuleOptions
-from treecomp.inspection.overview import score_names, sum_notes
+from treecomp.inspection.overview import sum_notes
 from treecomp.inspection.views import LoneView, View, views_of
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.options import By
@@ -62,7 +61,7 @@ class Rule:
         head = f"{tree}rule {self.number}: {self.verdict}"
         head += f"  [{'; '.join(facts)}]" if facts else ""
         if self.reachable and self.conditions:
-            return f"{head}\n   if " + "\n  and ".join(map(str, self.conditions))
+            return f"{head}\n   if " + "\n  and ".join([each.words for each in self.conditions])
         return f"{head}\n  {self.premise}"
 
     @property
@@ -174,9 +173,12 @@ def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions])
     notes = views[0].notes if isinstance(views[0], LoneView) else sum_notes(forest)
     if data is not None:
         notes += _count_rows(views, by_tree, data, own.get("target"), reading)
-    if wanted is not None:
-        by_tree = [_for_class(forest, rules, wanted) for rules in by_tree]
     rules = [rule for rules in by_tree for rule in rules]
+    if wanted is not None:
+        rules = []
+        for view, of_tree in zip(views, by_tree, strict=True):
+            numbers = sorted(view.rule[leaf] for leaf, label in view.favoured() if label == wanted)
+            rules += [of_tree[number - 1] for number in numbers]
     if "top" in own:
         rules.sort(key=lambda rule: -(rule.rows if rule.support is None else rule.support))
         del rules[own["top"] :]
@@ -205,25 +207,13 @@ def _rule(view: View, leaf: int, box: Box) -> Rule:
     return Rule(number, answer, *region, None, *words, None, view.index, amounts)
 
 
-def _class_named(forest: Forest, label: Category) -> Category:
+def _class_named(forest: Forest, label: Category) -> int:
     if forest.classes is None:
         raise TreecompError("a regression model has no classes to filter its rules by")
     code = Feature("", "categorical", forest.classes).code(label)
     if code >= len(forest.classes):
         raise no_such("class", label, forest.classes)
-    return forest.classes[code]
-
-
-def _for_class(forest: Forest, rules: list[Rule], label: Category) -> list[Rule]:
-    """A tree's rules that give a class or, in a forest, that favour it more than its mean does."""
-    if not forest.combine:
-        return [rule for rule in rules if rule.answer == label]
-    names = score_names(forest)
-    score, sign = (label, 1) if label in names else (names[0], -1)
-    amounts = np.array([sign * (rule.amounts or {}).get(score, 0.0) for rule in rules])
-    rows = [rule.rows for rule in rules]
-    mean = np.average(amounts, weights=rows if any(rows) else None)
-    return list(compress(rules, amounts > max(mean, amounts.min())))
+    return code
 
 
 def _count_rows(

@@ -1,7 +1,7 @@
 """Sends whole sets of values down a tree, where the reference walk sends one record."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cache, lru_cache, reduce
 
 from treecomp.features import Feature
@@ -92,34 +92,43 @@ class Sieve:
         return reduce(self.narrowed, reversed(path), within or {})
 
     def walk(
-        self, max_depth: int | None = None, shown: Callable[[int], list[int]] | None = None
+        self, max_depth: int | None = None, only: Container[int] | None = None
     ) -> Iterator[tuple[int, int, Box]]:
-        """Each node depth first, with its depth and box. `shown` picks among a split's children.
+        """Each node, or `only` those, depth first with its depth and box.
 
         It is all one box that changes, since one for each level of a long chain would fill memory.
         """
-        box: Box = {}
-
-        def each_child(split: int) -> Iterator[int]:
-            axis = self.axis(split)
-            before = box.get(axis)
-            for child in (shown or self.children)(split):
-                box[axis] = self.admitted(child) & (axis.everything if before is None else before)
-                yield child
-            if before is None:
-                box.pop(axis, None)
-            else:
-                box[axis] = before
-
-        levels, feature = [iter([0])], self.nodes.feature
+        feature, box = self.nodes.feature, Box()
+        levels = [iter([0])]
         while levels:
-            node, depth = next(levels[-1], None), len(levels) - 1
-            if node is None:
+            for node in levels[-1]:
+                if only is None or node in only:
+                    yield node, len(levels) - 1, box
+                    if feature[node] != LEAF and len(levels) - 1 != max_depth:
+                        levels.append(self._each_child(node, box))
+                        break
+            else:
                 levels.pop()
-                continue
-            yield node, depth, box
-            if feature[node] != LEAF and depth != max_depth:
-                levels.append(each_child(node))
+
+    def _each_child(self, split: int, box: Box) -> Iterator[int]:
+        """Narrows the box to each child in turn, and then puts it back."""
+        reading = self._readings[self.nodes.feature[split]]
+        axis, is_first_test = reading.axis, reading.axis not in box
+        places = box.get(axis, axis.everything)
+        if reading.is_categorical:
+            for child in self.children(split):
+                box[axis] = places & self._claimed(child)
+                yield child
+        else:
+            left, first = places & self._left(split, reading), self.nodes.child_start[split]
+            for child in (
+                (first + 1, first) if self.nodes.fallback[split] == first else (first, first + 1)
+            ):
+                box[axis] = left if child == first else places ^ left
+                yield child
+        box[axis] = places
+        if is_first_test:
+            del box[axis]
 
     def _left(self, split: int, reading: AxisReading) -> int:
         cut = self.nodes.cut[split]

@@ -14,7 +14,7 @@ from treecomp.core.rules import counted_class, evidence, rules_of, watched_class
 from treecomp.core.totals import add_up, fold_up, leaf_values, node_weights
 from treecomp.features import Category
 from treecomp.inspection.axes import Axis, Box, shared_axes
-from treecomp.inspection.conditions import Condition
+from treecomp.inspection.conditions import Condition, Range, range_text
 from treecomp.inspection.members import groups_of_trees
 from treecomp.inspection.overview import chances_text, reading_notes, score_names, threshold_notes
 from treecomp.inspection.sieve import AxisReading, Sieve, readings_of
@@ -60,16 +60,29 @@ class TreeView:
     def branch(self, child: int, box: Box) -> Condition:
         """The test that leads to a node. It names only the categories that get so far, but not the
         range of numbers, since a number reads best against its one cut."""
+        axis, side = self._side(child, box)
+        if side:
+            return Condition(
+                axis.name, (side,), missing=bool(box[axis] & axis.missing), dates=axis.dates
+            )
+        numbers = self.sieve.admitted(child) & axis.numbers if box[axis] & axis.numbers else 0
+        return axis.condition(box[axis] | numbers)
+
+    def branch_text(self, child: int, box: Box) -> str:
+        axis, side = self._side(child, box)
+        if not side:
+            return self.branch(child, box).text(MOST_NAMED)
+        test = range_text(axis.label, side, axis.dates)
+        return f"{test} (or missing)" if box[axis] & axis.missing else test
+
+    def _side(self, child: int, box: Box) -> tuple[Axis, Range | None]:
+        """Most branches are just one side of a cut, and need no sums of places."""
         nodes = self.sieve.nodes
         split = nodes.parent[child]
         axis, cut = self.sieve.axis(split), nodes.cut[split]
-        places = box[axis]
-        if not places & axis.numbers:
-            return axis.condition(places)
-        if cut == math.inf or self.forest.features[nodes.feature[split]].missing_range:
-            return axis.condition(places | (self.sieve.admitted(child) & axis.numbers))
-        side = (None, cut) if child == nodes.child_start[split] else (cut, None)
-        return Condition(axis.name, (side,), missing=bool(places & axis.missing), dates=axis.dates)
+        if axis.has_gaps or cut == math.inf or not box[axis] & axis.numbers:
+            return axis, None
+        return axis, (None, cut) if child == nodes.child_start[split] else (cut, None)
 
 
 class LoneView(TreeView):
@@ -152,6 +165,10 @@ class LoneView(TreeView):
             return None
         return min(self.counts[node].get(self.labels[node], 0.0) / self.rows[node], 1.0)
 
+    def favoured(self) -> list[tuple[int, int]]:
+        """Each leaf, with its class."""
+        return [(node, k) for node, k in enumerate(self.labels) if self.rule[node] and k >= 0]
+
     def answer_text(self, node: int) -> str:
         words = self._class_words
         return words[self.labels[node]] if words else rounded(float(self.answers[node]))
@@ -222,15 +239,29 @@ class MemberView(TreeView):
     def named_amounts(self, leaf: int) -> dict[Category, float]:
         return {self._names[output]: number for output, number in self.amounts[leaf].items()}
 
+    def favoured(self) -> list[tuple[int, int]]:
+        """Each leaf, with each class that it adds more for than its tree does on average."""
+        if not self.forest.classes:
+            return []
+        tree, leaves = self.tree, np.flatnonzero(self.tree.feature == LEAF)
+        amounts = np.zeros((len(leaves), len(self._names)))
+        amounts[leaves.searchsorted(tree.value_owner), tree.outputs] = tree.values
+        if len(self._names) < len(self.forest.classes):  # the one score is the second class's
+            amounts = amounts * (-1, 1)
+        weights = tree.rows[leaves] if tree.rows[leaves].any() else np.ones(len(leaves))
+        means = weights @ amounts / weights.sum()
+        places, classes = np.nonzero(amounts > np.maximum(means, amounts.min(axis=0)))
+        return list(zip(leaves[places].tolist(), classes.tolist(), strict=True))
+
     @cached_property
-    def _number_spans(self) -> tuple[list[float], list[float]]:
-        return extremes(self.tree, self.numbers)
+    def _number_spans(self) -> list[str]:
+        words = {number: signed(number) for number in self.numbers}
+        spans = zip(*extremes(self.tree, self.numbers), strict=True)
+        return [f"{words[low]} to {words[high]}" for low, high in spans]
 
     def verdict(self, node: int) -> str:
-        if self.output is not None and self.rule[node]:
-            return signed(self.numbers[node])
         if self.output is not None:
-            return " to ".join([signed(each[node]) for each in self._number_spans])
+            return signed(self.numbers[node]) if self.rule[node] else self._number_spans[node]
         if not self.rule[node]:
             return "various amounts"
         amounts = sorted(self.named_amounts(node).items(), key=lambda each: -each[1])

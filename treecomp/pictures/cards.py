@@ -79,7 +79,7 @@ def _cards(view: View, first: int, max_depth: int | None, most_leaves: int | Non
     opened, fill_of = _opened(view, max_depth, most_leaves), fills(view)
     cards: list[Card] = []
     place = {-1: -1}  # of each node's card
-    for node, _, box in view.sieve.walk(shown=lambda split: opened.get(split, [])):
+    for node, _, box in view.sieve.walk(only={0}.union(*opened.values())):
         place[node] = first + len(cards)
         parent, is_leaf = place[view.sieve.nodes.parent[node]], view.rule[node]
         words = _open_words(view, node) if node in opened else _closed_words(view, node)
@@ -124,7 +124,7 @@ def _open_words(view: View, split: int) -> tuple[str, str]:
     remark = view.size_text(split)
     if isinstance(view, LoneView) and (view.by == "probability" or not view.forest.classes):
         remark += (remark and ", ") + _clipped(view.verdict(split))
-    return _clipped(printable(view.sieve.axis(split).name)), remark
+    return _clipped(view.sieve.axis(split).label), remark
 
 
 def _caption(condition: Condition) -> tuple[list[str], str]:

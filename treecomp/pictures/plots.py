@@ -1,5 +1,6 @@
 """A scatter of two numeric columns, over the answers that the model gives there."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -13,15 +14,16 @@ from treecomp.features import Category
 from treecomp.inspection.explanations.result import Given, given_cell
 from treecomp.inspection.importances import importances
 from treecomp.inspection.inspect_options import PlotOptions
-from treecomp.inspection.rows import scoring_cells
+from treecomp.inspection.rows import ByFeature, rereadable, scoring_cells
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.results import jsonable
 from treecomp.support.text import quoted
 from treecomp.support.threads import thread_count
-from treecomp.tables.binding import read_labelled
+from treecomp.tables.binding import read_columns, read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.keywords import split_options
+from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import LEAF, Floats, Forest, Tree
 
 _MOST_CELLS = 400  # along each side; a model with fewer cuts there is drawn exactly
@@ -31,7 +33,9 @@ _MOST_CELLS = 400  # along each side; a model with fewer cuts there is drawn exa
 class Plane:
     """The model's answers over two columns."""
 
-    dataset: Dataset
+    forest: Forest
+    columns: ByFeature
+    dataset: Dataset | None  # the same rows with their labels, if they have any
     x: int
     y: int
     x_edges: Floats
@@ -42,7 +46,7 @@ class Plane:
     is_exact: bool  # if not, splits on the other columns went the way of most training rows
 
     def to_dict(self) -> dict[str, Any]:
-        classes, features = self.dataset.classes, self.dataset.features
+        classes, features = self.forest.classes, self.forest.features
         answers = np.array(classes, object)[self.answers] if classes else self.answers
         return {
             "x": features[self.x].name,
@@ -70,10 +74,10 @@ def plane(
     own, reading = split_options(options, PlotOptions, data)
     across, up = _choose_columns(forest, x, y)
     given = _held(forest, own.get("hold") or {}, (across, up))
-    dataset = read_labelled(forest, data, own.get("target"), (across, up), **reading)
+    rows, dataset = _dots(forest, data, own.get("target"), (across, up), reading)
     known = {across, up, *given}
     flat = replace(forest, trees=tuple(_testing_only(tree, known) for tree in forest.trees))
-    x_edges, y_edges = (_edges(flat, dataset, index) for index in (across, up))
+    x_edges, y_edges = (_edges(flat, rows[index], index) for index in (across, up))
 
     # A cell's upper edge is inside it, since a split sends `x <= cut` one way.
     xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
@@ -90,7 +94,25 @@ def plane(
         shares = predictor.probabilities(columns, xs.size, thread_count(None)).reshape(shape)
     held = {forest.features[index].name: each.value for index, each in given.items()}
     is_exact = known >= {*forest.used}
-    return Plane(dataset, across, up, x_edges, y_edges, answers, shares, held, is_exact)
+    return Plane(
+        forest, rows, dataset, across, up, x_edges, y_edges, answers, shares, held, is_exact
+    )
+
+
+def _dots(
+    forest: Forest, data: Any, target: Any, axes: tuple[int, int], reading: ReadOptions
+) -> tuple[ByFeature, Dataset | None]:
+    """The rows of an isolation forest, for one, have no labels."""
+    data, reading = rereadable(data, reading)
+    try:
+        dataset = read_labelled(forest, data, target, axes, **reading)
+    except TreecompError as error:
+        if target is not None:
+            raise
+        columns = read_columns(forest, data, axes, **reading)  # so the labels are at fault
+        warnings.warn(f"The dots have no labels ({error}).", stacklevel=5)
+        return columns, None
+    return dataset.columns, dataset
 
 
 def _held(forest: Forest, hold: Mapping[str, Any], axes: tuple[int, int]) -> dict[int, Given]:
@@ -159,8 +181,8 @@ def _choose_columns(forest: Forest, x: str | None, y: str | None) -> tuple[int, 
     return across, up
 
 
-def _edges(forest: Forest, dataset: Dataset, index: int) -> Floats:
-    column, name = dataset.columns[index], quoted(forest.features[index].name)
+def _edges(forest: Forest, column: Floats, index: int) -> Floats:
+    name = quoted(forest.features[index].name)
     numbers = column[np.isfinite(column)]
     if not len(numbers):
         raise TreecompError(f"column {name} has no numbers to plot")

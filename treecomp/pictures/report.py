@@ -24,7 +24,7 @@ from treecomp.pictures import colours
 from treecomp.pictures.shading import bar, fills, heights
 from treecomp.support.errors import TreecompError
 from treecomp.support.options import By
-from treecomp.support.phrases import MOST_NAMED, exact, percent, printable, word
+from treecomp.support.phrases import exact, percent, printable, word
 from treecomp.support.results import jsonable
 from treecomp.support.text import counted
 from treecomp.templates import environment
@@ -106,11 +106,10 @@ def _shown(view: View, texts: _Texts) -> dict[str, Any]:
     # `asks` is all that a node's path asks of the column above it; None if no value is left.
     tests, asks = [texts[view.title]] * len(nodes), list[int | None]([0] * len(nodes))
     for node, _, box in islice(sieve.walk(), 1, None):
-        tests[node] = texts[view.branch(node, box).text(MOST_NAMED)]
+        tests[node] = texts[view.branch_text(node, box)]
         axis = sieve.axis(sieve.nodes.parent[node])
         if (held := box[axis]) != axis.everything:
-            asks[node] = texts[str(axis.condition(held))] if held else None
-    sorts_by, height = heights(view)
+            asks[node] = texts[axis.condition(held).words] if held else None
     fields = _routes(view.forest, view.tree) | {
         "test": tests,
         "asks": asks,
@@ -119,13 +118,14 @@ def _shown(view: View, texts: _Texts) -> dict[str, Any]:
         "verdict": [texts[view.verdict(node)] for node in nodes],
         "evidence": [texts[view.evidence(node)] for node in nodes],
         "fill": [view.rule[node] and texts[fill_of(node)] for node in nodes],
-        "height": [height.get(node, 0) for node in nodes],
-        "sortsBy": sorts_by,
+        "favoured": view.favoured(),
     }
     if not isinstance(view, LoneView):
         return fields | _weights(view.tree)
+    sorts_by, height = heights(view)
     return fields | {
-        "label": view.labels,
+        "sortsBy": sorts_by,
+        "height": height,
         "size": [texts[view.size_text(node)] for node in nodes],
         "bar": [[(k, round(100 * share, 1)) for k, share in bar(view, node)] for node in nodes],
     }
@@ -181,7 +181,7 @@ def _columns(forest: Forest) -> list[dict[str, Any]]:
 
 def _field(feature: Feature, axis: Axis, box: Box) -> dict[str, Any]:
     start = axis.example(box.get(axis) or axis.everything)
-    field = {"name": feature.name, "label": printable(feature.name)}
+    field = {"name": feature.name, "label": axis.label}
     if feature.is_categorical:
         # JavaScript has no exact whole numbers past 2**53, and the generated code reads text.
         values = [str(each) if type(each) is int else each for each in axis.values]
@@ -194,7 +194,7 @@ def _field(feature: Feature, axis: Axis, box: Box) -> dict[str, Any]:
     if feature.dates:
         return field | {"start": start or "", "counts": feature.dates.counts}
     typed = "" if start is None else exact(float(start)).replace(".", feature.notation.decimal)
-    return field | {"start": typed, "hasGaps": feature.missing_range is not None}
+    return field | {"start": typed, "hasGaps": axis.has_gaps}
 
 
 def _as_javascript(number: float) -> float | str:

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 
 from treecomp.inspection.overview import score_names
-from treecomp.inspection.views import MemberView, View
+from treecomp.inspection.views import LoneView, MemberView, View
 from treecomp.pictures.colours import FAINT, LOWERS, RAISES, WHITE, class_colour, tint
 
 _LABEL_TINT = 0.18
 
 
-def heights(view: View) -> tuple[str, dict[int, float]]:
+def heights(view: LoneView) -> tuple[str, dict[int, float]]:
     """The figure that ranks a tree's leaves: its name, and each leaf's."""
     leaves = [node for node, rule in enumerate(view.rule) if rule]
-    if isinstance(view, MemberView):
-        return "amount", {n: max(map(abs, view.amounts[n].values()), default=0.0) for n in leaves}
     if not view.forest.classes:
         return "answer", {leaf: float(view.answers[leaf]) for leaf in leaves}
     if view.by == "label" or view.watched is None:

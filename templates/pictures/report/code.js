@@ -13,9 +13,10 @@ function chooseLanguage(code) {
   const pattern = new RegExp(`(${COMMENTS[code.title]})|(${STRING})|(${KEYWORD})`);
   const lines = code.text.trimEnd().split("\n");
   const headEnd = code.text.startsWith('"""') ? lines.findIndex((line) => line.endsWith('"""')) : -1;
-  listing = { ...code, lines, headEnd, isLong: lines.length > 10 * PAGE, pattern, lit: new Set() };
+  listing = { ...code, lines, headEnd, isLong: lines.length > 10 * PAGE, pattern, lit: [] };
   for (const tab of byId("languages").children) tab.ariaPressed = tab.textContent === code.title;
   byId("copied").textContent = "";
+  drawCode();
   lightCode();
 }
 
@@ -27,20 +28,16 @@ function citesRule(line, rule) {
 }
 
 function lightCode() {
-  listing.lit = new Set();
-  if (!isForest && reached.length) {
-    listing.lines.forEach((line, place) => citesRule(line, reached[0].rule) && listing.lit.add(place));
-  }
-  drawCode();
-  const lit = [...listing.lit];
-  const first = lit.find((place) => listing.lines[place].includes(`rule ${reached[0].rule}:`)) ?? lit[0];
-  if (first === undefined) return;
-  reveal(byId("code"), { offsetTop: first * LINE_HEIGHT, offsetHeight: 2 * LINE_HEIGHT });
-  drawCode();
+  const rule = isForest ? undefined : reached[0]?.rule;
+  const lit = (listing.lit = rule ? listing.lines.flatMap((line, place) => (citesRule(line, rule) ? place : [])) : []);
+  const first = lit.find((place) => listing.lines[place].includes(`rule ${rule}:`)) ?? lit[0];
+  if (lit.length) reveal(byId("code"), { offsetTop: first * LINE_HEIGHT, offsetHeight: 2 * LINE_HEIGHT });
+  if (listing.isLong) drawCode();
+  else byId("code").querySelectorAll(".line").forEach((row, place) => row.classList.toggle("lit", lit.includes(place)));
 }
 
 function codeLine(line, place) {
-  const row = element("div", listing.lit.has(place) ? "line lit" : "line");
+  const row = element("div", listing.lit.includes(place) ? "line lit" : "line");
   row.dataset.number = place + 1;
   (place <= listing.headEnd ? ["", line] : tokens(line)).forEach((token, kind) => {
     if (token) row.append(element("span", ["", "comment", "string", "keyword"][kind % 4], token));

@@ -32,6 +32,7 @@ function nodesOf(tree, number) {
   for (const node of nodes.filter((each) => !each.rule).reverse()) {
     Object.assign(node, { first: node.children[0].first, last: node.children.at(-1).last });
   }
+  for (const [at, label] of tree.favoured) (nodes[at].favours ??= []).push(label);
   return nodes;
 }
 

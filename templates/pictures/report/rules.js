@@ -1,7 +1,12 @@
 // The rules, with their filters.
 const plain = (text) => text.toLowerCase().replace(/\s/g, "").replaceAll("<=", "≤").replaceAll(">=", "≥").replaceAll("!=", "≠");
-const largestFirst = (field) => (a, b) => b.tree[field][b.at] - a.tree[field][a.at];
-const ORDERS = { number: () => 0, rows: largestFirst("rows"), [content.trees[0].sortsBy]: largestFirst("height") };
+const amountsOf = ({ tree, at }) => tree.values.slice(tree.valueStart[at], tree.valueStart[at + 1]);
+const height = (leaf) => leaf.tree.height?.[leaf.at] ?? Math.max(0, ...amountsOf(leaf).map(Math.abs));
+const ORDERS = {
+  number: () => 0,
+  rows: (a, b) => b.tree.rows[b.at] - a.tree.rows[a.at],
+  [content.trees[0].sortsBy ?? "amount"]: (a, b) => height(b) - height(a),
+};
 let plainTexts;
 
 function ruleRow(leaf, isLit) {
@@ -15,10 +20,9 @@ function ruleRow(leaf, isLit) {
 // The name of a class means that class, and "rule 3" that rule: as mere letters they are in most.
 function wordsTest(typed) {
   const wanted = plain(typed);
-  const named = (match) => (isForest ? -1 : classes.findIndex(({ name }) => match(name)));
-  const label = named((name) => name === typed.trim());
-  const index = label >= 0 ? label : named((name) => plain(name) === wanted);
-  if (index >= 0) return (leaf) => leaf.tree.label[leaf.at] === index;
+  const names = classes.map(({ name }) => name);
+  const index = names.includes(typed.trim()) ? names.indexOf(typed.trim()) : names.map(plain).indexOf(wanted);
+  if (index >= 0) return (leaf) => leaf.favours?.includes(index);
   const [, noun, number] = /^(rule|tree)(\d+)$/.exec(wanted) ?? [];
   if (noun) return (leaf) => (noun === "rule" ? leaf.rule : leaf.number) === Number(number);
   plainTexts ??= texts.map(plain);
@@ -29,7 +33,7 @@ function wordsTest(typed) {
 function keptRules() {
   const choice = byId("class").value;
   let kept = choice === "record" ? reached : leaves;
-  if (/\d/.test(choice)) kept = kept.filter((leaf) => leaf.tree.label[leaf.at] === Number(choice));
+  if (/\d/.test(choice)) kept = kept.filter((leaf) => leaf.favours?.includes(Number(choice)));
   if (byId("filter").value.trim()) kept = kept.filter(wordsTest(byId("filter").value));
   return [...kept].sort(ORDERS[byId("order").value]);
 }
@@ -46,9 +50,8 @@ function drawRules(most = PAGE) {
 }
 
 function startRules() {
-  const choices = [["all", isForest || !classes.length ? "all rules" : "all classes"]];
-  if (isForest) choices.push(["record", "those of the record"]);
-  else classes.forEach(({ name }, index) => choices.push([index, name]));
+  const choices = [["all", "all rules"], ...(isForest ? [["record", "those of the record"]] : [])];
+  classes.forEach(({ name }, index) => choices.push([index, `for ${name}`]));
   fill(byId("class"), choices.map(([value, text]) => new Option(text, value)));
   byId("class").hidden = choices.length === 1;
   fill(byId("order"), Object.keys(ORDERS).map((name) => new Option(`by ${name}`, name)));

@@ -13,26 +13,13 @@ from treecomp.support.options import By, checked
 from treecomp.tree import Forest
 
 
-class _Show(click.Command):
-    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """The languages load only here, so that printing a tree does not wait for them."""
-        from treecomp.api.outputs import described
-        from treecomp.codegen.languages import languages
-
-        lists = {"languages": ", ".join(languages()), "files": described("picture", "report")}
-        for each in self.params:
-            if isinstance(each, click.Option) and each.help:
-                each.help = each.help.format(**lists)
-        super().format_help(ctx, formatter)
-
-
-@click.command("show", cls=_Show)
+@click.command("show")
 @click.argument("model")
 @flags_of(ShowOptions)
 @tree_option
-@click.option("--code", metavar="LANGUAGE", help="Print code instead: {languages}.")
+@click.option("--code", metavar="LANGUAGE", help="Print code instead, such as python or sql.")
 @click.option("--importances", is_flag=True, help="Print each column's importance instead.")
-@output_option("Write {files} instead.")
+@output_option("Write a picture (.svg, .png, .dot) or a report (.html) instead.")
 @json_option
 def show_command(
     model: str,

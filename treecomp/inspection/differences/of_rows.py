@@ -13,6 +13,7 @@ from treecomp.inspection.rows import ByFeature, read_rows, rereadable, rule_numb
 from treecomp.inspection.views import LoneView
 from treecomp.scoring.forest.links import Links, apply_links
 from treecomp.scoring.predictor import Predictor
+from treecomp.support.errors import TreecompError
 from treecomp.support.threads import thread_count
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tree import Floats, Forest
@@ -29,7 +30,10 @@ def compare_rows(
 ) -> tuple[OnData, int]:
     """Also gives the number of rows that flip or shift."""
     data, reading = rereadable(data, reading)
-    (before, n_rows), (after, _) = (read_rows(each, data, reading) for each in (old, new))
+    before, n_rows = read_rows(old, data, reading)
+    after, n_after = read_rows(new, data, reading)
+    if n_rows != n_after:  # each looks for a header with its own columns
+        raise TreecompError("each model finds other rows in the data; give --header or --sheet")
     sides = [(Predictor(old), before), (Predictor(new), after)]
     moves = moves_of(sides, n_rows, criteria.tolerance)
     flipped, is_shifted = np.flatnonzero(moves.flips), moves.sizes > criteria.tolerance
