@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
     from treecomp.evaluation.assess import Evaluation
     from treecomp.evaluation.evaluate_options import EvaluateOptions
-    from treecomp.inspection.contrasts import Difference
-    from treecomp.inspection.explanations import Explanation
+    from treecomp.inspection.differences.result import Difference
+    from treecomp.inspection.explanations.result import Explanation
     from treecomp.inspection.inspect_options import (
         DiffOptions,
         ExplainOptions,
