@@ -14,10 +14,10 @@ from tests.support import EXAMPLES, ROOT, need_module, public_table, run
 from treecomp.core import model_file
 from treecomp.core.validate import check_forest
 from treecomp.tables.infer.examples import read_dataset
+from treecomp.training.binning import prepare_binned
 from treecomp.training.boosting import Booster, goal_of
 from treecomp.training.kernels import newton
 from treecomp.training.kernels.records import Growth
-from treecomp.training.prepare import prepare_binned
 from treecomp.training.scorecard import forest_from
 
 TASKS = {"regress": 0, "two classes": 2, "four classes": 4}

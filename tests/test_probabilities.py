@@ -121,7 +121,7 @@ def test_the_kernels_held_out_losses_are_those_of_a_plain_recursion(seed):
     held, evidence = sizer.held, sizer._constants[0]
 
     def counts(node):
-        rows = draft.rows[draft.start[node] : draft.stop[node]] & prepared.row_mask
+        rows = draft.rows[draft.start[node] : draft.stop[node]] & prepared.rows.mask
         return np.bincount(dataset.labels[rows], minlength=len(dataset.classes))
 
     def best(node, shares, reach, strength, price):

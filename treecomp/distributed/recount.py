@@ -31,14 +31,14 @@ def recounted(
     prepared = prepare(Dataset(forest.features, {}, *about, labels, weights), 1)
     prepared = replace(prepared, features=np.arange(len(forest.features)))
     table = prepared.table
-    grid = table.weight.sum() / weights.sum()  # from the rows' weights to the table's
-    weight = fold_up(tree, np.bincount(leaves, table.weight, tree.n_nodes))
+    grid = table.rows.weight.sum() / weights.sum()  # from the rows' weights to the table's
+    weight = fold_up(tree, np.bincount(leaves, table.rows.weight, tree.n_nodes))
     if forest.classes is None:
         within = (sums["squared_miss"] - sums["miss"] ** 2 / weights).clip(0) * grid
         within *= np.ldexp(scale, prepared.target_shift) ** 2
-        answer, loss = _means_and_errors(tree, leaves, table.target, within, weight)
+        answer, loss = _means_and_errors(tree, leaves, table.rows.target, within, weight)
     else:
-        answer, loss = _majorities(tree, leaves, labels, table.weight, weight)
+        answer, loss = _majorities(tree, leaves, labels, table.rows.weight, weight)
     draft = Draft(
         column=tree.feature,
         cut=tree.cut,

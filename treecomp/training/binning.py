@@ -6,8 +6,9 @@ from treecomp.core.build import starts_of
 from treecomp.support.threads import map_threads
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels import ranking
-from treecomp.training.kernels.records import POOLED, Array
-from treecomp.training.rank import RankedColumns, cuts_between, lay_out
+from treecomp.training.kernels.records import POOLED, Array, Rows
+from treecomp.training.prepare import Prepared
+from treecomp.training.rank import cuts_between, lay_out
 
 _BYTE_BINS = 256
 _MOST_CATEGORIES = 4095
@@ -16,10 +17,8 @@ _ROWS_FOR_EDGES = 100_000
 _BINS_OF_HEAVY_VALUE = 8
 
 
-def bin_columns(
-    dataset: Dataset, features: list[int], most_bins: int, threads: int
-) -> tuple[RankedColumns, Array]:
-    """The columns, and for each bin of a numeric one the cut between it and the next."""
+def prepare_binned(dataset: Dataset, threads: int, most_bins: int) -> Prepared:
+    features = sorted(dataset.columns)
     n_rows, cells = dataset.n_rows, [dataset.columns[index] for index in features]
     is_categorical = np.array([dataset.features[index].is_categorical for index in features], bool)
     looked_at: Array | slice = slice(None)
@@ -57,8 +56,10 @@ def bin_columns(
     map_threads(fill, range(len(cells)), threads)
     recode = np.tile(np.arange(most, dtype=codes.dtype), (len(cells), 1))
     bin_row = np.where(is_number, np.arange(len(typical)), typical).astype(np.int64)
-    slot, words = np.empty_like(n_bins), np.zeros((1, 0), np.int64)
-    return lay_out(is_categorical, n_bins, n_bins - 1, codes, recode, bin_row, slot, words), edges
+    slot, words = np.empty_like(n_bins), np.zeros((1, 0), np.int64)  # each tree brings its own
+    rows = Rows(n_rows.bit_length(), (1 << n_rows.bit_length()) - 1)
+    table = lay_out(rows, is_categorical, n_bins, n_bins - 1, codes, recode, bin_row, slot, words)
+    return Prepared(dataset, np.array(features, np.intp), table, 0, edges)
 
 
 def _binned_codes(codes: Array, missing_code: int) -> Array:

@@ -101,15 +101,18 @@ class Booster:
             sides=np.empty((most_nodes, most_codes), np.uint8),
             divided=np.empty(most_leaves, np.int64),
         )
-        self.work = new_work(table)._replace(
-            tasks=np.empty(most_nodes, TASK),
-            nodes=np.zeros(n_nodes, NODE),
-            members=np.empty(n_nodes * most_codes, MEMBER),
+        work = new_work(table)
+        counters = work.counters._replace(
             present=np.arange(n_scores, dtype=np.uint64),
             total=np.empty(n_lanes, np.int64),
             term=np.empty(n_scores),
+        )
+        self.work = work._replace(
+            tasks=np.empty(most_nodes, TASK),
+            nodes=np.zeros(n_nodes, NODE),
+            members=np.empty(n_nodes * most_codes, MEMBER),
             histograms=histograms.transpose(0, 2, 1),
-            spare=np.empty(n_rows, np.int64),
+            counters=counters,
         )
 
     def sample_of(self, n_expected: float) -> newton.Sample:

@@ -19,10 +19,12 @@ from treecomp.training.kernels.records import (
     SPLIT,
     TASK,
     Array,
+    Counters,
     Draft,
     Growth,
     RankedTable,
     Work,
+    new_parting,
 )
 from treecomp.training.prepare import Prepared
 from treecomp.training.rank import cuts_between
@@ -129,8 +131,7 @@ def _begin(work: Work, task: tuple[int, ...]) -> None:
 
 def new_work(table: RankedTable) -> Work:
     """Sized for the worst case: pages that are never touched cost nothing."""
-    columns, n_rows, n_all_rows = table.columns, table.words.shape[1], len(table.weight)
-    n_classes = max(table.n_classes, 1)
+    columns, n_rows, n_classes = table.columns, table.words.shape[1], max(table.rows.n_classes, 1)
     n_groups = (columns["missing"] + 2) * (columns["is_categorical"] | ~columns["is_sorted"])
     most_groups = int(n_groups.max(initial=3))
     most_wide = int((n_groups * columns["is_sorted"]).max(initial=0))
@@ -141,23 +142,19 @@ def new_work(table: RankedTable) -> Work:
         nodes=np.empty(n_records, NODE),
         members=np.empty(n_records + most_groups, MEMBER),
         splits=np.zeros(len(columns), SPLIT),
-        present=np.empty(n_classes, np.uint64),
-        total=np.zeros(n_classes, np.int64),
-        left=np.empty(n_classes, np.int64),
-        term=np.empty(n_classes),
-        lanes=np.empty((n_classes, N_LANES), np.int64),
-        blocks=np.empty(_MOST_BLOCKS, BLOCK),
-        block_counts=np.empty((_MOST_BLOCKS + 1, n_classes), np.int64),
         histograms=np.empty((n_rows.bit_length() + 1, n_classes + 1, len(table.bin_row)), np.int64),
         wide=np.empty((n_classes + 1, most_wide), np.int64),
         groups=np.empty(int(n_groups.sum()), np.uint32),
-        keys=np.empty(most_groups),
-        branch_of_code=np.empty(most_groups, np.uint32),
-        side=np.empty(n_all_rows, np.uint8),
-        branch=np.empty(n_all_rows, np.uint32),
-        bounds=np.empty(most_groups, np.int64),
-        cursor=np.empty(most_groups, np.int64),
-        spare=np.empty(n_rows, np.int64),
+        counters=Counters(
+            present=np.empty(n_classes, np.uint64),
+            total=np.zeros(n_classes, np.int64),
+            term=np.empty(n_classes),
+            lanes=np.empty((n_classes, N_LANES), np.int64),
+            blocks=np.empty(_MOST_BLOCKS, BLOCK),
+            left=np.empty((_MOST_BLOCKS + 1, n_classes), np.int64),
+            keys=np.empty(most_groups),
+        ),
+        parting=new_parting(len(table.bins), most_groups),
     )
 
 

@@ -28,7 +28,7 @@ def lone_tree(
     tree, order = _bare_tree(prepared, draft)
     leaves = (tree.feature == LEAF).nonzero()[0]
     leaves = leaves[draft.start[order[leaves]].argsort()]  # in the order of their rows
-    tree = _with_leaves(dataset, tree, draft.rows & prepared.row_mask, leaves)
+    tree = _with_leaves(dataset, tree, draft.rows & prepared.rows.mask, leaves)
     if reach is not None:
         shrunk = _shrunk(tree, reach[order], len(dataset.classes or ()))
         tree = replace(

@@ -26,9 +26,9 @@ def lent(prepared: Prepared, is_kept: Array, threads: int) -> Iterator[Prepared]
         return
     others = prepared.keeping(~is_kept).table.words
     kept = words.reshape(-1)[: len(words) * n_kept].reshape(len(words), n_kept)
-    ranking.keep_rows(words, prepared.row_mask, is_kept.view(np.uint8), kept)  # each moves forward
+    ranking.keep_rows(words, prepared.rows.mask, is_kept.view(np.uint8), kept)  # each moves forward
     yield replace(prepared, table=prepared.table._replace(words=kept))
     for slot in reversed(range(len(words))):
         words[slot, :n_kept], words[slot, n_kept:] = kept[slot], others[slot]
-    words[0, words[0] & prepared.row_mask] = words[0].copy()  # the first lists the rows in order
+    words[0, words[0] & prepared.rows.mask] = words[0].copy()  # the first lists the rows in order
     map_threads(np.ndarray.sort, list(words[1:]), threads)

@@ -9,10 +9,9 @@ import numpy as np
 from treecomp.support.errors import TreecompError
 from treecomp.support.threads import thread_count
 from treecomp.tables.dataset import Dataset
-from treecomp.training.binning import bin_columns
 from treecomp.training.kernels import ranking
 from treecomp.training.kernels.entropy import tabulate
-from treecomp.training.kernels.records import Array, RankedTable
+from treecomp.training.kernels.records import Array, RankedTable, Rows
 from treecomp.training.rank import rank_columns
 
 MAX_CATEGORIES_BY_CLASSES = 2**27
@@ -28,13 +27,13 @@ class Prepared:
     edges: Array | None = None  # where bins hold ranges of values: the cut above each
 
     @property
-    def row_mask(self) -> int:
-        return (1 << self.table.row_bits) - 1
+    def rows(self) -> Rows:
+        return self.table.rows
 
     def keeping(self, is_kept: Array) -> Self:
         """Some of the rows, in words of their own: growing reorders them."""
         words = np.empty((len(self.table.words), np.count_nonzero(is_kept)), np.int64)
-        ranking.keep_rows(self.table.words, self.row_mask, is_kept.view(np.uint8), words)
+        ranking.keep_rows(self.table.words, self.rows.mask, is_kept.view(np.uint8), words)
         return replace(self, table=self.table._replace(words=words))
 
     def take_table(self) -> RankedTable:
@@ -52,20 +51,15 @@ def threads_for(dataset: Dataset, asked: int | None, n_fits: int = 1) -> int:
 def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -> Prepared:
     n_rows, n_classes = dataset.n_rows, len(dataset.classes or ())
     features = sorted(dataset.columns)
-    row_bits = n_rows.bit_length()
-    rank_shift = row_bits + max(n_classes - 1, 0).bit_length()
-    _check_size(dataset, row_bits + rank_shift)
-    rows = np.arange(n_rows)
-    if n_classes:
-        rows |= dataset.labels.astype(np.int64) << row_bits
-    ranked = rank_columns(dataset, features, rows, row_bits, rank_shift, threads)
-
+    row_bits, label_bits = n_rows.bit_length(), max(n_classes - 1, 0).bit_length()
+    _check_size(dataset, 2 * row_bits + label_bits)
     unit, weight = _grid_weights(dataset.weights, n_rows, whole_weights_repeat)
     target, amount, target_shift = _grid_targets(dataset, weight)
-    table = RankedTable(
-        **vars(ranked),
-        row_bits=row_bits,
-        rank_shift=rank_shift,
+    rows = Rows(
+        bits=row_bits,
+        mask=(1 << row_bits) - 1,
+        label_mask=(1 << label_bits) - 1,
+        rank_shift=row_bits + label_bits,
         n_classes=n_classes,
         is_weighted=dataset.weights is not None,
         unit=unit,
@@ -74,26 +68,8 @@ def prepare(dataset: Dataset, threads: int, whole_weights_repeat: bool = True) -
         amount=amount,
         xlogx=tabulate(min(int(weight.sum()), 4 * n_rows) + 1 if unit == 1 and n_classes else 0),
     )
+    table = rank_columns(dataset, features, rows, threads)
     return Prepared(dataset, np.array(features, np.intp), table, target_shift)
-
-
-def prepare_binned(dataset: Dataset, threads: int, most_bins: int) -> Prepared:
-    """Every column in bins, for trees that are grown on slopes. Those bring their own words."""
-    features, nothing = sorted(dataset.columns), np.zeros(0, np.int64)
-    ranked, edges = bin_columns(dataset, features, most_bins, threads)
-    table = RankedTable(
-        **vars(ranked),
-        row_bits=dataset.n_rows.bit_length(),
-        rank_shift=63,
-        n_classes=0,
-        is_weighted=False,
-        unit=1.0,
-        weight=nothing,
-        target=np.zeros(0),
-        amount=nothing,
-        xlogx=np.zeros(0),
-    )
-    return Prepared(dataset, np.array(features, np.intp), table, 0, edges)
 
 
 def _check_size(dataset: Dataset, word_bits: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from treecomp.support.threads import map_threads
 from treecomp.training.kernels import routing, tallying, trimming
-from treecomp.training.kernels.records import Array, Draft
+from treecomp.training.kernels.records import Array, Draft, new_parting
 from treecomp.training.prepare import Prepared
 
 
@@ -57,10 +57,10 @@ def tally(
     prepared: Prepared, draft: Draft, unit: float, held: routing.Routed | None = None
 ) -> tallying.Tally:
     """Counts by node and class, in rows that weigh `unit`."""
-    table, n_nodes = prepared.table, len(draft.column)
+    n_classes, n_nodes = prepared.rows.n_classes, len(draft.column)
     held = held or routed(prepared, draft, np.zeros(0, np.intp))
     rows = draft.stop - draft.start + held.stop - held.start
-    size = int(np.minimum(rows, table.n_classes).sum())
+    size = int(np.minimum(rows, n_classes).sum())
     found = tallying.Tally(
         np.empty(n_nodes + 1, np.int64),
         np.empty(n_nodes),
@@ -68,18 +68,17 @@ def tally(
         np.empty(size, np.int64),
         *np.empty((2, size)),
     )
-    place = np.full(table.n_classes, -1)
-    tallying.fill_tally(draft, table.row_bits, table.weight, unit, held, place, found)
+    tallying.fill_tally(draft, prepared.rows, unit, held, np.full(n_classes, -1), found)
     return found
 
 
 def routed(prepared: Prepared, draft: Draft, rows: Array) -> routing.Routed:
-    table = prepared.table
+    table = prepared.rows
     truth = (prepared.dataset.labels if table.n_classes else table.target)[rows].astype(np.float64)
     start, stop = np.zeros((2, len(draft.column)), np.int32)
     held = routing.Routed(np.arange(len(rows)), start, stop, truth, table.weight[rows])
     if len(rows):
-        router = new_router(prepared, cells_read(prepared, draft, rows, 1), len(rows).bit_length())
+        router = new_router(prepared, cells_read(prepared, draft, rows, 1))
         routing.route_all(draft, router, held.places, start, stop)
     return held
 
@@ -93,7 +92,7 @@ def leaf_of_each(draft: Draft, held: routing.Routed) -> Array:
 
 def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) -> Array:
     """[column, row] numbers and codes, filled for the columns that the draft reads."""
-    cells = np.empty((len(prepared.features), len(prepared.table.weight[rows])))
+    cells = np.empty((len(prepared.features), len(prepared.rows.weight[rows])))
 
     used = np.bincount(draft.column + 1)[1:].nonzero()[0]
     sources = list(zip(used.tolist(), prepared.features[used].tolist(), strict=True))
@@ -105,16 +104,8 @@ def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: i
     return cells
 
 
-def new_router(prepared: Prepared, cells: Array, row_bits: int) -> routing.DraftRouter:
-    columns, n_rows = prepared.table.columns, cells.shape[1]
-    n_codes = int((columns["missing"] * columns["is_categorical"]).max(initial=0)) + 3
-    return routing.DraftRouter(
-        cells=cells,
-        is_categorical=columns["is_categorical"].copy(),
-        row_bits=row_bits,
-        branch_of_code=np.zeros(n_codes, np.uint32),
-        branch=np.empty(n_rows, np.uint32),
-        bounds=np.empty(n_codes, np.int64),
-        cursor=np.empty(n_codes, np.int64),
-        spare=np.empty(n_rows, np.int64),
-    )
+def new_router(prepared: Prepared, cells: Array) -> routing.DraftRouter:
+    is_categorical = prepared.table.columns["is_categorical"].copy()
+    n_codes = int(prepared.table.columns["missing"].max(initial=0, where=is_categorical)) + 3
+    parting = new_parting(cells.shape[1], n_codes)
+    return routing.DraftRouter(cells, is_categorical, prepared.rows.mask, parting)

@@ -3,7 +3,6 @@
 Columns go through the kernels in batches, so that a short, wide table pays for few calls.
 """
 
-from dataclasses import dataclass
 from threading import Lock
 
 import numpy as np
@@ -13,7 +12,7 @@ from treecomp.core.cuts import short_cuts
 from treecomp.support.threads import map_threads
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels import ranking
-from treecomp.training.kernels.records import COLUMN, Array
+from treecomp.training.kernels.records import COLUMN, Array, RankedTable, Rows
 
 _MAX_BINS = 256
 _MAX_BINS_BY_CLASSES = 2048  # beyond this, going through a histogram costs more than sorted rows
@@ -21,21 +20,10 @@ _MIN_ROWS_PER_BIN = 4
 _CELLS_PER_BATCH = 1 << 16
 
 
-@dataclass(frozen=True)
-class RankedColumns:
-    """These fields of `RankedTable`."""
-
-    columns: Array
-    words: Array
-    bins: Array
-    bin_start: Array
-    bin_row: Array
-
-
-def rank_columns(
-    dataset: Dataset, features: list[int], rows: Array, row_bits: int, rank_shift: int, threads: int
-) -> RankedColumns:
-    n_columns, n_rows = len(features), len(rows)
+def rank_columns(dataset: Dataset, features: list[int], rows: Rows, threads: int) -> RankedTable:
+    n_columns, n_rows, listed = len(features), dataset.n_rows, np.arange(dataset.n_rows)
+    if rows.n_classes:
+        listed |= dataset.labels.astype(np.int64) << rows.bits
     cells = [dataset.columns[index] for index in features]
     most_bins = min(_MAX_BINS, max(_MAX_BINS_BY_CLASSES // len(dataset.classes or "1"), 8))
     n_bins, slot, missing = np.zeros((3, n_columns), np.int64)
@@ -48,7 +36,7 @@ def rank_columns(
     most_values = min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2)
     width = min(max(most_values, int(missing.max(initial=0)) + 1), most_bins)
     recode, bin_row = np.empty((n_columns, width), np.uint8), np.zeros((n_columns, width), np.int64)
-    words[0], recode[:] = rows, np.arange(width)
+    words[0], recode[:] = listed, np.arange(width)
 
     def words_for(batch: Array) -> Array:
         nonlocal n_sorted
@@ -62,7 +50,7 @@ def rank_columns(
             codes[column], n_bins[column] = cells[column], missing[column] + 1
         else:
             own = words_for(np.array([column]))[0]
-            own[:] = cells[column].astype(np.int64) << rank_shift | rows
+            own[:] = cells[column].astype(np.int64) << rows.rank_shift | listed
             own.sort()
 
     def rank_numbers(batch: Array) -> None:
@@ -74,7 +62,7 @@ def rank_columns(
             n_bins[few], codes[few], recode[few], bin_row[few] = (each[is_few] for each in found)
             missing[few], batch, values = n_bins[few] - 1, batch[~is_few], values[~is_few]
         if len(batch):
-            missing[batch] = _sort(values, rows, row_bits, rank_shift, words_for(batch))
+            missing[batch] = _sort(values, listed, rows, words_for(batch))
 
     numeric, step = (~is_categorical).nonzero()[0], _CELLS_PER_BATCH // n_rows + 1
     map_threads(
@@ -85,13 +73,13 @@ def rank_columns(
 
     bin_row = bin_row[np.arange(width) < n_bins[:, None]]
     words = words[: n_sorted + 1]
-    return lay_out(is_categorical, n_bins, missing, codes, recode, bin_row, slot, words)
+    return lay_out(rows, is_categorical, n_bins, missing, codes, recode, bin_row, slot, words)
 
 
 def lay_out(
-    is_categorical: Array, n_bins: Array, missing: Array, codes: Array, recode: Array,
+    rows: Rows, is_categorical: Array, n_bins: Array, missing: Array, codes: Array, recode: Array,
     bin_row: Array, slot: Array, words: Array,
-) -> RankedColumns:  # fmt: skip
+) -> RankedTable:  # fmt: skip
     """Puts the columns together. A column with no bins is in `words`, at its `slot`."""
     columns, counted = np.zeros(len(n_bins), COLUMN), n_bins.nonzero()[0]
     slot[counted] = np.arange(len(counted))
@@ -101,7 +89,7 @@ def lay_out(
     columns["slot"], columns["missing"] = slot, missing
     columns["group_start"] = starts_of((missing + 2) * (is_categorical | (n_bins > 0)))[:-1]
     bin_start = starts_of(n_bins[counted]).astype(np.uint32)
-    return RankedColumns(columns, words, bins, bin_start, bin_row)
+    return RankedTable(rows, columns, words, bins, bin_start, bin_row)
 
 
 def cuts_between(dataset: Dataset, features: Array, low: Array, high: Array) -> Array:
@@ -124,13 +112,13 @@ def _bin(values: Array, most_bins: int, width: int) -> tuple[Array, Array, Array
     return n_bins, codes, recode, bin_row
 
 
-def _sort(values: Array, rows: Array, row_bits: int, rank_shift: int, words: Array) -> Array:
+def _sort(values: Array, listed: Array, rows: Rows, words: Array) -> Array:
     """Fills the columns' words, and gives the rank of a missing value in each."""
     missing = np.empty(len(values), np.int64)
-    ranking.pack_keys(values, row_bits, words)
+    ranking.pack_keys(values, rows.bits, words)
     words.sort()
-    ranking.rank_words(values, rows, row_bits, rank_shift, words, missing)
+    ranking.rank_words(values, listed, rows.bits, rows.rank_shift, words, missing)
     if missing.min() < 0:
         words[:] = values.argsort()
-        ranking.rank_words(values, rows, row_bits, rank_shift, words, missing)
+        ranking.rank_words(values, listed, rows.bits, rows.rank_shift, words, missing)
     return missing

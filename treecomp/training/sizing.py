@@ -61,7 +61,7 @@ class ClassSizer:
     def __init__(
         self, prepared: Prepared, draft: Draft, rows: Array, unit: float, spread: float
     ) -> None:
-        self.n_classes, self.draft = prepared.table.n_classes, draft
+        self.n_classes, self.draft = prepared.rows.n_classes, draft
         self.held = prune.routed(prepared, draft, rows)
         tally = prune.tally(prepared, draft, unit, self.held)
         self.spread, floor = spread, min(1e-4, 0.1 * unit / draft.weight[0])
@@ -179,7 +179,7 @@ Sizer = ClassSizer | NumberSizer
 
 def sizer_of(prepared: Prepared, draft: Draft, rows: Array, unit: float, spread: float) -> Sizer:
     """`rows` are held out, and `unit` is the weight of one row."""
-    kind = ClassSizer if prepared.table.n_classes else NumberSizer
+    kind = ClassSizer if prepared.rows.n_classes else NumberSizer
     return kind(prepared, draft, rows, unit, spread)
 
 

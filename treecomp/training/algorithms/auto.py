@@ -93,10 +93,10 @@ def finish(
 
 def _unit(prepared: Prepared) -> float:
     """Uneven weights tell less than as many even ones, so a row here is one of Kish's."""
-    table = prepared.table
-    if not table.is_weighted:
+    weight = prepared.rows.weight
+    if not prepared.rows.is_weighted:
         return 1.0
-    return float(np.square(table.weight, dtype=np.float64).sum() / table.weight.sum())
+    return float(np.square(weight, dtype=np.float64).sum() / weight.sum())
 
 
 def choose(
@@ -111,7 +111,7 @@ def choose(
     folds = [fold for each in rounds for fold in each]
     n_kept = sum(int(np.count_nonzero(fold.kept)) for fold in folds)
     advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
-    n_held = sum(float(prepared.table.weight[fold.held].sum()) for fold in rounds[0]) / unit
+    n_held = sum(float(prepared.rows.weight[fold.held].sum()) for fold in rounds[0]) / unit
     is_small = dataset.n_rows * len(prepared.features) <= _CELLS_SIDE_BY_SIDE
     spread = spread_of(dataset)
 

@@ -17,12 +17,13 @@ import numpy as np
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
 from treecomp.tables.dataset import Dataset
+from treecomp.training.binning import prepare_binned
 from treecomp.training.boosting import Booster, goal_of
 from treecomp.training.figures import HeldOut, validation_figures
 from treecomp.training.fitting import Fitted, Progress, advancing, limits_of
 from treecomp.training.folds import Fold, deal, method
 from treecomp.training.kernels.records import Array
-from treecomp.training.prepare import prepare_binned, threads_for
+from treecomp.training.prepare import threads_for
 from treecomp.training.scorecard import forest_from
 from treecomp.training.settings import Settings
 from treecomp.training.stages import Stages, TreeSizes

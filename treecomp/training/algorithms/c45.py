@@ -36,7 +36,7 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
 
 
 def _growth(table: RankedTable, limits: Growth) -> Growth:
-    too_many = 0.3 * table.weight.sum() / table.unit
+    too_many = 0.3 * table.rows.weight.sum() / table.rows.unit
     if np.all(table.columns["is_categorical"] & (table.columns["missing"] >= too_many)):
         too_many = np.inf
     return limits._replace(
@@ -49,8 +49,8 @@ def _growth(table: RankedTable, limits: Growth) -> Growth:
 
 def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -> Draft:
     """Splits that correct no training row go first."""
-    table, n_nodes = prepared.table, len(draft.column)
-    draft = prune.trimmed(draft, prune.leaves_at(draft, draft.loss, table.unit * 1e-3 / n_nodes))
+    rows, n_nodes = prepared.rows, len(draft.column)
+    draft = prune.trimmed(draft, prune.leaves_at(draft, draft.loss, rows.unit * 1e-3 / n_nodes))
     cells, z = (
         prune.cells_read(prepared, draft, slice(None), threads),
         NormalDist().inv_cdf(1 - confidence),
@@ -58,9 +58,9 @@ def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -
     by_node = np.zeros(n_nodes), np.empty(n_nodes), np.zeros(n_nodes, np.bool_)
 
     def prune_under(roots: Array) -> None:
-        router = prune.new_router(prepared, cells, table.row_bits)
-        totals = np.zeros(table.n_classes, np.int64)
-        bound = raising.ErrorBound(float(confidence), z, table.unit, table.weight, totals)
+        router = prune.new_router(prepared, cells)
+        totals = np.zeros(rows.n_classes, np.int64)
+        bound = raising.ErrorBound(float(confidence), z, prepared.rows, totals)
         stack, trial_stack = np.empty((2, n_nodes + 1), np.int64)
         trial = np.empty_like(draft.rows), np.empty_like(draft.start), np.empty_like(draft.stop)
         work = raising.Pruning(stack, *by_node, trial_stack, *trial)
@@ -82,19 +82,17 @@ def _within_budget(
     prepared: Prepared, pruned: Draft, splitting: Array, max_leaves: int, threads: int
 ) -> Draft:
     """Leaves to spare bring back the pruned splits that rank and change no label."""
-    table, n_nodes = prepared.table, len(pruned.column)
+    rows, n_nodes = prepared.rows, len(pruned.column)
     below = splitting[np.minimum(pruned.first_child, n_nodes - 1)]
     draft = pruned._replace(column=np.where(pruned.n_children > 0, below, -1).astype(np.int32))
     # Raising has moved rows, so all are sent down again. Nodes that it cut off get none.
     start, stop = np.zeros((2, n_nodes), np.int32)
     cells = prune.cells_read(prepared, draft, slice(None), threads)
-    routing.route_all(
-        draft, prune.new_router(prepared, cells, table.row_bits), draft.rows, start, stop
-    )
+    routing.route_all(draft, prune.new_router(prepared, cells), draft.rows, start, stop)
     draft = prune.trimmed(draft._replace(start=start, stop=stop), start == stop)
     draft = draft._replace(n_children=draft.n_children * (draft.column >= 0))
 
-    tally = prune.tally(prepared, draft, table.unit)
+    tally = prune.tally(prepared, draft, rows.unit)
     nodes = np.arange(n_nodes)[::-1].repeat(np.diff(tally.bounds[::-1]))
     counts, labels = (
         tally.trained[: len(nodes)],

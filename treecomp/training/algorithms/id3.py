@@ -14,7 +14,7 @@ def learn(dataset: Dataset, settings: Settings, progress: Progress | None) -> Fi
     threads = threads_for(dataset, settings.threads)
     prepared = prepare(dataset, threads)
     draft = grow(prepared, limits_of(settings), threads, advancing(progress, dataset.n_rows))
-    draft = within_budget(prepared, draft, prepared.table.unit, settings.max_leaves)
+    draft = within_budget(prepared, draft, prepared.rows.unit, settings.max_leaves)
     return Fitted(lone_tree(prepared, draft, "id3"))
 
 
@@ -23,6 +23,6 @@ def within_budget(prepared: Prepared, draft: Draft, unit: float, max_leaves: int
     if max_leaves is None:
         return draft
     loss = draft.loss
-    if prepared.table.n_classes:
+    if prepared.rows.n_classes:
         loss = prune.errors_then_bits(loss / unit, prune.tally(prepared, draft, unit).bits)
     return prune.within_budget(draft, loss, max_leaves)

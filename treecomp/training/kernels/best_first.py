@@ -46,7 +46,8 @@ def grow_best_first(
 ) -> int:  # fmt: skip
     """Appends a tree to the work's nodes, and gives how many it has."""
     records, tasks = work.nodes[work.progress[0].n_nodes :], work.tasks
-    _begin_node(work, frontier, records, tree, whole(0), whole(0), len(words), whole(0), whole(0))
+    zero = whole(0)
+    _begin_node(tasks, frontier, records, tree, zero, zero, len(words), zero, zero)
     n_nodes, smaller, larger = 1, 0, -1
     while n_nodes < 2 * most_leaves - 1:
         if tasks[smaller].depth < growth.max_depth:
@@ -70,15 +71,15 @@ def grow_best_first(
         task, record = tasks[best], records[best]
         record.n_children = 2
         middle = task.start + split_in_two(
-            words[task.start : task.stop], (1 << table.row_bits) - 1,
-            table.bins[:, record.column], work.spare, frontier.sides[best],
+            words[task.start : task.stop], table.rows.mask,
+            table.bins[:, record.column], work.parting.spare, frontier.sides[best],
         )  # fmt: skip
         larger = n_nodes + (task.stop - middle > middle - task.start)
         smaller = 2 * n_nodes + 1 - larger
         for child in range(n_nodes, n_nodes + 2):
             start, stop = (task.start, middle) if child == n_nodes else (middle, task.stop)
             slot = task.slot if child == larger else n_nodes // 2 + 1
-            _begin_node(work, frontier, records, tree, child, start, stop, task.depth + 1, slot)
+            _begin_node(tasks, frontier, records, tree, child, start, stop, task.depth + 1, slot)
         n_nodes += 2
 
     for node in range(n_nodes):
@@ -89,10 +90,10 @@ def grow_best_first(
 
 @inlined
 def _begin_node(
-    work: Work, frontier: Frontier, records: Array, tree: int, node: int,
+    tasks: Array, frontier: Frontier, records: Array, tree: int, node: int,
     start: int, stop: int, depth: int, slot: int,
 ) -> None:  # fmt: skip
-    task, record = work.tasks[node], records[node]
+    task, record = tasks[node], records[node]
     task.start, task.stop, task.depth, task.slot = start, stop, depth, slot
     record.key, record.n_children = tree << TREE_SHIFT | depth << 32 | start, 0
     frontier.gains[node] = -math.inf
@@ -102,9 +103,9 @@ def _begin_node(
 def _count_slopes(table: RankedTable, counts: Array, lanes: Array, words: Array) -> None:
     for index in range(len(counts)):
         counts[index] = 0
-    row_mask, bin_start, width = (1 << table.row_bits) - 1, table.bin_start, lanes.shape[1]
+    row_mask, bin_start, width = table.rows.mask, table.bin_start, lanes.shape[1]
     for word in words:
-        codes, own = table.bins[at(word & row_mask)], lanes[at(word >> table.row_bits)]
+        codes, own = table.bins[at(word & row_mask)], lanes[at(word >> table.rows.bits)]
         if width == 4:
             for slot in range(len(codes)):
                 add_4(counts, 4 * whole(bin_start[slot] + codes[slot]), own, 0)
@@ -120,8 +121,8 @@ def _search(
     bit: float, node: int, record: Any,
 ) -> None:  # fmt: skip
     """Finds a leaf's best split, and keeps it until the leaf's turn comes."""
-    task, n_scores = work.tasks[node], len(work.present)
-    counts, total, curvature = work.histograms[task.slot], work.total, 0
+    task, n_scores = work.tasks[node], len(work.counters.present)
+    counts, total, curvature = work.histograms[task.slot], work.counters.total, 0
     for lane in range(2 * n_scores):
         total[lane] = 0
         for index in range(table.bin_start[1]):
@@ -147,18 +148,19 @@ def _settle_sides(
     """Gives every code a branch: the rows outside the sample may have any."""
     column, split = table.columns[record.column], work.splits[record.column]
     assign_groups(table, work, column, split, record)
+    branch_of_code = work.parting.branch_of_code
     first_bin, last, n_second = table.bin_start[column.slot], column.missing, 0
     for group in work.groups[column.group_start :][: split.n_groups]:
-        n_second += sizes[group] * work.branch_of_code[group - first_bin]
+        n_second += sizes[group] * branch_of_code[group - first_bin]
     record.otherwise = 2 * n_second >= n_rows
     goes_as_unseen = not column.is_categorical or table.bin_row[first_bin + last] == POOLED
     if goes_as_unseen and sizes[first_bin + last] > 0:
-        record.otherwise = work.branch_of_code[last]
+        record.otherwise = branch_of_code[last]
 
     if column.is_categorical:
         for code in range(last + 1):
             is_listed = sizes[first_bin + code] > 0
-            sides[code] = work.branch_of_code[code] if is_listed else record.otherwise
+            sides[code] = branch_of_code[code] if is_listed else record.otherwise
     else:
         if record.high_row == first_bin + last:  # the cut asks whether there is a number at all
             record.low_row = first_bin + last - 1
@@ -178,7 +180,7 @@ def find_leaves(
 
     Those go through the same partitions, in blocks that stay in cache.
     """
-    tasks, row_mask = work.tasks, (1 << table.row_bits) - 1
+    tasks, row_mask = work.tasks, table.rows.mask
     for start in range(-_ROWS_PER_BLOCK, len(others), _ROWS_PER_BLOCK):
         if start >= 0:
             words = others[start : start + _ROWS_PER_BLOCK]
@@ -189,7 +191,7 @@ def find_leaves(
                 first.start, second.stop = task.start, task.stop
                 first.stop = second.start = task.start + split_in_two(
                     words[task.start : task.stop], row_mask, table.bins[:, records[node].column],
-                    work.spare, frontier.sides[node],
+                    work.parting.spare, frontier.sides[node],
                 )  # fmt: skip
         for node in range(len(records)):
             if records[node].n_children == 0:

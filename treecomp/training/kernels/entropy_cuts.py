@@ -9,7 +9,7 @@ from typing import Any
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.records import N_LANES, Array, NodeSums, RankedTable, Work, at, whole
+from treecomp.training.kernels.records import N_LANES, Array, Counters, NodeSums, Rows, at, whole
 
 # In rows for each class: a block must save more than it costs to weigh up.
 _LEAST_BLOCK, _LEAST_WEIGHTED_BLOCK = 6, 2
@@ -18,36 +18,34 @@ _LEAST_BLOCKS = 4
 
 @inlined
 def best_entropy_cut(
-    table: RankedTable, work: Work, node: NodeSums, ahead: Array, words: Array,
+    rows: Rows, counters: Counters, node: NodeSums, ahead: Array, words: Array,
     least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """The gain, position (0 for none) and weight before the best cut that gains over `floor`.
 
     The rows in `ahead` are before every cut.
     """
-    counts = work.block_counts[0]
-    row_mask = (1 << table.row_bits) - 1
-    label_mask = (1 << (table.rank_shift - table.row_bits)) - 1
+    counts = counters.left[0]
     for place in range(node.n_present):
-        counts[work.present[place]] = 0
+        counts[counters.present[place]] = 0
     for word in ahead:
-        weight = table.weight[at(word & row_mask)] if is_weighted else 1
-        counts[at(word >> table.row_bits & label_mask)] += weight
+        weight = rows.weight[at(word & rows.mask)] if is_weighted else 1
+        counts[at(word >> rows.bits & rows.label_mask)] += weight
 
-    n_blocks = 1
-    work.blocks[0].stop, work.blocks[0].most_gain = len(words), math.inf
+    n_blocks, blocks = 1, counters.blocks
+    blocks[0].stop, blocks[0].most_gain = len(words), math.inf
     size = (node.n_present + 1) * (_LEAST_WEIGHTED_BLOCK if is_weighted else _LEAST_BLOCK)
     if len(words) >= _LEAST_BLOCKS * size:
-        size = max(size, int(math.sqrt(len(words) / 2)), len(words) // (len(work.blocks) - 1) + 1)
-        n_blocks, reached = _survey(table, work, node, words, size, least, is_weighted)
+        size = max(size, int(math.sqrt(len(words) / 2)), len(words) // (len(blocks) - 1) + 1)
+        n_blocks, reached = _survey(rows, counters, node, words, size, least, is_weighted)
         floor = max(floor, reached - 2 * node.tie)
 
     best, best_position, best_weight, start = 0.0, 0, 0, 0
     for index in range(n_blocks):
-        stop = min(work.blocks[index].stop, len(words) - 1)
-        if work.blocks[index].most_gain > floor:
+        stop = min(blocks[index].stop, len(words) - 1)
+        if blocks[index].most_gain > floor:
             gain, position, weight = _sweep(
-                table, work, node, words, work.block_counts[index], at(start), at(stop),
+                rows, counters, node, words, counters.left[index], at(start), at(stop),
                 least, floor, is_weighted,
             )  # fmt: skip
             if position > 0:
@@ -58,61 +56,52 @@ def best_entropy_cut(
 
 @inlined
 def _survey(
-    table: RankedTable,
-    work: Work,
-    node: NodeSums,
-    words: Array,
-    size: int,
-    least: int,
+    rows: Rows, counters: Counters, node: NodeSums, words: Array, size: int, least: int,
     is_weighted: Any,
-) -> tuple[int, float]:
+) -> tuple[int, float]:  # fmt: skip
     """Bounds the gain in each block. Gives the number of blocks, and the best gain between them.
 
     A gain is a convex term for each class, less a convex term for the two sizes. Within a block
     each term is replaced by its chord, which is linear in the class weights and so is highest
     where each class is wholly before or after the cut. The sizes' sag is then added back.
     """
-    lanes, term, logs = work.lanes, work.term, table.xlogx
-    row_mask = (1 << table.row_bits) - 1
-    label_mask = (1 << (table.rank_shift - table.row_bits)) - 1
-    before, sizes, gain = _start_terms(table, work, node, work.block_counts[0])
+    lanes, left, term, logs = counters.lanes, counters.left, counters.term, rows.xlogx
+    before, sizes, gain = _start_terms(rows, counters, node, left[0])
     gain -= sizes
     for place in range(node.n_present):
+        label = counters.present[place]
         for lane in range(N_LANES):
-            lanes[work.present[place], lane] = (
-                0 if lane else work.block_counts[0, work.present[place]]
-            )
+            lanes[label, lane] = 0 if lane else left[0, label]
 
     n_blocks, start, reached = 0, 0, -math.inf
     while start < len(words):
         stop = min(start + size, len(words))
-        while (
-            stop < len(words) and (words[at(stop - 1)] ^ words[at(stop)]) >> table.rank_shift == 0
-        ):
+        while stop < len(words) and (words[at(stop - 1)] ^ words[at(stop)]) >> rows.rank_shift == 0:
             stop += 1
         width = 0
         for position in range(at(start), at(stop)):
             word = words[position]
-            weight = table.weight[at(word & row_mask)] if is_weighted else 1
+            weight = rows.weight[at(word & rows.mask)] if is_weighted else 1
             width += weight
             # A run of one class would wait on one counter, so rows take turns among several.
-            lanes[at(word >> table.row_bits & label_mask), position % at(N_LANES)] += weight
+            lanes[at(word >> rows.bits & rows.label_mask), position % at(N_LANES)] += weight
 
         after = node.weight - before - width
         new_sizes = xlogx(before + width, logs) + xlogx(after, logs)
         slope = (new_sizes - sizes) / width
         most_gain = gain + _sag(before, width) + _sag(after, width)
         for place in range(node.n_present):
-            label, count = work.present[place], 0
+            label, count = counters.present[place], 0
             for lane in range(N_LANES):
                 count += lanes[label, lane]
-            work.block_counts[n_blocks + 1, label] = count
-            new_term = xlogx(whole(count), logs) + xlogx(work.total[label] - count, logs)
-            rise = new_term - term[label] - slope * (count - work.block_counts[n_blocks, label])
+            left[n_blocks + 1, label] = count
+            new_term = xlogx(whole(count), logs) + xlogx(counters.total[label] - count, logs)
+            rise = new_term - term[label] - slope * (count - left[n_blocks, label])
             term[label] = new_term
             gain += rise
             most_gain += max(rise, 0.0)
-        work.blocks[n_blocks].stop, work.blocks[n_blocks].most_gain = stop, most_gain
+        block = counters.blocks[n_blocks]
+        block.stop, block.most_gain = stop, most_gain
         n_blocks, start, before, sizes = n_blocks + 1, stop, before + width, new_sizes
         if stop < len(words) and before >= least and after >= least:
             reached = max(reached, gain)
@@ -127,35 +116,33 @@ def _sag(start: int, width: int) -> float:
 
 @inlined
 def _start_terms(
-    table: RankedTable, work: Work, node: NodeSums, left: Array
+    rows: Rows, counters: Counters, node: NodeSums, left: Array
 ) -> tuple[int, float, float]:
     """Sets each class's term at a cut. Gives the weight before, the sizes' term, and the rest."""
     before, terms = 0, node.impurity
     for place in range(node.n_present):
-        label = work.present[place]
+        label = counters.present[place]
         before += left[label]
-        rest = work.total[label] - left[label]
-        work.term[label] = xlogx(left[label], table.xlogx) + xlogx(rest, table.xlogx)
-        terms += work.term[label]
-    sizes = xlogx(whole(before), table.xlogx) + xlogx(node.weight - before, table.xlogx)
+        rest = counters.total[label] - left[label]
+        counters.term[label] = xlogx(left[label], rows.xlogx) + xlogx(rest, rows.xlogx)
+        terms += counters.term[label]
+    sizes = xlogx(whole(before), rows.xlogx) + xlogx(node.weight - before, rows.xlogx)
     return before, sizes, terms
 
 
 @inlined
 def _sweep(
-    table: RankedTable, work: Work, node: NodeSums, words: Array, left: Array, start: int,
+    rows: Rows, counters: Counters, node: NodeSums, words: Array, left: Array, start: int,
     stop: int, least: int, floor: float, is_weighted: Any,
 ) -> tuple[float, int, int]:  # fmt: skip
     """Moves rows across the cut one by one. A step costs the same for any number of classes."""
-    total, term, logs = work.total, work.term, table.xlogx
-    row_mask = (1 << table.row_bits) - 1
-    label_mask = (1 << (table.rank_shift - table.row_bits)) - 1
-    before, _, terms = _start_terms(table, work, node, left)
+    total, term, logs = counters.total, counters.term, rows.xlogx
+    before, _, terms = _start_terms(rows, counters, node, left)
     best, best_position, best_weight = 0.0, 0, 0
     for position in range(start, stop):
         word = words[position]
-        label = at(word >> table.row_bits & label_mask)
-        weight = table.weight[at(word & row_mask)] if is_weighted else 1
+        label = at(word >> rows.bits & rows.label_mask)
+        weight = rows.weight[at(word & rows.mask)] if is_weighted else 1
         count = left[label] + weight
         left[label] = count
         before += weight
@@ -169,16 +156,15 @@ def _sweep(
         terms += new_term - term[label]
         term[label] = new_term
         # Few cuts beat the best so far, so only those are checked for being cuts at all.
-        if terms - sizes > floor and is_cut(table, words, whole(position), before, after, least):
-            best, best_position, best_weight = terms - sizes, whole(position) + 1, before
+        gain, last = terms - sizes, whole(position)
+        if gain > floor and is_cut(words, last, rows.rank_shift, before, after, least):
+            best, best_position, best_weight = gain, last + 1, before
             floor = best + node.tie
     return best, best_position, best_weight
 
 
 @inlined
-def is_cut(
-    table: RankedTable, words: Array, last: int, before: int, after: int, least: int
-) -> bool:
+def is_cut(words: Array, last: int, rank_shift: int, before: int, after: int, least: int) -> bool:
     """Whether the rows up to position `last` may be parted from the rest."""
-    differs = (words[at(last)] ^ words[at(last + 1)]) >> table.rank_shift != 0
+    differs = (words[at(last)] ^ words[at(last + 1)]) >> rank_shift != 0
     return differs & (before >= least) & (after >= least)  # type: ignore[no-any-return]

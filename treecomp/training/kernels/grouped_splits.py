@@ -8,44 +8,108 @@ from typing import Any
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
-from treecomp.training.kernels.records import Array, NodeSums, RankedTable, Work, at
+from treecomp.training.kernels.records import (
+    CONSTANT,
+    Array,
+    Counters,
+    Growth,
+    NodeSums,
+    Rows,
+    Slopes,
+    at,
+    whole,
+)
 from treecomp.training.kernels.sorted_cuts import variance_gain
+
+_BITS_OF_DOUBT = 8  # lets a grouping of few categories through with no gain, as XOR needs
 
 
 @inlined
-def branch_per_group(
-    table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array,
+def best_grouping(
+    rows: Rows, growth: Growth, counters: Counters, node: NodeSums, counts: Array, groups: Array,
+    missing_bin: int, least: int, floor: float, split: Any, slopes: Slopes,
+) -> int:  # fmt: skip
+    """Fills `split` if a cut gains over `floor`. Gives the weight before it, 0, or CONSTANT.
+
+    `missing_bin` is that of a missing number, which is tried on each side; -1 for categories.
+    """
+    n_groups, is_categorical = len(groups), missing_bin < 0
+    if n_groups < 2:
+        return CONSTANT
+    if len(slopes) == 0 and is_categorical and not growth.two_groups:
+        needed = 2 if growth.is_c45 else n_groups
+        _branch_per_group(rows, counters, node, counts, groups, least, needed, split)
+        return 0
+    if is_categorical and n_groups > 2:
+        # With one score, the order is that of Newton's steps: slope over curvature.
+        compared = counts[:2] if len(slopes) > 0 and node.n_present == 1 else counts
+        _order_by_likeness(counters, node, compared, groups)
+
+    span, has_missing = whole(groups[n_groups - 1]) - groups[0], groups[n_groups - 1] == missing_bin
+    best, n_cuts, before = floor - node.tie, 1, 0
+    for missing_first in range(1 + has_missing):
+        if missing_first:
+            for position in range(n_groups - 1, 0, -1):
+                groups[at(position)] = groups[at(position - 1)]
+            groups[0] = missing_bin
+        if len(slopes) == 0:
+            found = _sweep_groups(rows, counters, node, counts, groups, least, best + node.tie)
+        else:
+            found = _sweep_slopes(counters, node, counts, groups, least, best + node.tie, slopes[1])
+        gain, position, weight, n_tried = found
+        n_cuts = n_cuts if missing_first else max(n_tried, 1)
+        if position > 0:
+            best, before, split.position = gain, weight, position
+            split.missing_branch = 1 - missing_first if has_missing else -1
+    split.position += split.missing_branch == 1  # the missing group stays in front all the same
+    if before == 0:
+        return 0
+
+    bits = 0.0
+    if is_categorical:
+        bits = growth.group_charge * (n_groups - 2)
+        # Grouping many categories fits any labels. Chance alone earns about a third of the
+        # charge, and pruning could not tell that from a real gain.
+        if best < (bits / 2 - _BITS_OF_DOUBT) * node.bit:
+            return 0
+    elif growth.is_c45:
+        bits = math.log2(n_cuts)
+    elif growth.cut_charge > 0:
+        gap = whole(groups[split.position % n_groups]) - groups[split.position - 1]
+        bits = growth.cut_charge * math.log2(span / gap)
+    split.gain = best - bits * node.bit
+    return before
+
+
+@inlined
+def _branch_per_group(
+    rows: Rows, counters: Counters, node: NodeSums, counts: Array, groups: Array,
     least: int, n_large_needed: int, split: Any,
 ) -> None:  # fmt: skip
     sums = counts[-1]
     n_large, sizes, terms = 0, 0.0, 0.0
     for group in groups:
         n_large += sums[group] >= least
-        sizes += xlogx(sums[group], table.xlogx)
-        if table.n_classes == 0:
+        sizes += xlogx(sums[group], rows.xlogx)
+        if rows.n_classes == 0:
             excess = counts[0, group] - sums[group] * node.mean
             terms += excess * excess / sums[group]
         else:
             for place in range(node.n_present):
-                terms += xlogx(counts[work.present[place], group], table.xlogx)
+                terms += xlogx(counts[counters.present[place], group], rows.xlogx)
     if n_large >= n_large_needed:
-        split.gain = node.impurity - sizes + terms if table.n_classes else terms
-        split.spread = xlogx(node.weight, table.xlogx) - sizes
+        split.gain = node.impurity - sizes + terms if rows.n_classes else terms
+        split.spread = xlogx(node.weight, rows.xlogx) - sizes
         split.position = 0
 
 
 @inlined
-def sweep_groups(
-    table: RankedTable,
-    work: Work,
-    node: NodeSums,
-    counts: Array,
-    groups: Array,
-    least: int,
+def _sweep_groups(
+    rows: Rows, counters: Counters, node: NodeSums, counts: Array, groups: Array, least: int,
     floor: float,
-) -> tuple[float, int, int, int]:
+) -> tuple[float, int, int, int]:  # fmt: skip
     """The best cut's gain, position (0 for none) and weight before it, and the number of cuts."""
-    sums, left, logs = counts[-1], work.left, table.xlogx
+    sums, left, logs = counts[-1], counters.left[0], rows.xlogx
     for place in range(node.n_present):
         left[place] = 0
     most_terms = xlogx(node.weight, logs) - node.impurity
@@ -54,7 +118,7 @@ def sweep_groups(
         group = groups[position]
         before += sums[group]
         after = node.weight - before
-        if table.n_classes == 0:
+        if rows.n_classes == 0:
             left[0] += counts[0, group]
             gain = variance_gain(node, before, left[0])
         else:
@@ -62,14 +126,14 @@ def sweep_groups(
             # No cut gains more than the entropy of its sizes, which rules out lopsided ones.
             if gain + most_terms > floor:
                 for place in range(node.n_present):
-                    label = work.present[place]
+                    label = counters.present[place]
                     count = left[place] + counts[label, group]
                     left[place] = count
-                    gain += xlogx(count, logs) + xlogx(work.total[label] - count, logs)
+                    gain += xlogx(count, logs) + xlogx(counters.total[label] - count, logs)
             else:
                 gain = -math.inf
                 for place in range(node.n_present):
-                    left[place] += counts[work.present[place], group]
+                    left[place] += counts[counters.present[place], group]
         is_cut = (before >= least) & (after >= least)
         n_cuts += is_cut
         if is_cut & (gain > floor):
@@ -79,16 +143,17 @@ def sweep_groups(
 
 
 @inlined
-def sweep_slopes(
-    work: Work, node: NodeSums, counts: Array, groups: Array, least: int, floor: float, ridge: float
-) -> tuple[float, int, int, int]:
-    """`sweep_groups` for boosting. Each side gains slope² / (curvature + ridge), for each score."""
-    gains, sums, n_cuts, n_scores = work.keys, counts[-1], len(groups) - 1, node.n_present
+def _sweep_slopes(
+    counters: Counters, node: NodeSums, counts: Array, groups: Array, least: int,
+    floor: float, ridge: float,
+) -> tuple[float, int, int, int]:  # fmt: skip
+    """`_sweep_groups` for boosting. Each side gains slope² / (curvature + ridge), for each score."""
+    gains, sums, n_cuts, n_scores = counters.keys, counts[-1], len(groups) - 1, node.n_present
     best_position = best_weight = before = 0
     bar = unsplit = 0.0
     for score in range(n_scores):
         slopes, curvatures = counts[score], counts[n_scores + score]
-        slope, curvature = float(work.total[score]), work.total[n_scores + score] + ridge
+        slope, curvature = float(counters.total[score]), counters.total[n_scores + score] + ridge
         unsplit += slope * slope / curvature
         bar = max(floor, node.tie) + unsplit
         slope_before = curvature_before = 0
@@ -111,31 +176,20 @@ def sweep_slopes(
 
 
 @inlined
-def rotate(groups: Array) -> None:
-    """Brings the last group to the front."""
-    last = groups[len(groups) - 1]
-    for position in range(len(groups) - 1, 0, -1):
-        groups[at(position)] = groups[at(position - 1)]
-    groups[0] = last
-
-
-@inlined
-def order_by_likeness(
-    table: RankedTable, work: Work, node: NodeSums, counts: Array, groups: Array
-) -> None:
+def _order_by_likeness(counters: Counters, node: NodeSums, counts: Array, groups: Array) -> None:
     """Lines categories up so that a cut in the line makes two good groups.
 
     For two classes or a number, the order of the means holds the best grouping. For more classes
     the categories go along the direction in which their class shares differ most: the first
     principal component, found by a few rounds of power iteration.
     """
-    sums, keys, direction, present = counts[-1], work.keys, work.term, work.present
+    sums, keys, direction, present = counts[-1], counters.keys, counters.term, counters.present
     n_groups = len(groups)
     start = int(node.n_present > 1 and present[1] < present[0])  # the same for any order of rows
     if node.n_present > 2:
         farthest = -1.0
         for place in range(node.n_present):
-            share, distance = work.total[present[place]] / node.weight, 0.0
+            share, distance = counters.total[present[place]] / node.weight, 0.0
             for group in groups:
                 excess = counts[present[place], group] - sums[group] * share
                 distance += excess * excess / sums[group]

@@ -61,7 +61,7 @@ def add_trees(
     for tree in range(first_tree, first_tree + len(sizes)):
         slope, curvature, square = _total_slopes(model, sample.totals)
         model.ridge[0] = max(penalty * curvature / n_scores, LEAST_RIDGE)
-        n_taken = _draw(model, sample, table.row_bits, tree, slope, curvature)
+        n_taken = _draw(model, sample, table.rows.bits, tree, slope, curvature)
         # On the grid, slopes and curvatures each add up to the same. These follow them there.
         ridge = model.ridge[0] * GRID / curvature
         bit = 2 * math.log(2) * square * GRID / (slope * slope)

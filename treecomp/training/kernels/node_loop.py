@@ -2,7 +2,7 @@
 
 from treecomp.support.jit import large_kernel
 from treecomp.training.kernels.choosing import choose_column
-from treecomp.training.kernels.counting import count_bins, forget_classes, summarize
+from treecomp.training.kernels.counting import count_bins, summarize
 from treecomp.training.kernels.dividing import divide
 from treecomp.training.kernels.records import Growth, RankedTable, Work
 
@@ -14,12 +14,12 @@ def grow_nodes(table: RankedTable, growth: Growth, work: Work, budget: int) -> N
     It stops once it has visited `budget` cells or its output is full, so that the caller can
     share out work, show progress and notice Ctrl-C.
     """
-    progress = work.progress[0]
+    progress, rows, counters = work.progress[0], table.rows, work.counters
     while (
         progress.n_tasks > 0
         and budget > 0
         and progress.n_nodes < len(work.nodes)
-        and progress.n_members + len(work.branch_of_code) <= len(work.members)
+        and progress.n_members + len(work.parting.bounds) <= len(work.members)
     ):
         progress.n_tasks -= 1
         task, record = work.tasks[progress.n_tasks], work.nodes[progress.n_nodes]
@@ -30,13 +30,14 @@ def grow_nodes(table: RankedTable, growth: Growth, work: Work, budget: int) -> N
         record.column, record.n_children, record.otherwise = -1, 0, 0
 
         words = table.words[0][task.start : task.stop]
-        node = summarize(table, work, words, task.parent_label, record)
-        is_mixed = node.n_present > 1 if table.n_classes else node.impurity > 0
-        is_large = node.weight >= 2 * growth.min_leaf * table.unit
+        node = summarize(rows, counters, words, task.parent_label, record)
+        is_mixed = node.n_present > 1 if rows.n_classes else node.impurity > 0
+        is_large = node.weight >= 2 * growth.min_leaf * rows.unit
         if is_mixed and is_large and task.depth < growth.max_depth:
-            count_bins(table, work, node, task)
+            count_bins(table, work.histograms[task.slot], counters.present, node, task)
             record.column = choose_column(table, growth, work, node, task, ())
-        forget_classes(work, node)
+        for place in range(node.n_present):  # `summarize` needs them all zero
+            counters.total[counters.present[place]] = 0
         if record.column >= 0:
             divide(table, growth, work, task, record)
         else:

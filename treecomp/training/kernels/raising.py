@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from treecomp.support.jit import large_kernel, subroutine
-from treecomp.training.kernels.records import Array, Draft, at
+from treecomp.training.kernels.records import Array, Draft, Rows, at
 from treecomp.training.kernels.routing import DraftRouter, route
 
 _SLACK = 0.1  # in rows: C4.5 takes the simpler tree unless it is worse by more than this
@@ -13,8 +13,7 @@ _SLACK = 0.1  # in rows: C4.5 takes the simpler tree unless it is worse by more 
 class ErrorBound(NamedTuple):
     confidence: float
     z: float  # the normal deviate that has `confidence` above it
-    unit: float
-    weight: Array  # by row
+    rows: Rows
     total: Array  # by class; all zero between nodes
 
 
@@ -45,7 +44,7 @@ def prune_by_errors(
             if work.errors[node] > 0 and not work.has_new_rows[node]:
                 continue  # another thread has pruned this subtree
             if work.has_new_rows[node]:
-                estimate = _estimate(draft, bound, router.row_bits, node, rows[:0])
+                estimate = _estimate(draft, bound, node, rows[:0])
             else:
                 estimate = _upper_errors(draft.weight[node], draft.loss[node], bound)
             work.errors[node] = work.leaf_errors[node] = estimate
@@ -104,7 +103,7 @@ def _errors_if_raised(
         below = work.trial_stack[height]
         if draft.column[below] < 0:
             gained = work.trial_rows[start[below] : stop[below]]
-            errors += _estimate(draft, bound, router.row_bits, below, gained) - work.errors[below]
+            errors += _estimate(draft, bound, below, gained) - work.errors[below]
             continue
         route(draft, router, below, work.trial_rows, start, stop)
         first = draft.first_child[below]
@@ -115,13 +114,13 @@ def _errors_if_raised(
 
 
 @subroutine
-def _estimate(draft: Draft, bound: ErrorBound, row_bits: int, node: int, gained: Array) -> float:
+def _estimate(draft: Draft, bound: ErrorBound, node: int, gained: Array) -> float:
     """A node's errors as a leaf. Unless this is a trial with gained rows, it records its vote."""
     own, total = draft.rows[draft.start[node] : draft.stop[node]], bound.total
-    weight = most = winner = 0
+    row_bits, weight, most, winner = bound.rows.bits, 0, 0, 0
     for part in range(2):
         for word in gained if part else own:
-            total[at(word >> row_bits)] += bound.weight[at(word & (1 << row_bits) - 1)]
+            total[at(word >> row_bits)] += bound.rows.weight[at(word & bound.rows.mask)]
     inherited = total[int(draft.answer[node])]
     if len(total) <= len(own):
         for label in range(len(total)):
@@ -147,7 +146,7 @@ def _estimate(draft: Draft, bound: ErrorBound, row_bits: int, node: int, gained:
 @subroutine
 def _upper_errors(weight: float, loss: float, bound: ErrorBound) -> float:
     """The upper confidence limit on a leaf's errors: exact for none, else approximate."""
-    rows, errors = weight / bound.unit, loss / bound.unit
+    rows, errors = weight / bound.rows.unit, loss / bound.rows.unit
     z, at_least_one = bound.z, max(errors, 1.0)
     upper = max(rows, at_least_one)
     if at_least_one + 0.5 < rows:

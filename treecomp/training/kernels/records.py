@@ -5,6 +5,9 @@ exact, so they do not depend on the order of rows, and counts can be found by su
 
 A node is a range of positions in `RankedTable.words`, and is known by its depth and first position.
 Threads thus need no shared numbering: sorting the nodes by that key gives breadth-first order.
+
+numba passes a tuple field by field. Inner functions take only the small tuples that they need,
+which shortens compiling and, where numba counts references, each call.
 """
 
 import math
@@ -23,6 +26,7 @@ whole: Any = np.int64
 
 TIE = 1e-9  # gains this close, in bits per row or as a share of the variance, are equal
 ANY_DEPTH = 2**31 - 1
+CONSTANT = -1  # in place of the weight before a cut: the column has one value at this node
 POOLED = -1  # stands for all the rare categories of a column, which share its last bin
 
 COLUMN = np.dtype(
@@ -37,27 +41,35 @@ COLUMN = np.dtype(
 )
 
 
-class RankedTable(NamedTuple):
-    """The training rows. Columns with few values are counted; the others are kept sorted."""
+class Rows(NamedTuple):
+    """What the training rows weigh and say, and how a word packs rank | label | row."""
 
+    bits: int  # that the row takes up
+    mask: int
+    label_mask: int = 0
+    rank_shift: int = 63
+    n_classes: int = 0  # 0 for regression
+    is_weighted: bool = False
+    unit: float = 1.0  # the weight of one row
+    weight: Array = np.zeros(0, np.int64)
+    target: Array = np.zeros(0)  # regression: centred and scaled
+    amount: Array = np.zeros(0, np.int64)  # regression: weight × target
+    xlogx: Array = np.zeros(0)  # n·log2(n) for small n
+
+
+class RankedTable(NamedTuple):
+    """The training table. Columns with few values are counted; the others are kept sorted."""
+
+    rows: Rows
     columns: Array  # COLUMN records
-    # Each word packs rank | label | row. words[0] lists the rows, and each later one holds a
-    # column in order of rank. Splitting a node partitions its range in all of them, stably.
+    # words[0] lists the rows, and each later one holds a column in order of rank. Splitting a
+    # node partitions its range in all of them, stably.
     words: Array
-    row_bits: int
-    rank_shift: int
     bins: Array  # [row, counted column]: a rank or code, row by row so one pass counts them all
     bin_start: Array  # where each counted column's bins lie in a histogram
     # For each bin of a numeric column, a row that has its value. Where bins hold ranges of values
     # it is the bin's own place instead, and for a category its code or POOLED.
     bin_row: Array
-    n_classes: int  # 0 for regression
-    is_weighted: bool
-    unit: float  # the weight of one row
-    weight: Array  # by row
-    target: Array  # regression, by row: centred and scaled
-    amount: Array  # regression, by row: weight × target
-    xlogx: Array  # n·log2(n) for small n
 
 
 class Growth(NamedTuple):
@@ -113,6 +125,35 @@ N_LANES = 4
 PROGRESS = np.dtype([(name, "i8") for name in ("n_tasks", "n_nodes", "n_members", "rows_done")])
 
 
+class Counters(NamedTuple):
+    """Scratch space for the search of one column."""
+
+    present: Array  # the classes at the current node
+    total: Array  # by class: its weight at the node
+    term: Array  # by class: its part of the entropy sum, or of a direction among the classes
+    lanes: Array  # [class, lane]: counters that add up to a weight
+    blocks: Array  # BLOCK records
+    left: Array  # [block, class]: the weight before the block, or before the cut
+    keys: Array  # sort keys of the groups
+
+
+class Parting(NamedTuple):
+    """Scratch space for sending a node's rows to its branches."""
+
+    branch_of_code: Array
+    side: Array  # by row, for two branches: bytes stay in cache
+    branch: Array  # by row, for more
+    bounds: Array  # the position where each branch starts
+    cursor: Array
+    spare: Array  # words on their way to a later branch
+
+
+def new_parting(n_rows: int, n_codes: int) -> Parting:
+    by_row = np.empty(n_rows, np.uint8), np.empty(n_rows, np.uint32)
+    by_branch = np.empty(n_codes, np.int64), np.empty(n_codes, np.int64)
+    return Parting(np.zeros(n_codes, np.uint32), *by_row, *by_branch, np.empty(n_rows, np.int64))
+
+
 class Work(NamedTuple):
     """One thread's scratch space and output."""
 
@@ -121,24 +162,12 @@ class Work(NamedTuple):
     nodes: Array  # NODE records
     members: Array  # MEMBER records
     splits: Array  # a SPLIT record for each column
-    present: Array  # the classes at the current node
-    total: Array  # by class: its weight at the node
-    left: Array  # by class: its weight before the cut
-    term: Array  # by class: its part of the entropy sum, or of a direction among the classes
-    lanes: Array  # [class, lane]: counters that add up to a weight
-    blocks: Array  # BLOCK records
-    block_counts: Array  # [block, class]: the weight before the block
     # [slot, class, bin]; the last class is their sum. Regression has one class, of amounts.
     histograms: Array
     wide: Array  # [class, code]: the same for one sorted column of categories
     groups: Array  # each column's bins that have rows here, in the order that they are cut
-    keys: Array  # sort keys of the groups
-    branch_of_code: Array
-    side: Array  # by row, for two branches: bytes stay in cache
-    branch: Array  # by row, for more
-    bounds: Array  # the position where each branch starts
-    cursor: Array
-    spare: Array  # words on their way to a later branch
+    counters: Counters
+    parting: Parting
 
 
 class NodeSums(NamedTuple):

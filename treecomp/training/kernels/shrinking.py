@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from treecomp.support.jit import inlined, large_kernel
-from treecomp.training.kernels.records import Array, Draft, at
+from treecomp.training.kernels.records import Array, Draft, at, whole
 from treecomp.training.kernels.routing import Routed
 from treecomp.training.kernels.tallying import Tally
 from treecomp.training.kernels.trimming import LANES, add_paths
@@ -77,7 +77,7 @@ def shrink_classes(draft: Draft, tally: Tally, work: Shrinking) -> None:
     One walk serves all the strengths and prices, which run as vectors over frames that stay in
     cache. The ranking's subtree has the least log loss, and the labels' the fewest expected errors.
     """
-    trail, depth, node = work.trail, 0, 0
+    trail, depth, node = work.trail, whole(0), whole(0)
     work.frames[0, :] = 0.0
     trail[0, 2] = 0
     while True:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from treecomp.support.jit import inlined, large_kernel
-from treecomp.training.kernels.records import Array, Draft, at
+from treecomp.training.kernels.records import Array, Draft, Rows, at, whole
 from treecomp.training.kernels.routing import Routed
 
 
@@ -21,18 +21,17 @@ class Tally(NamedTuple):
 
 @large_kernel
 def fill_tally(
-    draft: Draft, row_bits: int, weight: Array, unit: float, held: Routed, place: Array,
-    tally: Tally,
-) -> None:  # fmt: skip
+    draft: Draft, rows: Rows, unit: float, held: Routed, place: Array, tally: Tally
+) -> None:
     """Leaves count their rows, and splits add up their children. `place` begins as all -1."""
-    n_entries, row_mask = 0, (1 << row_bits) - 1
+    n_entries = whole(0)
     tally.bounds[len(tally.bits)] = 0
     for node in range(len(tally.bits) - 1, -1, -1):
         first = n_entries
         if draft.column[node] < 0:
             for word in draft.rows[draft.start[node] : draft.stop[node]]:
-                n_entries = _enter(tally, place, word >> row_bits, first, n_entries)
-                tally.trained[place[word >> row_bits]] += weight[at(word & row_mask)] / unit
+                n_entries = _enter(tally, place, word >> rows.bits, first, n_entries)
+                tally.trained[place[word >> rows.bits]] += rows.weight[at(word & rows.mask)] / unit
             for row in held.places[held.start[node] : held.stop[node]]:
                 label = int(held.truth[row])
                 n_entries = _enter(tally, place, label, first, n_entries)
@@ -46,12 +45,12 @@ def fill_tally(
                 tally.held[own] += tally.held[entry]
         tally.bounds[node] = n_entries
 
-        rows = terms = 0.0
+        total = terms = 0.0
         for count in tally.trained[first:n_entries]:
-            rows += count
+            total += count
         for count in tally.trained[first:n_entries]:
-            if 0 < count < rows:
-                terms += count * math.log2(rows / count)
+            if 0 < count < total:
+                terms += count * math.log2(total / count)
         tally.bits[node] = terms
 
 
