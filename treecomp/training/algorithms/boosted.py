@@ -45,6 +45,7 @@ _CHEAP_SEARCH = 20_000  # bins × scores
 _SIZE_PREFERENCE, _DOUBT = 0.002, 0.1
 _STRAY_PREFERENCE = 0.002  # the same for each step from the start: luck wins some of them
 _NEGLIGIBLE_BRIER, _NEGLIGIBLE_SQUARES = 5e-4, 1e-8  # beside the loss of a constant answer
+_LEAVES_TO_GIVE_UP = 1000
 
 _N_SMALLER = 4  # budgets in the summary
 _FIGURES = {"accuracy": "accuracy {:.1%}", "auc": "AUC {:.3f}", "rmse": "RMSE {:.5g}"}
@@ -161,7 +162,8 @@ class _Search:
         """Grows on all the folds in step, until more leaves no longer pay."""
         boosters = [self._booster(place, fold.kept) for fold in self.folds]
         negligible = _NEGLIGIBLE_BRIER if self.goal.n_classes else _NEGLIGIBLE_SQUARES
-        floor = negligible * self._loss(self._held_scores(boosters)) + 1e-300
+        constant = self._loss(self._held_scores(boosters))
+        floor = negligible * constant + 1e-300
         price = _SIZE_PREFERENCE + _DOUBT / math.sqrt(len(self.held))
         stray = _STRAY_PREFERENCE * (abs(place.size - self.start.size) + abs(place.penalty))
         trials, losses = [], []
@@ -174,7 +176,10 @@ class _Search:
             trials.append(_Trial(place, stage, scores, cost))
             # Small stages are noisy and cheap, so they may fail more often.
             patience = 1 + (budget <= 256) + (len(self.folds) > 1)
-            if stage - int(np.argmin(losses)) >= patience or losses[-1] == floor:
+            has_stalled = stage - int(np.argmin(losses)) >= patience
+            # An interaction with no main effect shows only once some tree has stumbled on it.
+            has_begun = min(losses) < (1 - price) * constant or budget >= _LEAVES_TO_GIVE_UP
+            if (has_stalled and has_begun) or losses[-1] == floor:
                 break
         return trials, boosters[0]
 
