@@ -317,5 +317,5 @@ def test_a_table_that_lends_its_words_to_the_folds_gives_the_same_tree(task, mon
     x, y = loans(3_000, rate=0.3)
     x[::7, 0], x[:, 1] = np.nan, (x[:, 1] * 100).round()
     expected = treecomp.train(x, y, task=task).emit(proba=task == "classify")
-    monkeypatch.setattr("treecomp.training.lending._MOST_BYTES_TO_COPY", 0)
+    monkeypatch.setattr("treecomp.training.prepare._MOST_BYTES_TO_COPY", 0)
     assert treecomp.train(x, y, task=task, threads=1).emit(proba=task == "classify") == expected

@@ -23,7 +23,7 @@ from treecomp.support.text import counted
 from treecomp.tables.dataset import Dataset
 from treecomp.training.algorithms import auto
 from treecomp.training.figures import HeldOut
-from treecomp.training.fitting import Fitted, Progress, class_factors, finished
+from treecomp.training.fitting import Fitted, Progress, class_factors, finished, weighed
 from treecomp.training.settings import Settings
 from treecomp.tree import LEAF, Forest
 
@@ -37,8 +37,7 @@ def fit_in_rounds(found: Survey, settings: Settings, progress: Progress) -> tupl
     sample, factors, asked = found.sample, None, settings
     if settings.class_weights is not None:
         factors = class_factors(sample, settings.class_weights, found.class_totals)
-        own = 1.0 if sample.weights is None else sample.weights
-        sample = replace(sample, weights=factors[sample.labels] * own)
+    sample = weighed(sample, factors)
     least = math.ceil(found.n_rows / _MOST_LEAVES)
     settings = replace(settings, class_weights=None, threshold=None)
     notes = []
@@ -92,13 +91,10 @@ def _round(
     place[nodes] = np.arange(len(nodes))
     opening_of = place[owners_of(tree, place[:-1] >= 0)]
     rates, seed = np.array([each.rates for each in opened]), [errand.settings.seed, number]
-    blocks = rows.mapInArrow(
-        partial(tasks.send_rows, errand, opening_of, rates, seed), tasks.BLOCKS
-    )
+    send = partial(tasks.send_rows, errand, opening_of, rates, seed)
     # Spark would size the partitions by their bytes, and leave most cores without one.
-    groups = blocks.repartition(min(2 * len(opened), _MOST_PARTITIONS), "opening").groupBy(
-        "opening"
-    )
+    n_parts = min(2 * len(opened), _MOST_PARTITIONS)
+    groups = rows.mapInArrow(send, tasks.BLOCKS).repartition(n_parts, "opening").groupBy("opening")
     bare = replace(errand, forest=replace(errand.forest, trees=()))
     grown = groups.applyInArrow(lambda table: grow_subtree(bare, opened, table), tasks.SUBTREES)
     results = [(opened[at], *pickle.loads(data)) for at, data in sorted(grown.collect())]
@@ -139,6 +135,5 @@ def _evened(
         rows, answers = (is_kept.cumsum() - 1)[held_out.rows[own]], held_out.answers[own]
         if second is not None:
             second = second[own] / (second[own] + (1 - second[own]) * rates[1] / rates[0])
-            answers = (second > 0.5).astype(np.int32)
-        held_out = HeldOut(rows, answers, second)
+        held_out = HeldOut(rows, answers, second).at(0.5)
     return sample.take(is_kept), held_out

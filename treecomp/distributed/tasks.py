@@ -17,7 +17,7 @@ from treecomp.support.text import quoted
 from treecomp.tables.binding import read_labelled
 from treecomp.tables.dataset import Dataset
 from treecomp.training.algorithms import auto
-from treecomp.training.fitting import fit
+from treecomp.training.fitting import fit, weighed
 from treecomp.training.kernels.records import Array
 from treecomp.training.settings import Settings
 from treecomp.tree import Forest, Tree
@@ -26,6 +26,8 @@ BLOCKS = "opening int, place long, block binary"
 SUBTREES = "opening int, subtree binary"
 SUMS = "key long, weight double, squared_weight double, miss double, squared_miss double"
 _ROWS_TO_MERGE = 50_000
+
+Batches = Iterator[pa.RecordBatch]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +54,7 @@ class Errand:
                 raise TreecompError(
                     f"each weight in {quoted(self.weights)} must be a finite number, from 0 up"
                 )
-        if self.class_factors is not None:
-            weights = self.class_factors[dataset.labels] * (1.0 if weights is None else weights)
-        return replace(dataset, weights=weights)
+        return weighed(replace(dataset, weights=weights), self.class_factors)
 
 
 def changing_rows() -> TreecompError:
@@ -72,12 +72,8 @@ def _record(forest: Forest) -> np.dtype[np.void]:
 
 
 def send_rows(
-    errand: Errand,
-    opening_of: Array,
-    rates: Array,
-    seed: list[int],
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
+    errand: Errand, opening_of: Array, rates: Array, seed: list[int], batches: Batches
+) -> Batches:
     """`opening_of` is by leaf, and -1 where it is finished. `rates` is [opening, class]."""
     predictor, record = Predictor(errand.forest), _record(errand.forest)
     features = [int(name) for name in (record.names or ())[:-2]]
@@ -86,10 +82,8 @@ def send_rows(
     for number, batch in enumerate(filter(len, batches)):
         rows = errand.read(batch, features)
         for index, column in rows.columns.items():  # the kernels take no unseen category
-            if (
-                rows.features[index].is_categorical
-                and column.max() > rows.features[index].missing_code
-            ):
+            feature = rows.features[index]
+            if feature.is_categorical and column.max() > feature.missing_code:
                 raise changing_rows()
         opening = opening_of[predictor.leaf_nodes(rows.columns, rows.n_rows, 1)]
         rate = rates[opening, rows.labels if rows.classes else 0]
@@ -128,9 +122,8 @@ def grow_subtree(errand: Errand, opened: list[Opening], blocks: pa.Table) -> pa.
     del rows
     opening, depth = opened[number], errand.settings.max_depth
     settings = replace(errand.settings, threads=1, max_depth=depth and depth - opening.depth)
-    found = with_openings(
-        grown(dataset, settings, errand.plan), dataset, opening.rates, errand.max_rows
-    )
+    subtree = grown(dataset, settings, errand.plan)
+    found = with_openings(subtree, dataset, opening.rates, errand.max_rows)
     return pa.table({"opening": pa.array([number], pa.int32()), "subtree": [pickle.dumps(found)]})
 
 
@@ -153,9 +146,7 @@ def with_openings(
     return tree, openings(tree, leaves, classes, rates, max_rows)
 
 
-def sum_leaves(
-    errand: Errand, scale: float, batches: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
+def sum_leaves(errand: Errand, scale: float, batches: Batches) -> Batches:
     """Sums by leaf and class. A number is measured from its leaf's value, in units of `scale`."""
     predictor, n_classes = Predictor(errand.forest), len(errand.forest.classes or ())
     values = leaf_values(errand.forest.tree)

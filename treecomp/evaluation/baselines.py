@@ -24,18 +24,16 @@ _MOST_BOOSTED_CLASSES = 100  # each of its leaves holds them all
 def score_baselines(dataset: Dataset, folds: list[Fold], settings: Settings) -> dict[str, Score]:
     """`settings` are the model's. Its rival keeps only those that say what a good answer is."""
     is_regression, scores = dataset.classes is None, {}
-    name, rival = (
-        ("one tree", "auto") if settings.algorithm == "boosted" else ("boosted", "boosted")
-    )
+    rival = "auto" if settings.algorithm == "boosted" else "boosted"
     if rival == "auto" or len(dataset.classes or ()) <= _MOST_BOOSTED_CLASSES:
         shared = ("class_weights", "threshold", "threads", "seed")
         kept = Settings(rival, **{each: getattr(settings, each) for each in shared})
         found = refit(_as_trained(dataset), folds, kept)
         figures = score(found.truth, found.answers, is_regression, found.shares)
-        scores[name] = replace(figures, leaves=found.leaves)
+        scores["one tree" if rival == "auto" else rival] = replace(figures, leaves=found.leaves)
 
     affordable = max(_MOST_WORK // (dataset.n_rows * len(dataset.columns) + 1), _SMALLEST_SAMPLE)
-    k = min(_K, *(int(np.count_nonzero(fold.kept)) for fold in folds))
+    k = min(_K, *(fold.n_kept for fold in folds))
     random, threads = np.random.default_rng(settings.seed), thread_count(settings.threads)
     constant, sampled, near = [], [], []
     for fold in folds:

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from treecomp.evaluation.probabilities import probability_figures
 from treecomp.features import Category
+from treecomp.training.kernels.records import Array
 
 _Z = 1.959963984540054  # 95% of a normal distribution lies this many deviations from its mean
 
@@ -37,12 +36,7 @@ class ClassScore:
     recall: float | None  # None for a class with no rows
 
 
-def score(
-    truth: NDArray[Any],
-    answers: NDArray[Any],
-    is_regression: bool,
-    shares: NDArray[Any] | None = None,
-) -> Score:
+def score(truth: Array, answers: Array, is_regression: bool, shares: Array | None = None) -> Score:
     n = len(truth)
     if is_regression:
         unit = math.ldexp(0.5, math.frexp(np.abs(truth).max())[1])  # so that no square overflows
@@ -59,7 +53,7 @@ def score(
 
 
 def class_scores(
-    classes: tuple[Category, ...], truth: NDArray[Any], answers: NDArray[Any]
+    classes: tuple[Category, ...], truth: Array, answers: Array
 ) -> tuple[ClassScore, ...]:
     actual, predicted, right = (
         np.bincount(each, minlength=len(classes)).tolist()

@@ -64,9 +64,8 @@ def probability_tables(
     """Two classes are judged by the second's probability, and more by that of the likeliest."""
     if shares.shape[1] != 2:
         likeliest = shares.argmax(axis=1)
-        return _calibration(
-            ranking(truth == likeliest, shares[np.arange(len(truth)), likeliest])
-        ), ()
+        highest = shares[np.arange(len(truth)), likeliest]
+        return _calibration(ranking(truth == likeliest, highest)), ()
     ranked = ranking(truth == 1, shares[:, 1])
     return _calibration(ranked), _thresholds(ranked, threshold)
 

@@ -18,9 +18,7 @@ _MOST_LISTED = 60
 def summarize(dataset: Dataset, fitted: Fitted, n_rows: int) -> str:
     """The dataset has the weights that training used. It may be a sample of the `n_rows`."""
     forest, features = fitted.forest, dataset.features
-    goal = (
-        "a number" if dataset.classes is None else counted(len(dataset.classes), "class", "classes")
-    )
+    goal = counted(len(dataset.classes), "class", "classes") if dataset.classes else "a number"
     names = [quoted(feature.name)[1:-1] for feature in features[:_MOST_LISTED]]
     width = max(map(len, names), default=0)
     lines = [
@@ -42,11 +40,8 @@ def summarize(dataset: Dataset, fitted: Fitted, n_rows: int) -> str:
 
 
 def _figures(dataset: Dataset, fitted: Fitted) -> Iterator[str]:
-    figures, held_out, threshold = (
-        fitted.forest.validation,
-        fitted.held_out,
-        fitted.forest.threshold,
-    )
+    forest, held_out = fitted.forest, fitted.held_out
+    figures, threshold = forest.validation, forest.threshold
     weighted = "" if dataset.weights is None else "weighted "
     if "rmse" in figures:
         yield f"It has {weighted}validation RMSE {figures['rmse']:.5g}."

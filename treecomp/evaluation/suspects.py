@@ -13,7 +13,7 @@ from treecomp.tree import LEAF, Forest
 _FEWEST_ROWS = 50
 _MOST_ROWS = 10_000  # a sample of these shows a leak
 _STRIDE = 2_654_435_761  # a prime, whose multiples visit the rows in no order that a file has
-_LEFT_UNEXPLAINED = {"classes": 0.1, "numbers": 0.01}
+_UNEXPLAINED_OF_CLASSES, _UNEXPLAINED_OF_NUMBERS = 0.1, 0.01  # of what rows in any order show
 _MANY_VALUES = 100
 _MANY_CUTS = 20
 _CARRYING = 0.4  # its share of the importance, or of the rows that pass a split
@@ -47,14 +47,11 @@ def _tells_all(dataset: Dataset, index: int) -> bool:
     labels = dataset.labels[rows]
     lined_up = labels[dataset.columns[index][rows].argsort(kind="stable")]
     if dataset.classes is None:
-        by_chance, limit = float(_gaps(dataset, labels).sum()), _LEFT_UNEXPLAINED["numbers"]
+        limit = float(_gaps(dataset, labels).sum()) * _UNEXPLAINED_OF_NUMBERS
     else:
         counts = np.bincount(labels)
-        by_chance, limit = (
-            len(rows) - int(counts @ counts) / len(rows),
-            _LEFT_UNEXPLAINED["classes"],
-        )
-    return float(_gaps(dataset, lined_up).sum()) < limit * by_chance
+        limit = (len(rows) - int(counts @ counts) / len(rows)) * _UNEXPLAINED_OF_CLASSES
+    return float(_gaps(dataset, lined_up).sum()) < limit
 
 
 def _ids_in(dataset: Dataset, forest: Forest, index: int) -> int:

@@ -54,11 +54,10 @@ def prepare_binned(dataset: Dataset, threads: int, most_bins: int) -> Prepared:
             codes[column] = cells[column]
 
     map_threads(fill, range(len(cells)), threads)
-    recode = np.tile(np.arange(most, dtype=codes.dtype), (len(cells), 1))
     bin_row = np.where(is_number, np.arange(len(typical)), typical).astype(np.int64)
     slot, words = np.empty_like(n_bins), np.zeros((1, 0), np.int64)  # each tree brings its own
     rows = Rows(n_rows.bit_length(), (1 << n_rows.bit_length()) - 1)
-    table = lay_out(rows, is_categorical, n_bins, n_bins - 1, codes, recode, bin_row, slot, words)
+    table = lay_out(rows, is_categorical, n_bins, n_bins - 1, codes, bin_row, slot, words)
     return Prepared(dataset, np.array(features, np.intp), table, 0, edges)
 
 

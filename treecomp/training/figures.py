@@ -1,7 +1,8 @@
 """How well scores rank, and what validation found."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class HeldOut:
     rows: Array
     answers: Array  # class indices, or numbers
     second: Array | None = None  # for two classes: the probability of the second
+
+    def at(self, threshold: float | None) -> Self:
+        if threshold is None or self.second is None:
+            return self
+        return replace(self, answers=(self.second > threshold).astype(np.int32))
 
 
 def validation_figures(dataset: Dataset, held_out: HeldOut) -> dict[str, float]:

@@ -50,9 +50,8 @@ def finished(dataset: Dataset, fitted: Fitted, threshold: float | None) -> Fitte
     forest, held_out = fitted.forest, fitted.held_out
     if threshold is not None:
         forest = with_threshold(forest, threshold)
-        if held_out and held_out.second is not None:
-            held_out = replace(held_out, answers=(held_out.second > threshold).astype(np.int32))
     if held_out:
+        held_out = held_out.at(threshold)
         forest = replace(forest, validation=validation_figures(dataset, _as_for(forest, held_out)))
     return Fitted(forest, fitted.notes, held_out)
 
@@ -92,8 +91,14 @@ def with_class_weights(dataset: Dataset, class_weights: ClassWeights | None) -> 
     if class_weights is None:
         return dataset
     totals = np.bincount(dataset.labels, dataset.weights) if dataset.classes else np.zeros(0)
-    factors = class_factors(dataset, class_weights, totals)[dataset.labels]
-    return replace(dataset, weights=factors * (1.0 if dataset.weights is None else dataset.weights))
+    return weighed(dataset, class_factors(dataset, class_weights, totals))
+
+
+def weighed(dataset: Dataset, factors: Array | None) -> Dataset:
+    if factors is None:
+        return dataset
+    own = 1.0 if dataset.weights is None else dataset.weights
+    return replace(dataset, weights=factors[dataset.labels] * own)
 
 
 def class_factors(dataset: Dataset, class_weights: ClassWeights, totals: Array) -> Array:

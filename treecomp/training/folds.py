@@ -17,6 +17,10 @@ class Fold:
     held: Rows  # ascending
     kept: NDArray[np.bool_]  # by row: whether to train on it. In an ordered table, earlier rows.
 
+    @property
+    def n_kept(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
 
 def deal(
     dataset: Dataset, n_folds: int, random: np.random.Generator, n_wanted: int | None = None

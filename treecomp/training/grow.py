@@ -8,24 +8,9 @@ from queue import SimpleQueue
 import numpy as np
 
 from treecomp.core.build import groups_of, starts_of
+from treecomp.training.kernels import records
 from treecomp.training.kernels.node_loop import grow_nodes
-from treecomp.training.kernels.records import (
-    ANY_DEPTH,
-    BLOCK,
-    MEMBER,
-    N_LANES,
-    NODE,
-    PROGRESS,
-    SPLIT,
-    TASK,
-    Array,
-    Counters,
-    Draft,
-    Growth,
-    RankedTable,
-    Work,
-    new_parting,
-)
+from treecomp.training.kernels.records import Array, Draft, Growth, RankedTable, Work
 from treecomp.training.prepare import Prepared
 from treecomp.training.rank import cuts_between
 
@@ -48,7 +33,14 @@ def grow(prepared: Prepared, growth: Growth, threads: int, advance: Advance) -> 
         crew.work_together()
     rows, nodes, members = crew.table.words[0].copy(), crew.nodes, crew.members
     del crew  # frees the words before the nodes are copied
-    return draft_of(prepared, rows, nodes, members)
+    return draft_of(prepared, rows, _joined(nodes, records.NODE), _joined(members, records.MEMBER))
+
+
+def _joined(parts: list[Array], record: np.dtype[np.void]) -> Array:
+    """Empties the list, so that a large tree's records are held only once."""
+    whole = np.concatenate(parts).view(record)
+    parts.clear()
+    return whole
 
 
 def root_gains(prepared: Prepared) -> Array:
@@ -64,7 +56,7 @@ class _Crew:
 
     def __init__(self, table: RankedTable, growth: Growth, threads: int, advance: Advance) -> None:
         self.table, self.growth, self.threads, self.advance = table, growth, threads, advance
-        self.nodes: list[Array] = []
+        self.nodes: list[Array] = []  # records as plain words, which copy faster
         self.members: list[Array] = []
         self.lock = threading.Lock()
         self.n_open = 1  # subtrees that are queued or being grown
@@ -126,7 +118,7 @@ def _root(table: RankedTable) -> tuple[int, ...]:
 def _begin(work: Work, task: tuple[int, ...]) -> None:
     work.tasks[0] = task
     work.progress[0] = (1, 0, 0, 0)
-    work.splits["constant_from"] = ANY_DEPTH
+    work.splits["constant_from"] = records.ANY_DEPTH
 
 
 def new_work(table: RankedTable) -> Work:
@@ -137,43 +129,34 @@ def new_work(table: RankedTable) -> Work:
     most_wide = int((n_groups * columns["is_sorted"]).max(initial=0))
     n_records = min(2 * n_rows, _RECORDS_PER_CALL)
     return Work(
-        progress=np.zeros(1, PROGRESS),
-        tasks=np.empty(n_rows, TASK),
-        nodes=np.empty(n_records, NODE),
-        members=np.empty(n_records + most_groups, MEMBER),
-        splits=np.zeros(len(columns), SPLIT),
+        progress=np.zeros(1, records.PROGRESS),
+        tasks=np.empty(n_rows, records.TASK),
+        nodes=np.empty(n_records, records.NODE),
+        members=np.empty(n_records + most_groups, records.MEMBER),
+        splits=np.zeros(len(columns), records.SPLIT),
         histograms=np.empty((n_rows.bit_length() + 1, n_classes + 1, len(table.bin_row)), np.int64),
         wide=np.empty((n_classes + 1, most_wide), np.int64),
         groups=np.empty(int(n_groups.sum()), np.uint32),
-        counters=Counters(
+        counters=records.Counters(
             present=np.empty(n_classes, np.uint64),
             total=np.zeros(n_classes, np.int64),
             term=np.empty(n_classes),
-            lanes=np.empty((n_classes, N_LANES), np.int64),
-            blocks=np.empty(_MOST_BLOCKS, BLOCK),
+            lanes=np.empty((n_classes, records.N_LANES), np.int64),
+            blocks=np.empty(_MOST_BLOCKS, records.BLOCK),
             left=np.empty((_MOST_BLOCKS + 1, n_classes), np.int64),
             keys=np.empty(most_groups),
         ),
-        parting=new_parting(len(table.bins), most_groups),
+        parting=records.new_parting(len(table.bins), most_groups),
     )
 
 
-def _joined(parts: list[Array], record: np.dtype[np.void]) -> Array:
-    """Moves records, held as plain words because those copy faster, into one array."""
-    records = np.concatenate(parts).view(record)
-    parts.clear()
-    return records
-
-
 def draft_of(
-    prepared: Prepared, rows: Array, node_parts: list[Array], member_parts: list[Array],
-    tree_shift: int | None = None,
-) -> Draft:  # fmt: skip
+    prepared: Prepared, rows: Array, found: Array, members: Array, tree_shift: int | None = None
+) -> Draft:
     """Puts the records in order. With a `tree_shift`, their keys begin with a tree's number."""
-    records, members = _joined(node_parts, NODE), _joined(member_parts, MEMBER)
-    order = records["key"].argsort()
-    nodes = {name: records[name][order] for name in NODE.names or ()}
-    del records, order
+    order = found["key"].argsort()
+    nodes = {name: found[name][order] for name in records.NODE.names or ()}
+    del found, order
     keys = nodes.pop("key")
     first_child = starts_of(nodes["n_children"], first=1)[:-1]
     if tree_shift:
@@ -196,6 +179,8 @@ def _cuts(prepared: Prepared, column: Array, low_row: Array, high_row: Array) ->
     is_numeric = np.concatenate((~prepared.table.columns["is_categorical"], [False]))
     splits = is_numeric[column].nonzero()[0]
     cuts = np.zeros(len(column))
+    if not len(splits):
+        return cuts
     if prepared.edges is not None:
         cuts[splits] = prepared.edges[low_row[splits]]
         return cuts

@@ -17,12 +17,9 @@ _MOST_SPREAD = 0.005  # of a leaf's probability, given out so that no class is c
 
 
 def lone_tree(
-    prepared: Prepared,
-    draft: Draft,
-    origin: str,
-    reach: Array | None = None,
+    prepared: Prepared, draft: Draft, origin: str, reach: Array | None = None,
     shift: Array | None = None,
-) -> Forest:
+) -> Forest:  # fmt: skip
     """`reach` shrinks probabilities and `shift` moves means, as `sizing.Sized` has them."""
     dataset = prepared.dataset
     tree, order = _bare_tree(prepared, draft)
@@ -31,9 +28,7 @@ def lone_tree(
     tree = _with_leaves(dataset, tree, draft.rows & prepared.rows.mask, leaves)
     if reach is not None:
         shrunk = _shrunk(tree, reach[order], len(dataset.classes or ()))
-        tree = replace(
-            tree, probabilities=_shortened(shrunk, tree.label[tree.feature == LEAF], tree)
-        )
+        tree = replace(tree, probabilities=_shortened(shrunk, tree))
     if shift is not None and (moves := shift[order[tree.value_owner]]).any():
         halves = tree.values / 2 + np.ldexp(moves, -prepared.target_shift - 1)  # cannot overflow
         tree = replace(tree, values=halves * 2)
@@ -136,7 +131,7 @@ def _shrunk(tree: Tree, reach: Array, n_classes: int) -> Array:
     return np.asarray(shares[tree.feature == LEAF])
 
 
-def _shortened(probabilities: Array, labels: Array, tree: Tree) -> Array:
+def _shortened(probabilities: Array, tree: Tree) -> Array:
     """Short decimals that add up to 1, in which each leaf's label is the likeliest class.
 
     A label that was not worth a rule of its own is thus held just short of winning.
@@ -146,7 +141,7 @@ def _shortened(probabilities: Array, labels: Array, tree: Tree) -> Array:
     scale = 10 ** min(max(_FEWEST_DECIMALS, 2 - math.floor(math.log10(max(rarest, 1e-99)))), 9)
     least = int(probabilities.shape[1] <= _MOST_SPREAD * scale)
     units = np.maximum(np.rint(probabilities * scale).astype(np.int64), least)
-    leaves = np.arange(len(units))
+    leaves, labels = np.arange(len(units)), tree.label[tree.feature == LEAF]
     units[leaves, labels] = 0
     own = scale - units.sum(axis=1)
     while (excess := units[leaves, rivals := units.argmax(axis=1)] - own).max() >= 0:

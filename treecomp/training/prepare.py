@@ -1,13 +1,15 @@
 """Lays a dataset out for the kernels: sorted once, and shared by every tree grown on it."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from treecomp.support.errors import TreecompError
-from treecomp.support.threads import thread_count
+from treecomp.support.threads import map_threads, thread_count
 from treecomp.tables.dataset import Dataset
 from treecomp.training.kernels import ranking
 from treecomp.training.kernels.entropy import tabulate
@@ -16,6 +18,7 @@ from treecomp.training.rank import rank_columns
 
 MAX_CATEGORIES_BY_CLASSES = 2**27
 _THREADED_CELLS = 200_000
+_MOST_BYTES_TO_COPY = 128 << 20
 
 
 @dataclass(eq=False)
@@ -30,11 +33,38 @@ class Prepared:
     def rows(self) -> Rows:
         return self.table.rows
 
+    @property
+    def effective_row(self) -> float:
+        """The weight of one of Kish's rows: uneven weights tell less than as many even ones."""
+        weight = self.rows.weight
+        if not self.rows.is_weighted:
+            return 1.0
+        return float(np.square(weight, dtype=np.float64).sum() / weight.sum())
+
     def keeping(self, is_kept: Array) -> Self:
         """Some of the rows, in words of their own: growing reorders them."""
         words = np.empty((len(self.table.words), np.count_nonzero(is_kept)), np.int64)
         ranking.keep_rows(self.table.words, self.rows.mask, is_kept.view(np.uint8), words)
         return replace(self, table=self.table._replace(words=words))
+
+    @contextmanager
+    def lending(self, is_kept: Array, threads: int) -> Iterator[Self]:
+        """`keeping`, but a large table lends its own words, to one fold at a time.
+
+        Growing only reorders them, so they are sorted again afterwards.
+        """
+        words, n_kept = self.table.words, int(np.count_nonzero(is_kept))
+        if words.nbytes <= _MOST_BYTES_TO_COPY:
+            yield self.keeping(is_kept)
+            return
+        others = self.keeping(~is_kept).table.words
+        kept = words.reshape(-1)[: len(words) * n_kept].reshape(len(words), n_kept)
+        ranking.keep_rows(words, self.rows.mask, is_kept.view(np.uint8), kept)  # each moves forward
+        yield replace(self, table=self.table._replace(words=kept))
+        for slot in reversed(range(len(words))):
+            words[slot, :n_kept], words[slot, n_kept:] = kept[slot], others[slot]
+        words[0, words[0] & self.rows.mask] = words[0].copy()  # the first lists the rows in order
+        map_threads(np.ndarray.sort, list(words[1:]), threads)
 
     def take_table(self) -> RankedTable:
         """Hands the words over for growing. They are the bulk of the memory, and serve once."""

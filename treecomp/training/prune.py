@@ -73,10 +73,9 @@ def tally(
 
 
 def routed(prepared: Prepared, draft: Draft, rows: Array) -> routing.Routed:
-    table = prepared.rows
-    truth = (prepared.dataset.labels if table.n_classes else table.target)[rows].astype(np.float64)
-    start, stop = np.zeros((2, len(draft.column)), np.int32)
-    held = routing.Routed(np.arange(len(rows)), start, stop, truth, table.weight[rows])
+    truth = (prepared.dataset.labels if prepared.rows.n_classes else prepared.rows.target)[rows]
+    weight, (start, stop) = prepared.rows.weight[rows], np.zeros((2, len(draft.column)), np.int32)
+    held = routing.Routed(np.arange(len(rows)), start, stop, truth.astype(np.float64), weight)
     if len(rows):
         router = new_router(prepared, cells_read(prepared, draft, rows, 1))
         routing.route_all(draft, router, held.places, start, stop)
@@ -94,13 +93,11 @@ def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: i
     """[column, row] numbers and codes, filled for the columns that the draft reads."""
     cells = np.empty((len(prepared.features), len(prepared.rows.weight[rows])))
 
-    used = np.bincount(draft.column + 1)[1:].nonzero()[0]
-    sources = list(zip(used.tolist(), prepared.features[used].tolist(), strict=True))
+    def fill(column: int) -> None:
+        cells[column] = prepared.dataset.columns[features[column]][rows]
 
-    def fill(source: tuple[int, int]) -> None:
-        cells[source[0]] = prepared.dataset.columns[source[1]][rows]
-
-    map_threads(fill, sources, threads)
+    features = prepared.features.tolist()
+    map_threads(fill, np.bincount(draft.column + 1)[1:].nonzero()[0].tolist(), threads)
     return cells
 
 

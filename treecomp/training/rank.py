@@ -35,8 +35,7 @@ def rank_columns(dataset: Dataset, features: list[int], rows: Rows, threads: int
     missing[categorical] = [dataset.features[features[each]].missing_code for each in categorical]
     most_values = min(most_bins, n_rows // _MIN_ROWS_PER_BIN + 2)
     width = min(max(most_values, int(missing.max(initial=0)) + 1), most_bins)
-    recode, bin_row = np.empty((n_columns, width), np.uint8), np.zeros((n_columns, width), np.int64)
-    words[0], recode[:] = listed, np.arange(width)
+    bin_row, words[0] = np.zeros((n_columns, width), np.int64), listed
 
     def words_for(batch: Array) -> Array:
         nonlocal n_sorted
@@ -55,36 +54,34 @@ def rank_columns(dataset: Dataset, features: list[int], rows: Rows, threads: int
 
     def rank_numbers(batch: Array) -> None:
         values = np.array([cells[column] for column in batch.tolist()], np.float64)
-        found = _bin(values, most_values, width)
+        found = _bin(values, most_values)
         is_few = found[0] > 0
         if is_few.any():
             few = batch[is_few]
-            n_bins[few], codes[few], recode[few], bin_row[few] = (each[is_few] for each in found)
+            n_bins[few], codes[few], bin_row[few, :most_values] = (each[is_few] for each in found)
             missing[few], batch, values = n_bins[few] - 1, batch[~is_few], values[~is_few]
         if len(batch):
             missing[batch] = _sort(values, listed, rows, words_for(batch))
 
     numeric, step = (~is_categorical).nonzero()[0], _CELLS_PER_BATCH // n_rows + 1
-    map_threads(
-        rank_numbers, [numeric[i : i + step] for i in range(0, len(numeric), step)], threads
-    )
+    batches = [numeric[first : first + step] for first in range(0, len(numeric), step)]
+    map_threads(rank_numbers, batches, threads)
     for column in categorical:
         rank_categories(column)
 
-    bin_row = bin_row[np.arange(width) < n_bins[:, None]]
-    words = words[: n_sorted + 1]
-    return lay_out(rows, is_categorical, n_bins, missing, codes, recode, bin_row, slot, words)
+    bin_row, words = bin_row[np.arange(width) < n_bins[:, None]], words[: n_sorted + 1]
+    return lay_out(rows, is_categorical, n_bins, missing, codes, bin_row, slot, words)
 
 
 def lay_out(
-    rows: Rows, is_categorical: Array, n_bins: Array, missing: Array, codes: Array, recode: Array,
+    rows: Rows, is_categorical: Array, n_bins: Array, missing: Array, codes: Array,
     bin_row: Array, slot: Array, words: Array,
 ) -> RankedTable:  # fmt: skip
     """Puts the columns together. A column with no bins is in `words`, at its `slot`."""
     columns, counted = np.zeros(len(n_bins), COLUMN), n_bins.nonzero()[0]
     slot[counted] = np.arange(len(counted))
     bins = np.empty((codes.shape[1], len(counted)), codes.dtype)
-    ranking.interleave(codes, recode, counted, bins)
+    ranking.interleave(codes, counted, bins)
     columns["is_sorted"], columns["is_categorical"] = n_bins == 0, is_categorical
     columns["slot"], columns["missing"] = slot, missing
     columns["group_start"] = starts_of((missing + 2) * (is_categorical | (n_bins > 0)))[:-1]
@@ -103,13 +100,12 @@ def cuts_between(dataset: Dataset, features: Array, low: Array, high: Array) -> 
     return cuts
 
 
-def _bin(values: Array, most_bins: int, width: int) -> tuple[Array, Array, Array, Array]:
+def _bin(values: Array, most_bins: int) -> tuple[Array, Array, Array]:
     n_bins, codes = np.empty(len(values), np.int64), np.empty(values.shape, np.uint8)
-    recode = np.empty((len(values), width), np.uint8)
-    bin_row = np.zeros((len(values), width), np.int64)
-    slots = np.empty((ranking.N_SLOTS, 2), np.int64)
-    ranking.bin_few_values(values, most_bins, slots, codes, recode, bin_row, n_bins)
-    return n_bins, codes, recode, bin_row
+    bin_row = np.zeros((len(values), most_bins), np.int64)
+    slots, recode = np.empty((ranking.N_SLOTS, 2), np.int64), np.empty(most_bins, np.uint8)
+    ranking.bin_few_values(values, most_bins, slots, recode, codes, bin_row, n_bins)
+    return n_bins, codes, bin_row
 
 
 def _sort(values: Array, listed: Array, rows: Rows, words: Array) -> Array:

@@ -63,8 +63,7 @@ def _draft(booster: Booster, n_nodes: int) -> Draft:
     parents = order[nodes["key"].searchsorted(members["parent_key"], sorter=order)]
     members["code"] = table.bin_row[table.bin_start[nodes["column"][parents]] + members["code"]]
     members = members[members["code"] != POOLED]  # those go the way of unseen ones
-    node_parts, member_parts = [nodes.view(np.int64)], [members.view(np.int64)]
-    return draft_of(booster.prepared, np.zeros(0), node_parts, member_parts, TREE_SHIFT)
+    return draft_of(booster.prepared, np.zeros(0), nodes, members, TREE_SHIFT)
 
 
 def _rows(booster: Booster, draft: Draft, made: Array) -> Array:

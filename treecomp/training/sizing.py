@@ -5,7 +5,6 @@ summed over the folds, and then cuts any tree, the final one too, as was chosen.
 """
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -46,8 +45,7 @@ class Choice(NamedTuple):
     spread: float  # of the rows that it was chosen on: a strength means as much only with this
 
 
-@dataclass(frozen=True)
-class Sized:
+class Sized(NamedTuple):
     draft: Draft  # trimmed; for classes, its answers are the labels
     reach: Array | None = None  # by node, for classes: how much of its split's step is taken
     shift: Array | None = None  # by node, for numbers: how far it lies from its rows' mean
@@ -107,16 +105,12 @@ class ClassSizer:
             return math.inf, Choice(_STRENGTHS[-1], _RANK_PRICES[-1], _RANK_PRICES[-1], self.spread)
         strength, price = divmod(int(losses.argmin()), losses.shape[1])
         label_price = _LABEL_PRICES[errors[strength].argmin()]
-        return losses.min(), Choice(
-            _STRENGTHS[strength], _RANK_PRICES[price], label_price, self.spread
-        )
+        choice = Choice(_STRENGTHS[strength], _RANK_PRICES[price], label_price, self.spread)
+        return losses.min(), choice
 
     def cut(self, choice: Choice, max_leaves: int | None) -> Sized:
-        walked = self._walk(np.array([choice.strength]), np.zeros(0))
-        draft, (reach, label, top, bits, errors, held_loss, held_errors) = (
-            self.draft,
-            walked.by_node,
-        )
+        draft, walked = self.draft, self._walk(np.array([choice.strength]), np.zeros(0))
+        reach, label, top, bits, errors, held_loss, held_errors = walked.by_node
         is_settled = prune.leaves_at(draft, errors, choice.label_price)
         owners = prune.owners(draft, is_settled)
         is_leaf = is_settled & prune.leaves_at(draft, bits, choice.price)

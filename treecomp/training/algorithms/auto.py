@@ -6,9 +6,10 @@ scored on that tree in one pass, so the search costs only a few fits.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from treecomp.training.folds import Fold, deal, method
 from treecomp.training.grow import Advance, grow
 from treecomp.training.kernels.records import Array, Draft, Growth
 from treecomp.training.leaves import lone_tree
-from treecomp.training.lending import lent
 from treecomp.training.prepare import Prepared, prepare, threads_for
 from treecomp.training.settings import Settings
 from treecomp.training.sizing import Choice, Sizer, sizer_of, spread_of
@@ -42,16 +42,14 @@ _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bou
 _RATIO_HANDICAP = 2.0  # in nats: gain ratio cuts off small ends, which ranks worse at the same loss
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """What validation chose. Its amounts are counted in rows, so it serves other rows too."""
 
     way: Growth
     choice: Choice
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Trial(NamedTuple):
     """A way of growing at its best."""
 
     loss: float
@@ -79,37 +77,28 @@ def follow(
 ) -> Forest:
     growth = plan.way._replace(max_depth=limits_of(settings).max_depth)
     draft = grow(prepared, growth, threads, advance)
-    return finish(prepared, draft, _unit(prepared), plan, settings.max_leaves)
+    return finish(prepared, draft, prepared.effective_row, plan, settings.max_leaves)
 
 
 def finish(
     prepared: Prepared, draft: Draft, unit: float, plan: Plan, max_leaves: int | None
 ) -> Forest:
-    sized = sizer_of(prepared, draft, np.zeros(0, np.intp), unit, plan.choice.spread).cut(
-        plan.choice, max_leaves
-    )
+    sizer = sizer_of(prepared, draft, np.zeros(0, np.intp), unit, plan.choice.spread)
+    sized = sizer.cut(plan.choice, max_leaves)
     return lone_tree(prepared, sized.draft, "auto", sized.reach, sized.shift)
-
-
-def _unit(prepared: Prepared) -> float:
-    """Uneven weights tell less than as many even ones, so a row here is one of Kish's."""
-    weight = prepared.rows.weight
-    if not prepared.rows.is_weighted:
-        return 1.0
-    return float(np.square(weight, dtype=np.float64).sum() / weight.sum())
 
 
 def choose(
     prepared: Prepared, settings: Settings, threads: int, progress: Progress | None
 ) -> tuple[Plan, str, HeldOut, Advance]:
     """The plan, a sentence on it, its answers, and what takes `progress` on for the last tree."""
-    dataset, unit = prepared.dataset, _unit(prepared)
+    dataset, unit = prepared.dataset, prepared.effective_row
     ways, rounds, remark = _ways(dataset, settings), _rounds(dataset, settings.seed), ""
     if sum(len(fold.held) for fold in rounds[0]) < _FEWEST_TO_HOLD_OUT:
         dataset = replace(dataset, groups=None, order=None)
         rounds, remark = _rounds(dataset, settings.seed), _TOO_UNEVEN
     folds = [fold for each in rounds for fold in each]
-    n_kept = sum(int(np.count_nonzero(fold.kept)) for fold in folds)
+    n_kept = sum(fold.n_kept for fold in folds)
     advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
     n_held = sum(float(prepared.rows.weight[fold.held].sum()) for fold in rounds[0]) / unit
     is_small = dataset.n_rows * len(prepared.features) <= _CELLS_SIDE_BY_SIDE
@@ -117,7 +106,7 @@ def choose(
 
     def validate(job: tuple[Growth, Fold]) -> tuple[Sizer, Array]:
         growth, fold = job
-        with lent(prepared, fold.kept, threads) as kept:
+        with prepared.lending(fold.kept, threads) as kept:
             draft = grow(kept, growth, 1 if is_small else threads, advance)
         sizer = sizer_of(prepared, draft, fold.held, unit, spread)
         return sizer, sizer.scores()
@@ -170,11 +159,7 @@ def _rounds(dataset: Dataset, seed: int) -> list[list[Fold]]:
     step = 1 + len(rounds[0][0].held) // max(_MOST_TO_SCORE, wanted)
     least = n_rows // 10  # a fold that keeps fewer rows says little about a tree of them all
     return [
-        [
-            Fold(fold.held[::step], fold.kept)
-            for fold in each
-            if np.count_nonzero(fold.kept) >= least
-        ]
+        [Fold(fold.held[::step], fold.kept) for fold in each if fold.n_kept >= least]
         for each in rounds
     ]
 

@@ -8,7 +8,7 @@ best, for as long as that gains and an allowance of trees lasts.
 import math
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -100,12 +100,11 @@ class _Search:
         can_split = dataset.columns and self.goal.n_classes != 1
         budget = settings.max_leaves or min(_DEFAULT_LEAVES, _LEAVES_PER_ROW * n_rows)
         budget = budget if can_split else 1
-        self.stages = Stages.within(
-            budget, limits.max_depth, self.prepared.table, self.goal.n_scores
-        )
+        table, n_scores = self.prepared.table, self.goal.n_scores
+        self.stages = Stages.within(budget, limits.max_depth, table, n_scores)
 
         # In a wide table each node's search is dear, however few the rows.
-        thrift = min(_CHEAP_SEARCH / (len(self.prepared.table.bin_row) * self.goal.n_scores + 1), 1)
+        thrift = min(_CHEAP_SEARCH / (len(table.bin_row) * n_scores + 1), 1)
         self.folds = _folds(dataset, settings.seed, thrift)
         self.held = np.concatenate([np.zeros(0, np.intp), *(fold.held for fold in self.folds)])
         self.start = _Place((n_rows >= _ROWS_FOR_ONE_SPLIT) + (n_rows >= _ROWS_FOR_LARGE_TREES), 0)
@@ -129,11 +128,10 @@ class _Search:
         tried: set[tuple[TreeSizes, int]] = set()  # limits can make two places the same
         near = [self.start, _Place(self.start.size + 1, 0)]
         with ThreadPoolExecutor(2) as pool:
+            each = pool.map if self.threads > 1 else map
             try:
                 while places := self._affordable(near, tried):
-                    for trials, booster in (pool.map if self.threads > 1 else map)(
-                        self.run, places
-                    ):
+                    for trials, booster in each(self.run, places):
                         self.trials += trials
                         self.n_spent += booster.n_trees
                         self.leader = booster if self.best in trials else self.leader
@@ -256,9 +254,7 @@ def _notes(search: _Search, threshold: float | None) -> Iterator[str]:
     yield "What size buys, in validation:"
     for stage in range(max(best.stage - _N_SMALLER, 0), best.stage + 1):
         within = (trial for trial in search.trials if trial.stage <= stage)
-        held_out = search.held_out(min(within, key=_cost))
-        if threshold is not None and held_out.second is not None:
-            held_out = replace(held_out, answers=held_out.second > threshold)
+        held_out = search.held_out(min(within, key=_cost)).at(threshold)
         figures = validation_figures(dataset, held_out).items()
         shown = ", ".join(_FIGURES[name].format(value) for name, value in figures)
         yield f"  at most {search.stages.budgets[stage]:>5,} leaves: {shown}"

@@ -51,10 +51,8 @@ def _pruned(prepared: Prepared, draft: Draft, confidence: float, threads: int) -
     """Splits that correct no training row go first."""
     rows, n_nodes = prepared.rows, len(draft.column)
     draft = prune.trimmed(draft, prune.leaves_at(draft, draft.loss, rows.unit * 1e-3 / n_nodes))
-    cells, z = (
-        prune.cells_read(prepared, draft, slice(None), threads),
-        NormalDist().inv_cdf(1 - confidence),
-    )
+    cells = prune.cells_read(prepared, draft, slice(None), threads)
+    z = NormalDist().inv_cdf(1 - confidence)
     by_node = np.zeros(n_nodes), np.empty(n_nodes), np.zeros(n_nodes, np.bool_)
 
     def prune_under(roots: Array) -> None:
@@ -94,10 +92,8 @@ def _within_budget(
 
     tally = prune.tally(prepared, draft, rows.unit)
     nodes = np.arange(n_nodes)[::-1].repeat(np.diff(tally.bounds[::-1]))
-    counts, labels = (
-        tally.trained[: len(nodes)],
-        draft.answer[prune.owners(draft, pruned.column < 0)],
-    )
+    counts = tally.trained[: len(nodes)]
+    labels = draft.answer[prune.owners(draft, pruned.column < 0)]
     right = np.bincount(nodes, counts * (tally.label[: len(nodes)] == labels[nodes]), n_nodes)
     errors = np.bincount(nodes, counts, n_nodes) - right
     errors[nodes[counts > right[nodes] * (1 + 1e-9)]] = np.inf  # another class would win

@@ -21,13 +21,13 @@ def _order_key(value: float) -> int:
 
 @kernel
 def bin_few_values(
-    values: Array, most_bins: int, slots: Array, codes: Array, recode: Array, bin_row: Array,
+    values: Array, most_bins: int, slots: Array, recode: Array, codes: Array, bin_row: Array,
     n_bins: Array,
 ) -> None:  # fmt: skip
     """Bins each column of `values` [column, row] that has few distinct values; else n_bins is 0.
 
-    Values are coded as they appear, through `slots`, a hash table of (key, code + 1). `recode`
-    then gives each code's rank. The last bin is for missing values.
+    Values are coded as they appear, through `slots`, a hash table of (key, code + 1). Each code
+    then becomes its rank, through `recode`. The last bin is for missing values.
     """
     slot_bits = 4 + int(math.log2(min(most_bins, values.shape[1])))
     for column in range(len(values)):
@@ -55,7 +55,9 @@ def bin_few_values(
                     hole -= 1
                 first_rows[hole] = row
             for rank in range(n_found):
-                recode[column, codes[column, first_rows[rank]]] = rank
+                recode[codes[column, first_rows[rank]]] = rank
+            for row in range(len(own)):
+                codes[column, row] = recode[codes[column, row]]
             highest = own[first_rows[n_found - 1]]
             n_bins[column] = n_found + (highest == highest)
 
@@ -117,13 +119,13 @@ def rank_words(
 
 
 @kernel
-def interleave(codes: Array, recode: Array, counted: Array, bins: Array) -> None:
-    """Recodes the counted columns into `bins` [row, slot], in blocks that stay in cache."""
+def interleave(codes: Array, counted: Array, bins: Array) -> None:
+    """Copies the counted columns into `bins` [row, slot], in blocks that stay in cache."""
     for start in range(0, len(bins), 256):
         for slot in range(len(counted)):
-            own, ranks = codes[counted[slot]], recode[counted[slot]]
+            own = codes[counted[slot]]
             for row in range(start, min(start + 256, len(bins))):
-                bins[at(row), slot] = ranks[own[at(row)]]
+                bins[at(row), slot] = own[at(row)]
 
 
 @kernel

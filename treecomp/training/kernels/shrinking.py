@@ -215,7 +215,6 @@ def score_numbers(
     for index in range(len(strengths)):
         shrink_numbers(draft, evidence, strengths[index], reach, shift)
         for node in range(len(evidence)):
-            loss[node] = squares[node] + shift[node] * (
-                shift[node] * weight[node] - 2 * misses[node]
-            )
+            moved = shift[node]
+            loss[node] = squares[node] + moved * (moved * weight[node] - 2 * misses[node])
         add_paths(draft, lasting, loss, paths[index])
