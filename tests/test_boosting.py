@@ -221,6 +221,14 @@ def test_it_finds_what_no_single_column_shows():
     assert np.array_equal(boosted(x, y).predict(x), y)
 
 
+def test_it_goes_on_where_the_first_trees_find_only_noise():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(5000, 20))
+        y = (x[:, 0] > 0) ^ (x[:, 1] > 0) ^ (rng.random(5000) < 0.1)
+        assert boosted(x, y).forest.validation["accuracy"] > 0.85
+
+
 def test_weights_move_the_answers():
     x = np.arange(400.0).reshape(-1, 1) % 2
     y = np.arange(400) // 2 % 2

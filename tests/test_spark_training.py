@@ -122,13 +122,15 @@ def test_weights_limits_and_the_textbooks_algorithms(table):
 
 
 def test_regression_leaves_hold_the_means_of_all_the_rows(table):
-    frame, rows = table
+    (frame, rows), sql = table, need_module("pyspark.sql.functions")
     options = {"task": "regress", "algorithm": "id3", "max_depth": 3, "max_rows": MAX_ROWS}
-    model = treecomp.spark.train(rows, "spend", **options)
+    as_text = sql.when(sql.isnotnull("spend"), rows.spend.cast("string")).otherwise(" N/A")
+    model = treecomp.spark.train(rows.withColumn("spend", as_text), "spend", **options)
     frame = frame.dropna(subset="spend")
     means = frame.spend.groupby(model.predictor.leaves(frame)).transform("mean")
     assert model.predict(frame) == pytest.approx(means.to_numpy())
     assert model.forest.tree.rows[0] == len(frame)
+    assert f"Read {len(frame):,} rows" in model.summary
 
 
 def test_a_frame_within_the_bound_gives_the_tree_that_train_does(table):
@@ -143,12 +145,14 @@ def test_a_frame_within_the_bound_gives_the_tree_that_train_does(table):
 def test_refusals_come_back_as_messages(table):
     frame, rows = table
     one_negative = rows.selectExpr("age", "if(row = 11, -1, 1) as w", "active")
+    one_word = rows.selectExpr("age", "if(row = 11, 'two', '1') as w", "active")
     for arguments, options, message in (
         ((frame,), {}, "takes a Spark DataFrame"),
         ((rows, "lable"), {}, 'did you mean "label"'),
         ((rows,), {"weights": [1, 2]}, "name of a column"),
         ((rows,), {"max_rows": 3}, "from 500 up"),
         ((one_negative,), {"weights": "w", "max_depth": 0, "max_rows": 500}, "from 0 up"),
+        ((one_word,), {"weights": "w", "max_depth": 0, "max_rows": 500}, "plain number"),
     ):
         with pytest.raises(TreecompError, match=message):
             treecomp.spark.train(*arguments, **options)

@@ -85,6 +85,22 @@ def test_a_noise_column_with_many_values_does_not_fool_the_default(task):
     assert (list(model.to_dict()), model.n_leaves) == (["signal"], 2)
 
 
+def test_a_number_is_learnt_from_many_categories_of_which_most_are_rare():
+    rng = np.random.default_rng(0)
+    towns = rng.zipf(1.3, 2_000) % 400
+    y = rng.normal(size=400)[towns] + rng.normal(0, 1.15, 2_000)
+    model = treecomp.train({"town": towns}, y, task="regress", categorical="all")
+    assert model.forest.validation["rmse"] < 0.95 * y.std()
+
+
+def test_an_outlier_gets_no_leaf_of_its_own():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(3_000, 4))
+        y = 3 * np.sin(x[:, 0]) + x[:, 1] + rng.standard_t(2.1, 3_000)
+        assert treecomp.train(x, y, task="regress").forest.tree.rows.min() >= 8
+
+
 def test_the_default_learns_xor_and_finds_nothing_in_noise():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(400, 2))

@@ -12,6 +12,7 @@ from pyspark.sql import types
 
 from treecomp.features import Feature
 from treecomp.support.errors import TreecompError
+from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.text import counted, quoted
 from treecomp.tables.dataset import Dataset
 from treecomp.tables.formats.memory import is_padded, open_memory
@@ -57,7 +58,8 @@ def survey(frame: Any, target: Any, options: dict[str, Any], max_rows: int, seed
     if isinstance(kind, types.FloatType | types.DoubleType):
         is_used &= ~sql.isnan(label)
     elif isinstance(kind, types.StringType):
-        is_used &= sql.trim(label) != ""
+        missing = MISSING_WORDS if is_regression else ("",)  # a class may be called "NA"
+        is_used &= ~sql.lower(sql.trim(label)).isin(*missing)
 
     stratum = sql.lit("") if is_regression else label.cast("string")
     strata = rows.groupBy(sql.when(is_used, stratum).alias("stratum"))

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,11 +50,12 @@ class Errand:
             raise changing_rows()
         weights = None
         if self.weights:
-            weights = table[self.weights].cast(pa.float64()).to_numpy()
+            cells, weights = table[self.weights], np.zeros(0)
+            with suppress(pa.ArrowInvalid):
+                weights = cells.cast(pa.float64(), safe=False).to_numpy()
             if len(weights) != dataset.n_rows or not np.all(np.isfinite(weights) & (weights > 0)):
-                raise TreecompError(
-                    f"each weight in {quoted(self.weights)} must be a finite number, from 0 up"
-                )
+                name = quoted(self.weights)
+                raise TreecompError(f"each weight in {name} must be a plain number, from 0 up")
         return weighed(replace(dataset, weights=weights), self.class_factors)
 
 

@@ -35,11 +35,14 @@ _TOO_UNEVEN = " That ignores group and order_by, as nearly all rows are of one g
 _N_FOLDS = 5
 _ROWS_TO_REPEAT = 2_000, 500  # one round of folds is too noisy below these, so each adds another
 # Enough rows to choose by: a large table needs only some of its folds.
-_LEAST_TO_HOLD_OUT, _MOST_TO_HOLD_OUT, _OTHERS_TO_HOLD_OUT = 8_000, 20_000, 3_000
+_LEAST_TO_HOLD_OUT, _MOST_TO_HOLD_OUT, _TELLING_TO_HOLD_OUT = 8_000, 20_000, 3_000
 _MOST_TO_SCORE = 150_000
 _ROWS_FOR_LONE_LEAVES = 100_000  # beyond this a leaf for each row costs too much memory
 _CELLS_SIDE_BY_SIDE = 4_000_000  # larger tables grow one tree at a time, to bound the memory
 _RATIO_HANDICAP = 2.0  # in nats: gain ratio cuts off small ends, which ranks worse at the same loss
+# An outlier in a small leaf does great harm, but too seldom for validation to see it. So leaves
+# that are e times smaller must be better by this many standard errors.
+_SMALL_LEAF_HANDICAP = 0.2
 
 
 class Plan(NamedTuple):
@@ -93,10 +96,11 @@ def choose(
 ) -> tuple[Plan, str, HeldOut, Advance]:
     """The plan, a sentence on it, its answers, and what takes `progress` on for the last tree."""
     dataset, unit = prepared.dataset, prepared.effective_row
-    ways, rounds, remark = _ways(dataset, settings), _rounds(dataset, settings.seed), ""
+    ways, scatter, remark = _ways(dataset, settings), _scatter(dataset), ""
+    rounds = _rounds(dataset, scatter, settings.seed)
     if sum(len(fold.held) for fold in rounds[0]) < _FEWEST_TO_HOLD_OUT:
         dataset = replace(dataset, groups=None, order=None)
-        rounds, remark = _rounds(dataset, settings.seed), _TOO_UNEVEN
+        rounds, remark = _rounds(dataset, scatter, settings.seed), _TOO_UNEVEN
     folds = [fold for each in rounds for fold in each]
     n_kept = sum(fold.n_kept for fold in folds)
     advance = advancing(progress, dataset.n_rows + len(ways) * n_kept)
@@ -111,6 +115,12 @@ def choose(
         sizer = sizer_of(prepared, draft, fold.held, unit, spread)
         return sizer, sizer.scores()
 
+    def handicapped(loss: float, way: Growth) -> float:
+        if dataset.classes:
+            return loss + _RATIO_HANDICAP * way.by_ratio
+        noise = math.sqrt(scatter / sum(len(fold.held) for fold in rounds[0]))
+        return loss / math.pow(way.min_leaf, _SMALL_LEAF_HANDICAP * min(noise, 1))
+
     jobs = list(product(ways.values(), folds))
     results: Iterator[tuple[Sizer, Array]]
     results = iter(map_threads(validate, jobs, threads)) if is_small else map(validate, jobs)
@@ -118,13 +128,12 @@ def choose(
     def trial(name: str) -> _Trial:
         sizers, scores = zip(*islice(results, len(folds)), strict=True)
         loss, choice = sizers[0].choose(list(scores), len(rounds), n_held)
-        handicap = _RATIO_HANDICAP * ways[name].by_ratio
         test = partial(_held_out, prepared, sizers, rounds[0], choice, settings.max_leaves)
         if is_small and not settings.max_leaves:  # only the winner's answers are needed
-            return _Trial(loss + handicap, name, choice, lambda: test()[1])
+            return _Trial(handicapped(loss, ways[name]), name, choice, lambda: test()[1])
         spent, held_out = test()  # a budget changes the loss, and large trees must be let go
         loss = spent if settings.max_leaves else loss
-        return _Trial(loss + handicap, name, choice, lambda: held_out)
+        return _Trial(handicapped(loss, ways[name]), name, choice, lambda: held_out)
 
     best = min(map(trial, ways), key=lambda each: each.loss)
     note = f"Chose {best.name}, the size and the shrinkage by {method(dataset, rounds[0])}.{remark}"
@@ -133,12 +142,12 @@ def choose(
 
 def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:
     """By how the summary names them."""
-    base = limits_of(settings)._replace(two_groups=True, cut_charge=1.0, group_charge=1.5)
+    base = limits_of(settings)._replace(two_groups=True, cut_charge=1.0, group_charge=1.0)
     if dataset.classes:
         # The first suits crisp rules. The second suits weak signals, which high charges drown.
         return {
-            "gain ratio": base._replace(by_ratio=True),
-            "information gain": base._replace(cut_charge=0.5, group_charge=1.0),
+            "gain ratio": base._replace(by_ratio=True, group_charge=1.5),
+            "information gain": base._replace(cut_charge=0.5),
         }
     # A mean of very few rows is mostly noise, unless the target has none.
     fewest = max(base.min_leaf, min(1 + dataset.n_rows // _ROWS_FOR_LONE_LEAVES, 3))
@@ -146,12 +155,22 @@ def _ways(dataset: Dataset, settings: Settings) -> dict[str, Growth]:
     return {f"variance with min_leaf {size:g}": base._replace(min_leaf=size) for size in sizes}
 
 
-def _rounds(dataset: Dataset, seed: int) -> list[list[Fold]]:
-    random = np.random.default_rng(seed)
-    n_rows, wanted = dataset.n_rows, _MOST_TO_HOLD_OUT
-    if dataset.classes:  # what tells is the rows outside the largest class
-        others = max(n_rows - int(np.bincount(dataset.labels).max()), 1)
-        wanted = max(_OTHERS_TO_HOLD_OUT * n_rows // others, _LEAST_TO_HOLD_OUT)
+def _scatter(dataset: Dataset) -> float:
+    """How many held-out rows it takes to tell as much as one telling row.
+
+    For classes, what tells is the rows outside the largest. For a number this is the variance of
+    the squared deviations over their mean's square: 2 if they are normal, and more in heavy tails.
+    """
+    if dataset.classes:
+        return dataset.n_rows / max(dataset.n_rows - int(np.bincount(dataset.labels).max()), 1)
+    scaled = dataset.labels / (np.abs(dataset.labels).max() or 1.0)
+    squares = np.square(scaled - scaled.mean())
+    return float(np.var(squares / (squares.mean() or 1.0)))
+
+
+def _rounds(dataset: Dataset, scatter: float, seed: int) -> list[list[Fold]]:
+    n_rows, random = dataset.n_rows, np.random.default_rng(seed)
+    wanted = max(int(_TELLING_TO_HOLD_OUT * scatter), _LEAST_TO_HOLD_OUT)
     n_needed = math.ceil(min(wanted, _MOST_TO_HOLD_OUT) * _N_FOLDS / n_rows)
     n_rounds = 1 + sum(n_rows < limit for limit in _ROWS_TO_REPEAT) * (dataset.order is None)
     rounds = [deal(dataset, _N_FOLDS, random, n_needed) for _ in range(n_rounds)]
