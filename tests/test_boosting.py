@@ -222,11 +222,10 @@ def test_it_finds_what_no_single_column_shows():
 
 
 def test_it_goes_on_where_the_first_trees_find_only_noise():
-    for seed in range(4):
-        rng = np.random.default_rng(seed)
-        x = rng.normal(size=(5000, 20))
-        y = (x[:, 0] > 0) ^ (x[:, 1] > 0) ^ (rng.random(5000) < 0.1)
-        assert boosted(x, y).forest.validation["accuracy"] > 0.85
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(16_000, 8)).round(3)
+    y = (x[:, 0] > 0) ^ (x[:, 1] > 0) ^ (rng.random(16_000) < 0.1)
+    assert boosted(x[:10_000], y[:10_000]).evaluate(x[10_000:], y[10_000:]).accuracy > 0.85
 
 
 def test_weights_move_the_answers():

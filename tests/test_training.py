@@ -87,10 +87,10 @@ def test_a_noise_column_with_many_values_does_not_fool_the_default(task):
 
 def test_a_number_is_learnt_from_many_categories_of_which_most_are_rare():
     rng = np.random.default_rng(0)
-    towns = rng.zipf(1.3, 2_000) % 400
-    y = rng.normal(size=400)[towns] + rng.normal(0, 1.15, 2_000)
-    model = treecomp.train({"town": towns}, y, task="regress", categorical="all")
-    assert model.forest.validation["rmse"] < 0.95 * y.std()
+    x, towns = rng.normal(size=2_000), rng.zipf(1.2, 2_000) % 400
+    y = rng.normal(size=400)[towns] + x + rng.normal(0, 1.2, 2_000)
+    model = treecomp.train({"x": x, "town": towns}, y, task="regress", categorical="town")
+    assert model.importances().get("town", 0) > 0.2
 
 
 def test_an_outlier_gets_no_leaf_of_its_own():

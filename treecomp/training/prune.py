@@ -84,9 +84,10 @@ def routed(prepared: Prepared, draft: Draft, rows: Array) -> routing.Routed:
 
 def leaf_of_each(draft: Draft, held: routing.Routed) -> Array:
     """The leaf that each row reaches, where the draft has been trimmed since they were routed."""
-    leaves = np.empty(len(held.places), np.int64)
-    routing.find_leaves(draft, held, leaves)
-    return leaves
+    ends, leaves = (draft.n_children == 0).nonzero()[0], np.empty_like(held.places)
+    ends = ends[held.start[ends].argsort()]
+    leaves[held.places] = ends.repeat((held.stop - held.start)[ends])
+    return owners(draft, draft.column < 0)[leaves]
 
 
 def cells_read(prepared: Prepared, draft: Draft, rows: Array | slice, threads: int) -> Array:

@@ -22,6 +22,7 @@ from treecomp.training.kernels.records import (
 from treecomp.training.kernels.sorted_cuts import variance_gain
 
 _BITS_OF_DOUBT = 8  # lets a grouping of few categories through with no gain, as XOR needs
+_RARE_ROWS, _MANY = 6, 24  # rare categories may be pooled in a node that has many categories
 
 
 @inlined
@@ -40,10 +41,39 @@ def best_grouping(
         needed = 2 if growth.is_c45 else n_groups
         _branch_per_group(rows, counters, node, counts, groups, least, needed, split)
         return 0
+
+    # Many rare categories can cost more than the common ones gain, so they are tried as one pool.
+    rare, unpooled = 0.0, -math.inf
+    for turn in range(3):
+        before = _cut_line(
+            rows, growth, counters, node, counts, groups, missing_bin, least, floor, rare, split,
+            slopes,
+        )  # fmt: skip
+        is_dear = split.gain < growth.group_charge * n_groups * node.bit and split.position > 0
+        if len(slopes) == 0 and turn == 0 and is_categorical and is_dear and n_groups > _MANY:
+            rare, unpooled = _RARE_ROWS * rows.unit, split.gain
+        elif turn == 1 and split.gain < unpooled:
+            rare = 0.0  # which restores the first order
+        else:
+            break
+    return before
+
+
+@inlined
+def _cut_line(
+    rows: Rows, growth: Growth, counters: Counters, node: NodeSums, counts: Array, groups: Array,
+    missing_bin: int, least: int, floor: float, rare: float, split: Any, slopes: Slopes,
+) -> int:  # fmt: skip
+    """Lines the groups up, cuts the line once, and takes the charge off the gain."""
+    n_groups, is_categorical = len(groups), missing_bin < 0
+    n_charged, split.gain, split.position = n_groups, -math.inf, 0
     if is_categorical and n_groups > 2:
         # With one score, the order is that of Newton's steps: slope over curvature.
         compared = counts[:2] if len(slopes) > 0 and node.n_present == 1 else counts
-        _order_by_likeness(counters, node, compared, groups)
+        _measure_likeness(counters, node, compared, groups)
+        if rare > 0:
+            n_charged = _pool_rare(counters.keys, counts[-1], groups, rare)
+        _sort_by(counters.keys, groups)
 
     span, has_missing = whole(groups[n_groups - 1]) - groups[0], groups[n_groups - 1] == missing_bin
     best, n_cuts, before = floor - node.tie, 1, 0
@@ -52,10 +82,11 @@ def best_grouping(
             for position in range(n_groups - 1, 0, -1):
                 groups[at(position)] = groups[at(position - 1)]
             groups[0] = missing_bin
+        bar = best + node.tie
         if len(slopes) == 0:
-            found = _sweep_groups(rows, counters, node, counts, groups, least, best + node.tie)
+            found = _sweep_groups(rows, counters, node, counts, groups, least, bar, rare)
         else:
-            found = _sweep_slopes(counters, node, counts, groups, least, best + node.tie, slopes[1])
+            found = _sweep_slopes(counters, node, counts, groups, least, bar, slopes[1])
         gain, position, weight, n_tried = found
         n_cuts = n_cuts if missing_first else max(n_tried, 1)
         if position > 0:
@@ -67,7 +98,7 @@ def best_grouping(
 
     bits = 0.0
     if is_categorical:
-        bits = growth.group_charge * (n_groups - 2)
+        bits = growth.group_charge * (n_charged - 2)
         # Grouping many categories fits any labels. Chance alone earns about a third of the
         # charge, and pruning could not tell that from a real gain.
         if best < (bits / 2 - _BITS_OF_DOUBT) * node.bit:
@@ -106,9 +137,12 @@ def _branch_per_group(
 @inlined
 def _sweep_groups(
     rows: Rows, counters: Counters, node: NodeSums, counts: Array, groups: Array, least: int,
-    floor: float,
+    floor: float, rare: float,
 ) -> tuple[float, int, int, int]:  # fmt: skip
-    """The best cut's gain, position (0 for none) and weight before it, and the number of cuts."""
+    """The best cut's gain, position (0 for none) and weight before it, and the number of cuts.
+
+    No cut parts two groups that are both lighter than `rare`.
+    """
     sums, left, logs = counts[-1], counters.left[0], rows.xlogx
     for place in range(node.n_present):
         left[place] = 0
@@ -136,7 +170,7 @@ def _sweep_groups(
                     left[place] += counts[counters.present[place], group]
         is_cut = (before >= least) & (after >= least)
         n_cuts += is_cut
-        if is_cut & (gain > floor):
+        if is_cut & (gain > floor) and max(sums[group], sums[groups[position + 1]]) >= rare:
             best, best_position, best_weight = gain, position + 1, before
             floor = gain + node.tie
     return best, best_position, best_weight, n_cuts
@@ -147,7 +181,7 @@ def _sweep_slopes(
     counters: Counters, node: NodeSums, counts: Array, groups: Array, least: int,
     floor: float, ridge: float,
 ) -> tuple[float, int, int, int]:  # fmt: skip
-    """`_sweep_groups` for boosting. Each side gains slope² / (curvature + ridge), for each score."""
+    """The sweep for boosting. Each side gains slope² / (curvature + ridge), for each score."""
     gains, sums, n_cuts, n_scores = counters.keys, counts[-1], len(groups) - 1, node.n_present
     best_position = best_weight = before = 0
     bar = unsplit = 0.0
@@ -176,8 +210,8 @@ def _sweep_slopes(
 
 
 @inlined
-def _order_by_likeness(counters: Counters, node: NodeSums, counts: Array, groups: Array) -> None:
-    """Lines categories up so that a cut in the line makes two good groups.
+def _measure_likeness(counters: Counters, node: NodeSums, counts: Array, groups: Array) -> None:
+    """Gives categories keys, in whose order one cut makes two good groups.
 
     For two classes or a number, the order of the means holds the best grouping. For more classes
     the categories go along the direction in which their class shares differ most: the first
@@ -213,8 +247,25 @@ def _order_by_likeness(counters: Counters, node: NodeSums, counts: Array, groups
                 key += direction[place] * counts[present[place], groups[position]]
             keys[position] = key / sums[groups[position]]
 
-    # Shell sort: numba's own sorts allocate, and take seconds to compile.
-    gap = n_groups
+
+@inlined
+def _pool_rare(keys: Array, sums: Array, groups: Array, least: float) -> int:
+    """Gives the lighter groups their common mean as a key, and counts the groups that are left."""
+    n_rare, weight, moment = 0, 0, 0.0
+    for position in range(len(groups)):
+        own = sums[groups[position]]
+        if own < least:
+            n_rare, weight, moment = n_rare + 1, weight + own, moment + own * keys[position]
+    for position in range(len(groups)):
+        if sums[groups[position]] < least:
+            keys[position] = moment / weight
+    return len(groups) - max(n_rare - 1, 0)
+
+
+@inlined
+def _sort_by(keys: Array, groups: Array) -> None:
+    """Shell sort: numba's own sorts allocate, and take seconds to compile."""
+    gap = n_groups = len(groups)
     while gap > 1:
         gap = 1 if gap < 16 else math.floor(gap / 2.3) | 1
         for position in range(gap, n_groups):

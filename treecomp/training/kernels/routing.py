@@ -67,12 +67,3 @@ def route_all(draft: Draft, router: DraftRouter, words: Array, start: Array, sto
     for node in range(len(start)):
         if draft.column[node] >= 0 and start[node] < stop[node]:
             route(draft, router, node, words, start, stop)
-
-
-@large_kernel
-def find_leaves(draft: Draft, held: Routed, leaves: Array) -> None:
-    """Where leaves lie under leaves, the highest is written last."""
-    for node in range(len(draft.column) - 1, -1, -1):
-        if draft.column[node] < 0:
-            for place in held.places[held.start[node] : held.stop[node]]:
-                leaves[place] = node

@@ -59,7 +59,7 @@ def add_paths(draft: Draft, lasting: Array, held: Array, paths: Array) -> None:
 def find_owners(draft: Draft, is_leaf: Array, owners: Array) -> None:
     """`owners` begins as each node's own number, and those under a marked node get that one's."""
     for node in range(len(owners)):
-        if draft.column[node] >= 0 and is_leaf[owners[node]]:
+        if is_leaf[owners[node]]:
             for child in range(draft.n_children[node]):
                 owners[draft.first_child[node] + child] = owners[node]
 
