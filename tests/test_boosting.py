@@ -1,16 +1,13 @@
 """Boosting: its kernels against plain NumPy, and what it promises of a model."""
 
 import itertools
-import signal
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import treecomp
 from tests import backends
-from tests.support import EXAMPLES, ROOT, need_module, public_table, run
+from tests.support import EXAMPLES, need_module, public_table, run
 from treecomp.core import model_file
 from treecomp.core.validate import check_forest
 from treecomp.tables.infer.examples import read_dataset
@@ -263,6 +260,18 @@ def test_few_rows_and_nothing_to_learn(n_rows, n_classes):
     assert boosted({"same": [1.5] * n_rows}, y, task=task(n_classes)).n_leaves == 1
 
 
+def test_a_tree_that_adds_nothing_is_left_out():
+    model = boosted({"x": [1, 2, 3, 4] * 5}, list("aaaaabbbbb") * 2)
+    assert all(len(tree.values) or tree.n_nodes == 1 for tree in model.forest.trees)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_short_amounts_never_add_up_to_a_tie(n_classes):
+    model = boosted(*table(300, n_classes)[:2], max_leaves=200)
+    logs = np.sort(np.log(model.predict_proba(table(20_000, n_classes, seed=1)[0])))
+    assert 9e-4 < np.diff(logs).min() < 0.02
+
+
 def test_too_many_classes_are_refused():
     with pytest.raises(treecomp.TreecompError, match="at most 1,000 classes"):
         boosted(np.arange(3003.0).reshape(-1, 1), np.arange(3003) % 1001, task="classify")
@@ -302,23 +311,6 @@ def test_progress_rises_to_one():
     assert len(shares) > 5
     assert shares == sorted(shares)
     assert shares[-1] == 1
-
-
-def test_ctrl_c_stops_a_fit_that_would_take_many_minutes():
-    script = """if True:
-        import numpy as np, treecomp
-        x = np.random.default_rng(0).random((20_000, 10))
-        treecomp.train(x, (x.sum(axis=1) * 50).astype(int), algorithm="boosted", task="classify",
-                       max_leaves=100_000, threads=2, progress=lambda share: print(flush=True))
-    """
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, **pipes) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        try:
-            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
 
 
 def test_the_command_trains_saves_compiles_and_verifies(tmp_path):

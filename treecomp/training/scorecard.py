@@ -45,10 +45,16 @@ def forest_from(booster: Booster) -> Forest:
         outputs=outputs.astype(np.int32),
         values=amounts[owners, outputs],
     )
-    ranges = [(first, stop) for first, stop in pairwise(firsts) if stop - first > 1] or [(0, 1)]
-    trees = tuple(_part(nodes, first, stop) for first, stop in ranges)
+    adding = [(first, stop) for first, stop in pairwise(firsts) if amounts[first:stop].any()]
+    if not adding:  # a forest needs a tree, so the first root stays as a leaf
+        nodes.feature[0], nodes.cut[0], nodes.otherwise[0], adding = LEAF, 0, 0, [(0, 1)]
+    trees = tuple(_part(nodes, first, stop) for first, stop in adding)
     links = (Link("sigmoid" if goal.n_classes == 2 else "softmax"),) if goal.n_classes else ()
-    combine = Combine(tuple(_rounded(base, digits).tolist()), links=links)
+    base = _rounded(base, digits)
+    if goal.n_classes:  # a last digit that no amount has, so that no label hangs on float noise
+        digits += len(str(goal.n_classes - 1))
+        base = _rounded(base - np.arange(goal.n_classes)[-len(base) :] / 10**digits, digits)
+    combine = Combine(tuple(base.tolist()), links=links)
     return forest_of(prepared.dataset, trees, "boosted", combine)
 
 

@@ -136,7 +136,7 @@ def split_in_two(
 
 
 @inlined
-def scatter(words: Array, row_mask: int, parting: Parting, n_branches: int, counts: bool) -> None:
+def scatter(words: Array, row_mask: int, parting: Parting, n_branches: int, counts: Any) -> None:
     """A stable partition into any number of branches. Unless it `counts`, the bounds stand."""
     branch, bounds, cursor, spare = parting.branch, parting.bounds, parting.cursor, parting.spare
     if counts:

@@ -52,8 +52,8 @@ def best_grouping(
         is_dear = split.gain < growth.group_charge * n_groups * node.bit and split.position > 0
         if len(slopes) == 0 and turn == 0 and is_categorical and is_dear and n_groups > _MANY:
             rare, unpooled = _RARE_ROWS * rows.unit, split.gain
-        elif turn == 1 and split.gain < unpooled:
-            rare = 0.0  # which restores the first order
+        elif turn == 1 and split.gain < max(unpooled, _BITS_OF_DOUBT * node.bit):
+            rare = 0.0  # the pool is not clearly better, so the last turn restores the first order
         else:
             break
     return before
