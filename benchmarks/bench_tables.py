@@ -44,7 +44,8 @@ def run():
         for table in ("adult", "connect-4", "flights"):
             from_frames(table)
             in_batches(table)
-        from_dicts()
+        for size in (100, 100_000):
+            from_dicts(size)
         streaming(Path(folder))
         prepared.cache_clear()
         training(Path(folder))
@@ -61,10 +62,10 @@ def from_frames(table):
             compare(name, partial(model.predict, frame, THREADS), calls, 10, peers.same_labels)
 
 
-def from_dicts():
-    if wanted(name := "adult, 100,000 records as a list of dicts, 1 thread"):
+def from_dicts(size):
+    if wanted(name := f"adult, {size:,} records as a list of dicts, 1 thread"):
         rows, model, _ = prepared("adult")
-        records, generated = rows[:100_000].to_dict("records"), {}
+        records, generated = rows[:size].to_dict("records"), {}
         exec(model.emit("python"), generated)
         calls = {"our generated Python": lambda: list(map(generated["predict"], records))}
         compare(name, partial(model.predict, records, 1), calls, 1)

@@ -62,6 +62,7 @@ def everywhere(model, cells, name="v"):
         warnings.simplefilter("ignore", treecomp.UnseenWarning)
         assert list(map(model.predict_one, records)) == answers
         assert model.predict(records).tolist() == answers
+        assert model.predict(records * 40).tolist() == answers * 40
         if all(isinstance(cell, str) for cell in cells):
             assert model.predict(pa.table({name: cells * 40})).tolist() == answers * 40
             assert model.predict(saved(**{name: cells, "z": "z" * len(cells)})).tolist() == answers
@@ -231,12 +232,13 @@ def test_a_kind_and_notation_do_not_depend_on_the_order_of_rows(either_path):
     assert features == {Feature("v", notation=Notation(",", "."))}
 
 
-def test_bytes_are_text_or_are_refused():
+def test_bytes_are_text_or_are_refused(either_path):
     model = id3({"v": ["é", "a"]}, ["x", "y"])
     for cells in (np.array(["é".encode(), b"a"]), pa.array(["é".encode(), b"a"])):
         assert model.predict({"v": cells}, unknown="error").tolist() == ["x", "y"]
-    with pytest.raises(TreecompError, match="not UTF-8"):
-        model.predict({"v": np.array([b"\xe9"])})
+    for cells in (np.array([b"\xe9"] * 40), pa.array([b"\xe9"]).dictionary_encode()):
+        with pytest.raises(TreecompError, match='"v" holds bytes that are not UTF-8'):
+            model.predict({"v": cells})
     with pytest.raises(TreecompError, match="not UTF-8"):
         id3({"v": pa.array([b"\xe9"]).view(pa.string())}, ["x"])
 
@@ -256,6 +258,8 @@ def test_one_message_names_every_bad_column(n):
 def test_a_model_keeps_the_mark_of_its_training_file():
     model = id3(saved(v=["10,5", "1.500", "2.500", "3.000"], y=["lo", "lo", "hi", "hi"]))
     assert everywhere(model, ["2.500"]) == ["hi"]
+    with pytest.raises(TreecompError, match="holds numbers with a decimal comma"):
+        model.predict_one(["17.5"])
     with pytest.warns(UserWarning, match='decimal mark "."'):
         assert model.predict(saved(v=["2.500", "2500.5"])).tolist() == ["lo", "hi"]
 

@@ -138,6 +138,7 @@ XY = {"x": [1, 2, 3], "y": ["a", "b", "a"]}
         (XY, {"target": [None, np.nan, ""]}, "no row has a label"),
         (XY, {"task": "regress"}, 'row 1: column "y".*"a"'),
         (XY, {"weights": [1, -1, 1]}, "row 2.*weight"),
+        (XY, {"weights": [0, 0, 0]}, "every weight is zero"),
         (XY, {"categorical": "x", "numeric": "x"}, "more than one"),
         (XY, {"ignore": "y"}, "is the target"),
         (XY, {"seperator": ";"}, 'did you mean "separator"'),

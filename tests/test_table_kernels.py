@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from tests.support import random_model
 from treecomp import TreecompError
 from treecomp.features import Feature
-from treecomp.tables.binding import Binder, read_columns
+from treecomp.tables.binding import Binder, Unseen, read_columns
 from treecomp.tables.cells.containers import Text
 from treecomp.tables.cells.decimals import plain_numbers
 from treecomp.tables.cells.distinct import KernelLoad, Lexicon, distinct
@@ -165,8 +165,14 @@ def test_the_kernel_leaves_odd_rows_and_keeps_no_object():
     "types", [("f8", "str", "f8"), ("f4", "category", "category"), ("Float64", "O", "Float64")]
 )
 def test_a_small_frame_is_read_as_a_large_one(types):
-    cells = {"size": [2.5, -1] * 20, "word": ["red", None] * 20, "x": [0.1, -1] * 20, "id": 7}
+    cells = {
+        "size": [2.5, -1] * 20,
+        "word": ["red", None, " RED", "blue"] * 10,
+        "x": [0.1, -1] * 20,
+        "id": 7,
+    }
     frame = pd.DataFrame(cells).astype(dict(zip(USUAL, types, strict=True)))
     expected = read_columns(FOREST, frame, range(3))
     np.testing.assert_array_equal(read_rows(frame)[0].T, list(expected.values()))
-    assert read_rows(frame.assign(word="blue")) is None
+    assert read_rows(frame)[2][1] == Unseen(10, "blue", "row 4")
+    assert read_rows(frame.assign(word=pd.Timedelta(1))) is None

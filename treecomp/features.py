@@ -174,6 +174,7 @@ class Feature:
         number = self.stated_number(value)
         if number is None:
             held = "dates" if self.dates else "numbers"
+            held += " with a decimal comma" * (self.notation.decimal == ",")
             raise TreecompError(f'column "{self.name}" holds {held}, but got {value!r}')
         if self.fill is not None and math.isnan(number):
             return self.fill

@@ -75,14 +75,13 @@ def predict(
     # On the way the columns are numbered, since Spark takes a dot in a name for a path, and text
     # has no limit of length, since Arrow has none.
     schema, numbered = types.StructType(), frame.toDF(*(f"c{at}" for at in range(len(names))))
+    casts = {}
     for at, field in enumerate(fields):
-        kind = field.dataType
-        if isinstance(kind, types.CharType | types.VarcharType):
-            kind = types.StringType()
-            numbered = numbered.withColumn(f"c{at}", numbered[at].cast(kind))
+        if isinstance(kind := field.dataType, types.CharType | types.VarcharType):
+            kind, casts[f"c{at}"] = types.StringType(), numbered[at].cast("string")
         schema.add(f"c{at}", kind, field.nullable, field.metadata)
     accumulator = context and context.accumulator({}, _Merge())
-    result = numbered.mapInArrow(scored, schema).toDF(*names, *new.names)
+    result = numbered.withColumns(casts).mapInArrow(scored, schema).toDF(*names, *new.names)
     _accumulators[result] = accumulator
     return result
 

@@ -50,12 +50,9 @@ def _writer(file: BinaryIO, first: pa.Table, types: Mapping[str, pa.DataType]) -
         store_schema=False,
     )
     # Words that come as a dictionary only to be quick are declared as the plain text that they are.
-    plain = [
-        each.value_type if pa.types.is_dictionary(each) else each for each in first.schema.types
-    ]
-    declared = pa.schema(
-        [(name, types.get(name, own)) for name, own in zip(names, plain, strict=True)]
-    )
+    plain = {each.name: each.type for each in first.schema}
+    plain |= {name: kind.value_type for name, kind in plain.items() if pa.types.is_dictionary(kind)}
+    declared = pa.schema(plain | dict(types))
     writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(declared.serialize())})
     return writer
 

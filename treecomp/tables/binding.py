@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Unpack
@@ -68,14 +68,20 @@ class _ColumnReader:
         feature, column = self.feature, cells.column
         if not feature.is_categorical:
             return read_numbers(cells, feature), None
-        known = np.empty(0, self.dtype)  # the codes of the values that come before `values`
-        if isinstance(column, Coded) and isinstance(column.dictionary, Text):
-            values, of_word, known = self._index(column.dictionary)
-            indices = looked_up(np.append(of_word, len(known) - 1), column.indices)
-        elif isinstance(column, Text) and KernelLoad.pays(len(column)):
-            values, indices, known = self._index(column)
-        else:
-            values, indices = cells.distinct
+        with suppress(UnicodeError):  # which `distinct` refuses
+            if isinstance(column, Coded) and isinstance(column.dictionary, Text):
+                words, of_word, known = self._index(column.dictionary)
+                indices = looked_up(np.append(of_word, len(known) - 1), column.indices)
+                return self._coded(cells, words, indices, known)
+            if isinstance(column, Text) and KernelLoad.pays(len(column)):
+                return self._coded(cells, *self._index(column))
+        return self._coded(cells, *cells.distinct, np.empty(0, self.dtype))
+
+    def _coded(
+        self, cells: RawCells, values: list[Any], indices: Array, known: Array
+    ) -> tuple[Array, Unseen | None]:
+        """`indices` count through the `known` codes, and then through the values to be read."""
+        feature = self.feature
         found = list(map(feature.code, values))
         if not found and feature.missing_as is None and not feature.is_numbered:
             return indices.astype(self.dtype), None  # each known text's index is its code

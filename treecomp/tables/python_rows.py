@@ -6,6 +6,8 @@ uses only the stable ABI, holds the interpreter's lock, and owns each object whi
 
 import sys
 from functools import cached_property
+from itertools import chain
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -19,9 +21,10 @@ from treecomp.tables.cells.containers import Array
 from treecomp.tables.cells.distinct import KernelLoad
 from treecomp.tables.table import Batch, Table, numbered_place
 
-_COLUMN_COST = 200  # pandas makes objects of so many cells in the time that it hands over a column
+_COLUMN_COST = 250  # pandas makes objects of so many cells in the time that it hands over a column
 _START_COST = 50  # and of so many in the time that it takes to start on a column's objects
 _LISTED, _NUMBERS, _NUMERALS = range(3)  # what is read in a column; each includes those before it
+_PLAIN_TYPES = {float, int, bool, str, type(None)}
 _KNOWN = id(float), id(int), id(bool), id(str), id(None)
 
 _at = types.intp  # any address
@@ -48,8 +51,8 @@ class RowReader:
         self._names, width = set(binder.names), len(binder.forest.features)
         self._has_dates = any(each.dates for each in self._features)
         self._is_matrix = 4 * len(self._names) >= width  # or else it would be mostly unused
-        places = binder.indices if self._is_matrix else range(len(self._names))
-        self._places, self._width = list(places), width if self._is_matrix else len(places)
+        self._width = width if self._is_matrix else len(self._names)
+        self._places = binder.indices if self._is_matrix else range(self._width)
         ways = list(map(_way, self._features))
         blanks = [each.blank_code if each.is_categorical else -1 for each in self._features]
         self._plan = np.array([self._places, ways, blanks], np.intp)
@@ -70,41 +73,49 @@ class RowReader:
 
         None for data that is better read as a table.
         """
-        if type(data) is list and data and type(data[0]) is dict:
-            keys = {key: key for key in data[0]}  # the very objects are found soonest
-        elif type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
-            n_rows, width = data.shape
-            is_small = n_rows and (n_rows + _START_COST) * width <= _COLUMN_COST * len(self._names)
-            if self._has_dates or not is_small or not data.columns.is_unique:
-                return None
-            keys = {name: place for place, name in enumerate(data.columns.tolist())}
-        else:
+        key_of = self._keys_of(data)
+        if not key_of or not key_of.keys() >= self._names:
             return None
-        if not keys.keys() >= self._names or not KernelLoad.pays(len(data) * len(self._names)):
+        if not KernelLoad.pays((len(data) + _START_COST) * len(self._names)):
             return None
         rows = data if type(data) is list else data.to_numpy(object).tolist()
-        held = [rows, type(rows[0]), *map(keys.get, self._binder.names), *self._lookups]
-        cells = np.zeros((len(rows), self._width))
-        is_left = np.zeros((len(self._names), len(rows)), np.bool_)
+        keys = list(map(key_of.get, self._binder.names))
+        cells, is_left = np.zeros((len(rows), self._width)), np.zeros((len(keys), len(rows)), bool)
+        held = [rows, type(rows[0]), *keys, *self._lookups]  # for as long as the kernel runs
         n_left = _read_rows(np.fromiter(map(id, held), np.intp), self._plan, _KNOWN, cells, is_left)
-        if n_left < 0 or (n_left and rows is not data):  # a frame's own types are read with care
+        unseen = self._read_left(rows, keys, cells, is_left) if n_left > 0 else {}
+        if n_left < 0 or unseen is None:
             return None
-        unseen = self._read_left(rows, cells, is_left) if n_left else {}
         if self._is_matrix:
             return cells, len(rows), unseen
         return dict(zip(self._binder.indices, cells.T, strict=True)), len(rows), unseen
 
-    def _read_left(self, rows: list[Any], cells: Array, is_left: Array) -> dict[int, Unseen]:
+    def _keys_of(self, data: Any) -> dict[Any, Any] | None:
+        """What finds each column's cell in a row, by name."""
+        if type(data) is list and data and type(data[0]) is dict:
+            return {key: key for key in data[0]}  # the very objects are found soonest
+        if type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
+            n_rows, width = data.shape
+            is_small = n_rows and (n_rows + _START_COST) * width <= _COLUMN_COST * len(self._names)
+            if is_small and data.columns.is_unique and not self._has_dates:
+                return {name: place for place, name in enumerate(data.columns.tolist())}
+        return None
+
+    def _read_left(
+        self, rows: list[Any], keys: list[Any], cells: Array, is_left: Array
+    ) -> dict[int, Unseen] | None:
+        """None if they are of a frame's own types, which only its columns tell."""
         binder, left = self._binder, np.flatnonzero(is_left.any(axis=0))
-        own, keys = [rows[row] for row in left.tolist()], np.flatnonzero(is_left.any(axis=1))
-        batch = Batch(
-            len(own),
-            lambda key: [row.get(binder.names[key]) for row in own],
-            lambda row: numbered_place(left[row]),
-        )
-        only = [binder.indices[key] for key in keys]
-        columns, unseen = binder.read(self.table, batch, range(len(is_left)), only=only)
-        for key, column in zip(keys, columns.values(), strict=True):
+        own = [rows[row] for row in left.tolist()]
+        cell_of: Any = dict.get if type(rows[0]) is dict else getitem
+        left_keys = np.flatnonzero(is_left.any(axis=1)).tolist()
+        held = {key: [cell_of(row, keys[key]) for row in own] for key in left_keys}
+        if cell_of is getitem and not _PLAIN_TYPES.issuperset(map(type, chain(*held.values()))):
+            return None
+        batch = Batch(len(own), held.__getitem__, lambda row: numbered_place(left[row]))
+        only = [binder.indices[key] for key in held]
+        columns, unseen = binder.read(self.table, batch, range(len(keys)), only=only)
+        for key, column in zip(held, columns.values(), strict=True):
             cells[left, self._places[key]] = column
         return unseen
 
@@ -119,6 +130,7 @@ def _way(feature: Feature) -> int:
 def _read_rows(addresses: Array, plan: Array, known: Any, cells: Array, is_left: Array) -> int:
     """Fills `cells`, and counts those that it marks in `is_left[key, row]`. -1 for an odd row.
 
+    `plan` has each key's place in `cells`, its way, and the code of a missing cell or else -1.
     `addresses` are of the list, the type of its rows, each key, and each key's lookup. Once the
     first is read, its place takes the second result of a call.
     """

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +16,6 @@ from treecomp.support.notation import MISSING_WORDS
 from treecomp.support.text import counted, quoted
 from treecomp.support.threads import Result, map_threads
 from treecomp.tables.cells.containers import (
-    NOT_UTF8,
     Array,
     Coded,
     Container,
@@ -25,7 +25,7 @@ from treecomp.tables.cells.containers import (
     filtered,
 )
 from treecomp.tables.cells.decimals import plain_numbers
-from treecomp.tables.cells.distinct import KernelLoad, NestedCells, by_dict, distinct, looked_up
+from treecomp.tables.cells.distinct import KernelLoad, by_dict, distinct, looked_up
 from treecomp.tables.cells.numerals import Numeral, numeral_of, shape
 from treecomp.tables.table import Batch, Table, numbered_place
 
@@ -50,9 +50,11 @@ class RawCells:
     def distinct(self) -> tuple[list[Any], Array]:
         try:
             return distinct(self.column)
-        except NestedCells:
-            fault = f'column "{self.name}" holds lists or other collections, not single values'
-            raise self.table.refusal(fault) from None
+        except UnicodeError:
+            fault = "bytes that are not UTF-8 text"
+        except TypeError:  # of cells that have no hash
+            fault = "lists or other collections, not single values"
+        raise self.table.refusal(f'column "{self.name}" holds {fault}')
 
     @cached_property
     def counts(self) -> Array:
@@ -75,12 +77,10 @@ class RawCells:
 
     def head(self, count: int) -> list[str]:
         """The words among the first cells of a column of text."""
-        if not isinstance(self.column, Text):
-            return []
-        try:
-            return list(filter(None, self.column.chunks[0].slice(0, count).to_pylist()))
-        except UnicodeError:
-            raise TreecompError(NOT_UTF8) from None
+        with suppress(UnicodeError):  # which `distinct` refuses
+            if isinstance(self.column, Text):
+                return list(filter(None, self.column.chunks[0].slice(0, count).to_pylist()))
+        return []
 
     @cached_property
     def opening(self) -> str:

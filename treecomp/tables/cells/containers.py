@@ -16,13 +16,11 @@ from treecomp.support.errors import TreecompError
 
 Array = NDArray[Any]
 
-NOT_UTF8 = "a column of text holds bytes that are not UTF-8"
 _TEXT_TYPES = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _NUMBER_TYPES = {
     pa.from_numpy_dtype(dtype).id: np.dtype(dtype)
     for dtype in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
-BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _US = pa.timestamp("us")
 _PANDAS_OWN = {"IntervalArray", "PeriodArray", "TimedeltaArray"}
 _PLAIN_NUMBERS = {int, float, np.int64, np.float64}
@@ -167,11 +165,8 @@ def _from_arrow(chunks: list[pa.Array]) -> Container:
             indices.append(own)
             n_before += len(chunk.dictionary)
         return Coded(_from_arrow([chunk.dictionary for chunk in chunks]), joined(indices))
-    if kind in BINARY_TYPES:
-        try:
-            return Text([chunk.cast(pa.large_string()) for chunk in chunks])
-        except pa.ArrowInvalid:
-            raise TreecompError(NOT_UTF8) from None
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):  # decoded when it is read
+        return Text([chunk.cast(pa.large_binary()).view(pa.large_string()) for chunk in chunks])
     if pa.types.is_decimal(kind):
         return _from_decimals(chunks)
     if pa.types.is_date(kind) or pa.types.is_timestamp(kind):

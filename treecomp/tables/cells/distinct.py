@@ -1,8 +1,6 @@
 """Finds a column's distinct values, so that Python reads each of them once and not each cell."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from typing import Any, Self
@@ -11,11 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.array_utils import byte_bounds
 
-from treecomp.support.errors import TreecompError
 from treecomp.tables.cells import byte_kernels
 from treecomp.tables.cells.byte_kernels import FIXED
 from treecomp.tables.cells.containers import (
-    NOT_UTF8,
     Array,
     Coded,
     Container,
@@ -59,8 +55,7 @@ def distinct(column: Container) -> tuple[list[Any], Array]:
         return [*values, None], np.where(column.is_present, indices, len(values))
     if isinstance(column, Text):
         if not KernelLoad.pays(len(column)):
-            with _decoding():
-                return by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
+            return by_dict([cell for chunk in column.chunks for cell in chunk.to_pylist()])
         lexicon, indices = Lexicon.empty().index_text(column)
         return lexicon.words(), indices
     if len(column) <= _FEW_OBJECTS or _are_all_apart(column) or not KernelLoad.pays(len(column)):
@@ -83,15 +78,8 @@ def _are_all_apart(column: Array) -> bool:
 
 def by_dict(cells: list[Any]) -> tuple[list[Any], Array]:
     places: dict[Any, int] = defaultdict(count().__next__)
-    try:
-        indices = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
-    except TypeError:
-        raise NestedCells from None
+    indices = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
     return list(places), indices
-
-
-class NestedCells(TypeError):
-    """Cells that are lists or other collections."""
 
 
 def looked_up(entries: Array, indices: Array) -> Array:
@@ -182,13 +170,4 @@ class Lexicon:
         starts = self.starts[first : self.n_words + 1]
         pool = self.pool[starts[0] : starts[-1]].tobytes()
         bounds = pairwise((starts - starts[0]).tolist())
-        with _decoding():
-            return [pool[start:end].decode() for start, end in bounds]
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except UnicodeError:
-        raise TreecompError(NOT_UTF8) from None
+        return [pool[start:end].decode() for start, end in bounds]

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from treecomp.support.errors import TreecompError
-from treecomp.tables.cells.containers import BINARY_TYPES, as_column, to_arrow
+from treecomp.tables.cells.containers import to_arrow
 from treecomp.tables.formats.lines import Stream, reading
 from treecomp.tables.table import Batch, Pending, Table, batch_rows, numbered_place
 
@@ -38,12 +37,11 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
         # Words are coded once in each row group, and not for each row. Training would take such a
         # column for declared categories.
         coded = _repetitive(metadata, wanted) if is_streamed and n_rows > size else []
+        lanes: list[Callable[[int], pa.Table]]
         if n_rows > size:
             groups = [wanted[at::_MOST_LANES] for at in range(min(len(wanted), _MOST_LANES))]
             with guard():
-                lanes: list[Callable[[int], pa.Table]] = [
-                    _Lane(file, metadata, group, coded, size).take for group in groups
-                ]
+                lanes = [_Lane(file, metadata, group, coded, size).take for group in groups]
         else:  # Arrow needs some kilobytes for each column that it has open
             groups = [wanted[at : at + _MOST_OPEN] for at in range(0, len(wanted), _MOST_OPEN)]
             lanes = [partial(_read_all, source, group) for group in groups]
@@ -54,21 +52,14 @@ def open_parquet(stream: Stream, is_streamed: bool) -> Table:
                 parts = [lane(first // size) for lane in lanes]
             count = min(size, n_rows - first)
 
-            def as_stored(position: int) -> Any:
+            def column(position: int) -> Any:
                 if isinstance(name := sources[position], range):
                     own = name[first : first + count]
                     return to_arrow(np.arange(own.start, own.stop, own.step))
                 return parts[lane_of[name]].column(name)
 
-            def column(position: int) -> Any:
-                try:
-                    return _readable(as_stored(position))
-                except pa.ArrowInvalid:
-                    fault = f'column "{sources[position]}" holds bytes that are not UTF-8 text'
-                    raise TreecompError(f"{stream.name}: {fault}") from None
-
             place, progress = partial(numbered_place, first=first), (first + count) / (n_rows or 1)
-            return Batch(count, column, place, progress, as_typed=as_stored)
+            return Batch(count, column, place, progress)
 
         return (partial(batch, first) for first in range(0, n_rows or 1, size))
 
@@ -127,15 +118,6 @@ def _repetitive(metadata: Any, names: list[str]) -> list[str]:
         and each.path_in_schema in wanted
         and each.total_uncompressed_size < 2 * each.num_values
     ]
-
-
-def _readable(cells: Any) -> Any:
-    if pa.types.is_floating(cells.type) and not cells.null_count:
-        return as_column(cells)
-    # Older writers store text with no mark that says so.
-    if pa.types.is_dictionary(cells.type) and cells.type.value_type in BINARY_TYPES:
-        return cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
-    return cells.cast(pa.large_string()) if cells.type in BINARY_TYPES else cells
 
 
 def _pandas_index(schema: pa.Schema, n_rows: int) -> dict[str, str | range]:

@@ -111,9 +111,8 @@ def _tidy(cells: RawCells, words: list[str | None], notes: list[Note]) -> list[s
         if any(word != word.strip() for word, _ in changes):
             notes.append(("Trimmed spaces around cells of ", "."))
         if any(to and word.strip() != to for word, to in changes):
-            notes.append(
-                ("Joined accents to their letters, or made no-break spaces plain, in ", ".")
-            )
+            change = "Joined accents to their letters, or made no-break spaces plain, in "
+            notes.append((change, "."))
     if cells.table.file and "?" in tidy:  # a frame has its own marks for a missing cell
         notes.append(('Read "?" as missing in ', "."))
         return [None if word == "?" else word for word in tidy]
@@ -178,9 +177,8 @@ def _iso_spellings(cells: RawCells, codes: Any, order: Order | None) -> dict[str
     with suppress(TreecompError):
         if (dates := read_dates(cells, order)) and (form := dates.feature.dates):
             rows = np.unique(codes, return_index=True)[1]
-            pairs = zip(
-                (dates.values[rows] * form.unit).tolist(), codes[rows].tolist(), strict=True
-            )
+            seconds = (dates.values[rows] * form.unit).tolist()
+            pairs = zip(seconds, codes[rows].tolist(), strict=True)
             return {DateForm("seconds").written(n): code for n, code in pairs if n == n}
     return {}
 

@@ -1,6 +1,6 @@
 """Reads a table for training: its columns' kinds, its labels and its weights."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -61,13 +61,7 @@ def read_dataset(
 
         rows = whole(table, wanted, n_threads, shrink)
 
-    shown: list[set[str]] = []
-
-    def marks() -> set[str]:  # which few tables need
-        if not shown:
-            shown.append(training_marks(table, rows, voters, bool(pointed)))
-        return shown[0]
-
+    marks = cache(partial(training_marks, table, rows, voters, bool(pointed)))  # seldom needed
     cells_of = partial(role_cells, table, rows, roles.special, marks)
     target_cells, target_at = cells_of("target", target), roles.special.get("target")
     if own.get("task") == "regress":
@@ -79,23 +73,20 @@ def read_dataset(
     is_kept, weights = labels.is_present, None
     if "weights" in own:
         weights = read_weights(cells_of("weights", own["weights"]).kept(is_kept))
-        if not weights.all():
-            if not weights.any():
-                raise TreecompError("every weight is zero")
-            notes.append(f"Left out {counted(int(np.sum(weights == 0)), 'row')} of weight 0.")
+        if n_weightless := int(np.sum(weights == 0)):
+            notes.append(f"Left out {counted(n_weightless, 'row')} of weight 0.")
             is_kept = is_kept.copy()
-            is_kept[is_kept.copy()] = weights > 0
+            is_kept[labels.is_present] = weights > 0
             weights = weights[weights > 0]
     is_all_kept = bool(is_kept.all())
-
     bulk = bulk_numbers(table, rows, sorted(measures - roles.kinds.keys()))
 
     def read_one(position: int) -> Typed:
         name, declared = table.names[position], roles.kinds.get(position)
-        column = bulk[position] if position in bulk else rows.column(position)
+        column = bulk[position] if position in bulk else as_column(rows.column(position))
         if is_all_kept and not declared and (numbers := plain_measures(column)) is not None:
             return Typed(Feature(name), numbers)
-        cells = RawCells(name, as_column(column), table, rows.place, marks)
+        cells = RawCells(name, column, table, rows.place, marks)
         is_screened = screen and position not in roles.named and len(read) > 1
         cells = cells if is_all_kept else cells.kept(is_kept)
         return read_feature(cells, declared, cast(ColumnOptions, own), is_screened, rows.n_rows)

@@ -67,6 +67,8 @@ def read_weights(cells: RawCells) -> Array:
     weights = declared_numbers(cells).values.astype(np.float64)
     is_usable = np.isfinite(weights) & (weights >= 0)
     _refuse_rows(cells, weights, ~is_usable, "a weight must be a finite number, from 0 up")
+    if not weights.any():
+        raise cells.table.refusal("every weight is zero")
     return weights
 
 
@@ -103,9 +105,8 @@ def with_holdouts(
 def _refuse_rows(cells: RawCells, numbers: Array | None, is_bad: Array, rule: str) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
-        shown = (
-            "is missing" if numbers is None or np.isnan(numbers[row]) else f"holds {numbers[row]:g}"
-        )
+        number = np.nan if numbers is None else numbers[row]
+        shown = "is missing" if np.isnan(number) else f"holds {number:g}"
         raise cells.table.refusal(f'column "{cells.name}" {shown}, but {rule}', cells.place(row))
 
 
