@@ -203,6 +203,13 @@ def test_the_same_tree_is_not_equivalent_if_it_reads_numbers_otherwise(old, new,
         assert note in str(difference)
 
 
+def test_models_that_read_a_cell_otherwise_are_not_said_to_give_the_same_labels():
+    old, new = oracles.risk_tree(4), oracles.risk_tree(0)
+    difference = old.diff(treecomp.Model(replace(new.forest, absent_is_missing=True)))
+    assert difference.shift
+    assert difference.verdict == "The models differ in how they read their columns."
+
+
 def test_what_a_sparse_matrix_leaves_out_is_part_of_the_reading():
     old = oracles.one_cut(Feature("v"), 1)
     difference = old.diff(treecomp.Model(replace(old.forest, absent_is_missing=True)))
@@ -377,7 +384,9 @@ def test_a_tolerance_lets_regression_answers_be_near():
         treecomp.train({"x": [1, 2], "y": [5.5, high]}, task="regress") for high in (7.5, 7.75)
     )
     assert "7.5 → 7.75" in str(old.diff(new, tolerance=0.2))
-    assert old.diff(new, tolerance=0.25).equivalent
+    near = old.diff(new, tolerance=0.25)
+    assert near.equivalent
+    assert near.verdict.endswith("to within 0.25.")
 
 
 def test_chains_2000_deep_and_the_limit():

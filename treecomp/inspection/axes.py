@@ -62,12 +62,12 @@ class Axis:
     def _condition(self, places: int) -> Condition:
         missing, unseen = bool(places & self.missing), bool(places & self.unseen)
         last = len(self.highs)
-        ranges = tuple(
+        ranges = [
             (self.lows[first], None if stop == last else self.highs[stop - 1])
             for first, stop in runs(places & self.numbers)
-        )
+        ]
         if not self._categories and not unseen:
-            return Condition(self.name, ranges, (), False, missing, dates=self.dates)
+            return Condition(self.name, tuple(ranges), (), False, missing, False, self.dates)
         inside = places & self._categories
         outside = self._categories ^ inside if unseen else 0
         negated = unseen and (not outside or outside.bit_count() + 1 < inside.bit_count())
@@ -77,7 +77,7 @@ class Axis:
             for value in self.values[first:stop]
             if value is not None
         )
-        return Condition(self.name, ranges, categories, negated, missing, unseen)
+        return Condition(self.name, tuple(ranges), categories, negated, missing, unseen)
 
     def example(self, places: int, near: float = math.nan) -> Category | None:
         """A raw value in one of the places: if it can be, an ordinary one, short and `near`."""
@@ -136,14 +136,14 @@ def lowest(places: int) -> int:
     return up_to_lowest.bit_length() - 1
 
 
-def runs(places: int) -> Iterator[tuple[int, int]]:
+def runs(places: int) -> list[tuple[int, int]]:
     """The start and stop of each run of adjacent places."""
-    edges = places ^ (places << 1)  # the places that differ from the one before
     found = []
-    while edges:  # from the top, which an int finds at once
-        found.append(edges.bit_length() - 1)
-        edges ^= 1 << found[-1]
-    return zip(found[::-2], found[-2::-2], strict=True)
+    while stop := places.bit_length():  # from the top, which an int finds at once
+        first = (places ^ below(stop)).bit_length()
+        found.append((first, stop))
+        places &= below(first)
+    return found[::-1]
 
 
 def _read(reader: Feature, value: Category | None) -> Cell:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from io import IOBase
 from typing import Any
@@ -10,31 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treecomp.features import Feature
 from treecomp.inspection.members import as_regressor
 from treecomp.inspection.views import View
+from treecomp.scoring.lone.walker import Cells
 from treecomp.scoring.predictor import Predictor, UnseenTally
 from treecomp.support.errors import ReadingWarning, TreecompError, UnseenWarning
 from treecomp.support.options import whole_number
 from treecomp.support.text import counted
 from treecomp.support.threads import thread_count
 from treecomp.tables.binding import Binder
-from treecomp.tables.infer.categories import code_type
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import read_table, whole
 from treecomp.tables.table import Batch, Table
 from treecomp.tree import Forest
 
 ByFeature = dict[int, NDArray[Any]]  # a column of numbers or codes for each feature that is read
-
-
-def scoring_cells(forest: Forest, columns: Mapping[int, NDArray[Any]]) -> ByFeature:
-    """Made-up columns, in the types that the kernels take."""
-
-    def kind(feature: Feature) -> Any:
-        return code_type(len(feature.categories)) if feature.is_categorical else np.float64
-
-    return {i: each.astype(kind(forest.features[i]), copy=False) for i, each in columns.items()}
 
 
 def read_rows(forest: Forest, data: Any, reading: ReadOptions) -> tuple[ByFeature, int]:
@@ -57,7 +47,7 @@ def _opened(binder: Binder, data: Any, reading: ReadOptions) -> tuple[Table, Bat
     return table, rows, positions
 
 
-def labelled_answers(predictor: Predictor, cells: ByFeature, n_rows: int) -> NDArray[Any]:
+def labelled_answers(predictor: Predictor, cells: Cells, n_rows: int) -> NDArray[Any]:
     """Each row's number, or its label as the very object that the model has."""
     answers = predictor.answers(cells, n_rows, thread_count(None))
     return np.array(classes, object)[answers] if (classes := predictor.forest.classes) else answers

@@ -173,12 +173,11 @@ def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions])
     notes = views[0].notes if isinstance(views[0], LoneView) else sum_notes(forest)
     if data is not None:
         notes += _count_rows(views, by_tree, data, own.get("target"), reading)
-    rules = [rule for rules in by_tree for rule in rules]
     if wanted is not None:
-        rules = []
-        for view, of_tree in zip(views, by_tree, strict=True):
-            numbers = sorted(view.rule[leaf] for leaf, label in view.favoured() if label == wanted)
-            rules += [of_tree[number - 1] for number in numbers]
+        for view, rules in zip(views, by_tree, strict=True):
+            numbers = {view.rule[leaf] for leaf, label in view.favoured() if label == wanted}
+            rules[:] = [rule for rule in rules if rule.number in numbers]
+    rules = [rule for rules in by_tree for rule in rules]
     if "top" in own:
         rules.sort(key=lambda rule: -(rule.rows if rule.support is None else rule.support))
         del rules[own["top"] :]
@@ -196,15 +195,18 @@ def list_rules(forest: Forest, data: Any = None, **options: Unpack[RuleOptions])
 
 
 def _rule(view: View, leaf: int, box: Box) -> Rule:
-    number, words = view.rule[leaf], (view.evidence(leaf), view.verdict(leaf))
-    region = conditions_of(box), all(box.values()), view.rows[leaf]
+    number, conditions, reachable = view.rule[leaf], conditions_of(box), all(box.values())
+    rows, words = view.rows[leaf], (view.evidence(leaf), view.verdict(leaf))
     if isinstance(view, LoneView):
+        answer, confidence = view.answers[leaf], view.confidence(leaf)
         shares = view.by_class(view.shares(leaf)) if view.by == "probability" else None
-        return Rule(number, view.answers[leaf], *region, view.confidence(leaf), *words, shares)
+        return Rule(number, answer, conditions, reachable, rows, confidence, *words, shares)
     amounts = view.named_amounts(leaf)
     is_number = view.output is not None or not amounts
     answer = view.numbers[leaf] if is_number else max(amounts, key=amounts.__getitem__)
-    return Rule(number, answer, *region, None, *words, None, view.index, amounts)
+    return Rule(
+        number, answer, conditions, reachable, rows, None, *words, None, view.index, amounts
+    )
 
 
 def _class_named(forest: Forest, label: Category) -> int:

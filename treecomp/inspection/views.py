@@ -62,13 +62,13 @@ class TreeView:
         range of numbers, since a number reads best against its one cut."""
         axis, side = self._side(child, box)
         if side:
-            return Condition(
-                axis.name, (side,), missing=bool(box[axis] & axis.missing), dates=axis.dates
-            )
+            takes_missing = bool(box[axis] & axis.missing)
+            return Condition(axis.name, (side,), missing=takes_missing, dates=axis.dates)
         numbers = self.sieve.admitted(child) & axis.numbers if box[axis] & axis.numbers else 0
         return axis.condition(box[axis] | numbers)
 
     def branch_text(self, child: int, box: Box) -> str:
+        """`branch` in words. Making no condition is what lets a large tree print fast."""
         axis, side = self._side(child, box)
         if not side:
             return self.branch(child, box).text(MOST_NAMED)

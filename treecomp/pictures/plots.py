@@ -14,7 +14,7 @@ from treecomp.features import Category
 from treecomp.inspection.explanations.result import Given, given_cell
 from treecomp.inspection.importances import importances
 from treecomp.inspection.inspect_options import PlotOptions
-from treecomp.inspection.rows import ByFeature, rereadable, scoring_cells
+from treecomp.inspection.rows import ByFeature, rereadable
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.errors import TreecompError, no_such
 from treecomp.support.results import jsonable
@@ -81,8 +81,8 @@ def plane(
 
     # A cell's upper edge is inside it, since a split sends `x <= cut` one way.
     xs, ys = np.meshgrid(x_edges[1:], y_edges[1:])
-    columns = {index: np.full(xs.size, each.cell) for index, each in given.items()}
-    columns = scoring_cells(forest, columns | {across: xs.ravel(), up: ys.ravel()})
+    columns = {index: np.full(xs.size, each.cell, float) for index, each in given.items()}
+    columns |= {across: xs.ravel(), up: ys.ravel()}
     predictor, shares = Predictor(flat), None
     answers = predictor.answers(columns, xs.size, thread_count(None)).reshape(xs.shape)
     by = own.get("by")

@@ -14,13 +14,14 @@ from treecomp.inspection.differences.result import Criteria, Difference, OnData,
 from treecomp.inspection.inspect_options import DEFAULT_LIMIT, DiffOptions
 from treecomp.inspection.overview import reading_notes
 from treecomp.support.errors import TreecompError
+from treecomp.support.phrases import exact
 from treecomp.support.text import counted
 from treecomp.tables.keywords import split_options
 from treecomp.tree import Forest
 
 
 def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptions]) -> Difference:
-    """Two lone trees need no kernel, so rows and forests are imported only if there are any."""
+    """Two lone trees need no kernel, so what scores rows is imported only if it is needed."""
     own, reading = split_options(options, DiffOptions, data)
     labels_only = own.get("labels_only", False) and bool(old.classes or new.classes)
     criteria = Criteria(own.get("tolerance", 0.0), labels_only, own.get("limit", DEFAULT_LIMIT))
@@ -52,46 +53,49 @@ def diff(old: Forest, new: Forest, data: Any = None, **options: Unpack[DiffOptio
     differs = outcome.regions or outcome.shift or misread or found.flipped or found.shifted
     equivalent = False if differs else True if outcome.tried is None else None
     regions = outcome.regions[: criteria.limit or None]
+    is_all_listed = len(outcome.regions) == (0 if has_forest else len(regions))  # else examples
     common_notes = [note for note in reading_notes(old) if note in reading_notes(new)]
     return Difference(
         **vars(found),
         equivalent=equivalent,
         ok=bool(equivalent if is_within_bound is None else is_within_bound),
         regions=tuple(regions),
-        # A forest's regions are only examples.
-        complete=outcome.tried is None
-        and len(outcome.regions) == (0 if has_forest else len(regions)),
+        complete=outcome.tried is None and is_all_listed,
         shift=outcome.shift,
         shift_at=outcome.shift_at,
         tried=outcome.tried or None,
-        verdict=_verdict(outcome, found, len(regions), bool(misread), labels_only),
+        verdict=_verdict(outcome, found, bool(misread), criteria),
         notes=(*misread, *interface_notes(old, new), *common_notes),
     )
 
 
-def _verdict(outcome: Outcome, found: OnData, listed: int, misread: bool, labels_only: bool) -> str:
+def _verdict(outcome: Outcome, found: OnData, misread: bool, criteria: Criteria) -> str:
     tried = outcome.tried and counted(outcome.tried, "derived record")
     if outcome.regions and outcome.regions[0].old_rule is not None:
-        if listed == len(outcome.regions):
-            return f"The models differ in {counted(listed, 'region')}."
+        if not 0 < criteria.limit < len(outcome.regions):
+            return f"The models differ in {counted(len(outcome.regions), 'region')}."
         return (
-            f"The models differ in more than {counted(listed, 'region')}. "
+            f"The models differ in more than {counted(criteria.limit, 'region')}. "
             "A higher limit lists more, and a limit of 0 lists all."
         )
     if outcome.regions or found.flipped:
         return "The models differ: some records get another answer."
+    if misread:
+        return "The models differ in how they read their columns."
     if (outcome.shift or found.shifted) and tried:
         return f"The models differ in their probabilities. No label differs on {tried}."
     if outcome.shift:
         return "The models give every record the same label, but differ in their probabilities."
-    if misread:
-        return "The models differ in how they read their columns."
     if tried:
         return (
             f"No difference shows on {tried}. That does not prove that there is none: "
             "the trees do not match one by one, and there are too many inputs to try them all."
         )
-    what = "on every record's label" if labels_only else "on every record"
+    what = "on every record"
+    if criteria.labels_only:
+        what += "'s label"
+    elif criteria.tolerance:
+        what += f", to within {exact(criteria.tolerance)}"
     return f"The models are equivalent: they agree {what}."
 
 

@@ -16,7 +16,6 @@ from treecomp.inspection.axes import Box, lowest, runs, shared_axes
 from treecomp.inspection.differences.moves import Moves, moves_of
 from treecomp.inspection.differences.of_trees import overlaps
 from treecomp.inspection.differences.result import Criteria, Outcome, Region
-from treecomp.inspection.rows import scoring_cells
 from treecomp.inspection.sieve import Sieve, readings_of
 from treecomp.scoring.predictor import Predictor
 from treecomp.tree import LEAF, Forest, Tree
@@ -165,10 +164,10 @@ class _Trial:
         return places
 
     def score(self, places: Places) -> Moves:
-        sides = []
-        for predictor, own in zip(self._predictors, self._cells, strict=True):
-            columns = {index: cells[places[:, column]] for index, (column, cells) in own.items()}
-            sides.append((predictor, scoring_cells(predictor.forest, columns)))
+        sides = [
+            (predictor, {index: cells[places[:, column]] for index, (column, cells) in own.items()})
+            for predictor, own in zip(self._predictors, self._cells, strict=True)
+        ]
         moves = moves_of(sides, len(places), self._terms.tolerance)
         self._scored.append((places, moves))
         return moves

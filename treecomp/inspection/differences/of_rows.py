@@ -81,9 +81,8 @@ def _causes(
     """How much of a shift each column accounts for, which is the change in its contribution: for
     the first rows listed, and on average. Two lone trees have their rules instead."""
     old, new = (predictor.forest for predictor, _ in sides)
-    if not (len(changed) and (old.combine or new.combine)) or bool(old.classes) != bool(
-        new.classes
-    ):
+    is_mixed = bool(old.classes) != bool(new.classes)
+    if is_mixed or not len(changed) or not (old.combine or new.combine):
         return {}, {}
     size = sum(len(tree.values) for tree in old.trees + new.trees)
     most = min(max(_LEAVES_TO_EXPLAIN // (size or 1), _FEWEST_ROWS), _MOST_ROWS)
@@ -94,10 +93,8 @@ def _causes(
     table = np.array(list(parts.values())).reshape(len(parts), len(rows)).T
 
     def largest(amounts: Floats, sign: float, most: int | None) -> dict[str, float]:
-        pushes = [
-            each for each in zip(parts, amounts.tolist(), strict=True) if each[1] * sign > ROUNDING
-        ]
-        return dict(sorted(pushes, key=lambda each: -abs(each[1]))[:most])
+        ranked = sorted(zip(parts, amounts.tolist(), strict=True), key=lambda each: -sign * each[1])
+        return {name: amount for name, amount in ranked[:most] if sign * amount > ROUNDING}
 
     # A row's causes are those that push the way that it went.
     by_row = {

@@ -21,7 +21,7 @@ from treecomp.inspection.explanations.result import (
     given_cell,
 )
 from treecomp.inspection.overview import answer_notes, chances_text, reading_notes, score_names
-from treecomp.inspection.rows import labelled_answers, scoring_cells
+from treecomp.inspection.rows import labelled_answers
 from treecomp.scoring.predictor import Predictor
 from treecomp.support.options import By
 from treecomp.support.phrases import printable, rounded, signed, word
@@ -66,16 +66,16 @@ class _Sweep:
 def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) -> Explanation:
     forest = predictor.forest
     classes = forest.require_classes() if by == "probability" else forest.classes
-    cells = forest.read(record)
     given = {i: given_cell(forest.features[i], raw) for i, raw in forest.needed(record).items()}
-    row = scoring_cells(forest, {index: np.array([each.cell]) for index, each in given.items()})
+    row = np.zeros((1, len(forest.features)))
+    row[0, list(given)] = [each.cell for each in given.values()]
     scores = predictor.scores(row, 1, 1)[0].tolist()
     answer, shares = forest.prediction(scores), forest.probabilities(scores) if classes else []
     output = classes.index(answer) if classes and len(scores) > 1 else 0
     amounts = predictor.contributions(row, 1, 1).reshape(len(forest.features), -1)[:, output]
     ranked = sorted(given, key=lambda index: -abs(amounts[index]))
 
-    sweeps = list(_sweeps(predictor, cells, given))
+    sweeps = list(_sweeps(predictor, row, given, forest.read(record)))
     closest: list[Alternative] = []
     if classes and by != "probability":
         alternatives = _other_labels(sweeps, answer)
@@ -115,7 +115,7 @@ def explain_sum(predictor: Predictor, record: Mapping[str, Any], by: By | None) 
 
 
 def _sweeps(
-    predictor: Predictor, cells: Mapping[int, float], given: Mapping[int, Given]
+    predictor: Predictor, row: Floats, given: Mapping[int, Given], cells: Mapping[int, float]
 ) -> Iterator[_Sweep]:
     """The model itself scores each place, so that sums round as they do in scoring."""
     forest, flat = predictor.forest, FlatForest.of(predictor.forest)
@@ -124,8 +124,8 @@ def _sweeps(
         index = forest.used[column]
         feature = forest.features[index]
         axis = Axis([feature], flat.cut[splits[group]])
-        columns = {other: np.full(axis.size, each.cell) for other, each in given.items()}
-        rows = scoring_cells(forest, columns | {index: axis.stated_cells(feature)})
+        rows = row.repeat(axis.size, axis=0)
+        rows[:, index] = axis.stated_cells(feature)
         answers, shares = labelled_answers(predictor, rows, axis.size), {}
         if forest.classes:
             by_class = predictor.probabilities(rows, axis.size, thread_count(None)).T
