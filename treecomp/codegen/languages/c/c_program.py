@@ -166,10 +166,8 @@ class CProgram(Program):
         return plan_leaf_masks(self.flat, self.ranks) or plan_lockstep(self.flat)
 
     @property
-    def layout(self) -> str:
-        """How one record finds its leaves: by ifs, or as the template of this name has it."""
-        if not self.as_tables:
-            return "ifs"
+    def table_layout(self) -> str:
+        """The template that finds one record's leaves in tables."""
         if not self.fast_plan:
             return "tables"
         return "leaf_masks" if isinstance(self.fast_plan, LeafMasks) else "lockstep"
@@ -184,11 +182,13 @@ class CProgram(Program):
 
     @property
     def twigs(self) -> Twigs | None:
+        """Only a file in whole numbers has them."""
         return None
 
     @property
     def searches_cuts(self) -> bool:
-        return bool(self.numeric and (self.layout == "leaf_masks" or self.sweep))
+        has_masks = self.as_tables and isinstance(self.fast_plan, LeafMasks)
+        return bool(self.numeric and (has_masks or self.sweep))
 
     @property
     def uses_flash(self) -> bool:
