@@ -268,7 +268,7 @@ def test_branches_that_repeat_around_a_bin_keep_the_count_of_rows(sk, monkeypatc
     tree = treecomp.convert(source.fit(x, y)).forest.tree
     assert tree.n_leaves > source[-1].get_n_leaves()
     assert tree.rows[0] == pytest.approx(len(x)) == tree.values.sum()
-    monkeypatch.setattr("treecomp.importers.repeated_branches.MAX_NODES", 20)
+    monkeypatch.setattr("treecomp.importers.finished_trees.MAX_NODES", 20)
     with pytest.raises(TreecompError, match='encode="ordinal"'):
         treecomp.convert(source)
 

@@ -16,7 +16,6 @@ from treecomp.importers.folding import Folded, uses_of
 from treecomp.importers.front import Front
 from treecomp.importers.number_folding import fold_numbers
 from treecomp.importers.raw_columns import FLOAT32, FLOAT64
-from treecomp.importers.repeated_branches import with_single_cuts
 from treecomp.importers.source import Source, Splits, float32_cuts, unsupported
 from treecomp.importers.widths import settle_widths, with_types_of
 from treecomp.importers.wrappers import Parts, wrapped
@@ -43,8 +42,6 @@ def assemble(
     fold_categories(of_categories, front, folded, options.get("exact", False))
     fold_numbers(of_numbers, front, folded)
     remarks += _remarks(front, folded)
-    if folded.further_cuts:
-        splits, tree_start, folded = with_single_cuts(splits, tree_start, folded)
     forest = Forest(
         features=tuple(folded.features),
         target=options.get("target", "target"),

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from treecomp.core.flat_forest import FlatForest
-from treecomp.features import Feature
+from treecomp.features import Feature, is_missing
 from treecomp.importers.check_answers import Comparison
 from treecomp.importers.check_records import RowMaker, telling_values, trials
 from treecomp.importers.front import Front
@@ -21,7 +22,7 @@ from treecomp.tree import Floats, Forest
 _WALKS = 6_000_000  # records times trees, which is about a second of the source's time
 _MAX_RECORDS, _MAX_CELLS = 50_000, 1 << 24
 _QUESTIONS = 10_000  # times the columns: about the values that the source accepts
-_SHOWN_COLUMNS = 12
+_SHOWN_COLUMNS, _BLAMED_COLUMNS = 12, 200
 _OTHER_CUT = "the source cuts it elsewhere, as when a step rounds in another width than we took"
 
 
@@ -118,71 +119,61 @@ def _refusal(
     both: Comparison, maker: RowMaker, record: dict[int, Any], where: str, how: str
 ) -> TreecompError:
     features = both.forest.features
-    blamed, cause = _blame_a_cut(both, maker, record) or _blame(both, maker, record)
+    record = {
+        i: each.item() if isinstance(each, np.generic) else each for i, each in record.items()
+    }
+    blamed, cause = None, "the source heeds the types of the columns in a way that we do not"
+    with suppress(ValueError, TypeError):  # the source may refuse a changed record
+        blamed, cause = _blame(both, maker, record) or (blamed, cause)
     shown = sorted(record, key=lambda index: index != blamed)[:_SHOWN_COLUMNS]
-    cells = ", ".join(f"{features[i].name!r}: {_python(record[i])!r}" for i in shown)
+    cells = ", ".join(f"{features[index].name!r}: {record[index]!r}" for index in shown)
+    column = "" if blamed is None else f'column "{features[blamed].name}": '
     return TreecompError(
         f"cannot convert this {both.forest.origin} model: the import differs on {where}.\n"
         f"  Record: {{{cells}{', …' * (len(record) > len(shown))}}}\n"
         f"  Answers: {how}\n"
-        f"  Likely cause: {cause}"
+        f"  Likely cause: {column}{cause}"
     )
 
 
-def _blame_a_cut(
+def _blame(
     both: Comparison, maker: RowMaker, record: dict[int, Any]
-) -> tuple[int, str] | None:
-    """Looks for a number whose neighbour gets from us the answer that the source gives."""
-    features, raws = both.forest.features, maker.inputs.columns
-    numeric = [i for i, value in record.items() if isinstance(value, float) and value == value]
-    tried = [i for i in numeric if raws[i].categories is None and raws[i].dtype.kind == "f"][:100]
-    cells = {index: objects([value] * (2 * len(tried) + 1)) for index, value in record.items()}
-    for row, index in enumerate(tried):
-        number = raws[index].dtype.type(record[index])
-        cells[index][2 * row : 2 * row + 2] = [np.nextafter(number, e) for e in (-np.inf, np.inf)]
-    try:
-        rows = maker.table(cells, 2 * len(tried) + 1)
-        theirs = both.theirs(maker.table({i: each[-1:] for i, each in cells.items()}, 1))[1]
-        gaps = np.abs(both.ours(rows)[1] - theirs).max(axis=1)
-    except (ValueError, TypeError):
-        return None
-    if not gaps.min() < gaps[-1] / 100:
-        return None
-    blamed = tried[int(gaps.argmin()) // 2]
-    return blamed, f'column "{features[blamed].name}": {_OTHER_CUT}'
+) -> tuple[int | None, str] | None:
+    """Changes one cell at a time, to find the column that is at fault, and why."""
+    raws, tried = maker.inputs.columns, list(record)[:_BLAMED_COLUMNS]
 
+    def changed(changes: list[tuple[int, Any]]) -> Any:
+        """A row for each change, and then the record itself."""
+        cells = {index: objects([value] * (len(changes) + 1)) for index, value in record.items()}
+        for row, (index, value) in enumerate(changes):
+            cells[index][row] = value
+        return maker.table(cells, len(changes) + 1)
 
-def _blame(both: Comparison, maker: RowMaker, record: dict[int, Any]) -> tuple[int | None, str]:
-    """Looks for a cell without which the two agree. Row 0 is the record, and row 1 a plain one."""
-    features, raws = both.forest.features, maker.inputs.columns
-    tried = list(record)[:200]
-    cells = {
-        index: objects([value, raws[index].usual, *(
-            raws[index].usual if index == each else value for each in tried
-        )])
-        for index, value in record.items()
-    }  # fmt: skip
-    try:
-        differing = {row for row, _ in both.differences(maker.table(cells, len(tried) + 2))}
-    except (ValueError, TypeError):
-        differing = set()
+    # A cut is off if the next float gets from us the answer that the source gives.
+    numeric = [i for i in tried if raws[i].categories is None and raws[i].dtype.kind == "f"]
+    nudges = [
+        (index, np.nextafter(raws[index].dtype.type(record[index]), towards))
+        for index in numeric
+        for towards in (-np.inf, np.inf)
+    ]
+    gaps = np.abs(both.ours(changed(nudges))[1] - both.theirs(changed([]))[1]).max(axis=1)
+    if gaps.min() < gaps[-1] / 100:
+        return nudges[gaps.argmin()][0], _OTHER_CUT
     # One cell may make the mistake while others only lead to it. An odd one is the likeliest.
-    needed = [index for row, index in enumerate(tried, 2) if row not in differing]
-    causes = {index: _cause(both.forest, index, raws[index], record[index]) for index in tried}
-    if 0 not in differing:
-        needed = [index for index in tried if causes[index][0] == 0]
-        if not needed:
-            return None, "the source heeds the types of the columns in a way that we do not"
+    differing = dict(both.differences(changed([(index, raws[index].usual) for index in tried])))
+    causes = [(*_cause(both.forest.features[i], raws[i], record[i]), i) for i in tried]
+    needed = [each for row, each in enumerate(causes) if row not in differing]
+    if len(tried) not in differing and min(needed, default=(1,))[0]:  # only as the user had it
+        return None
     if not needed:
         return None, "how it adds up its trees, or a setting that treecomp does not know"
-    blamed = min(needed, key=lambda index: causes[index][0])
-    return blamed, f'column "{features[blamed].name}": {causes[blamed][1]}'
+    _, cause, blamed = min(needed)
+    return blamed, cause
 
 
-def _cause(forest: Forest, index: int, raw: RawColumn, value: Any) -> tuple[int, str]:
+def _cause(feature: Feature, raw: RawColumn, value: Any) -> tuple[int, str]:
     """How usual the cell is, and what may be wrong with it."""
-    feature: Feature = forest.features[index]
-    if (is_blank(value) or value == "") and str(value) != str(raw.blank):
+    if is_missing(value) and str(value) != str(raw.blank):
         return 0, (
             f"the source tells {value!r} from {raw.blank!r}, which are both missing to treecomp; "
             "fit on just one of them"
@@ -190,11 +181,7 @@ def _cause(forest: Forest, index: int, raw: RawColumn, value: Any) -> tuple[int,
     if is_blank(value):
         return 2, "the source sends a missing value another way"
     if feature.is_categorical and value not in feature.codes:
-        return 1, f"the source does not take {_python(value)!r} for an unseen category"
+        return 1, f"the source does not take {value!r} for an unseen category"
     if feature.is_categorical:
-        return 3, f"the source gives the category {_python(value)!r} another code"
+        return 3, f"the source gives the category {value!r} another code"
     return 4, _OTHER_CUT
-
-
-def _python(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value

@@ -1,205 +1,176 @@
-"""Makes the finished trees: no branch that nothing takes, and one split for a chain on a column.
+"""Makes the finished trees, by following what can reach each node.
 
-All the trees are worked on together, a level at a time.
+A branch that nothing takes is dropped, and a chain of tests on one categorical column becomes one
+split. A test with several cuts becomes a chain, whose links repeat the branches that they share.
 """
 
+import gc
+import math
+from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treecomp.core.build import arrange, starts_of
+from treecomp.core.build import spans, starts_of
+from treecomp.core.totals import fold_up
 from treecomp.importers.folding import Folded
-from treecomp.importers.source import Flags, Indices, Splits, unsupported
-from treecomp.tree import LEAF, NO_LABEL, Floats, Tree
+from treecomp.importers.source import Indices, Splits, unsupported
+from treecomp.tree import LEAF, NO_LABEL, Tree
 
 MAX_DEPTH = 10_000
-_NONE = -1
+MAX_NODES = 4_000_000  # of a forest whose branches repeat
 _MAX_FALLBACK_LIST = 32  # in a forest, a longer list of "the other categories" is only bulk
 
-
-@dataclass(frozen=True, eq=False)
-class _Branches:
-    """By node: how it hangs in the finished tree."""
-
-    kept: Flags
-    parent: Indices
-    is_second: Flags  # of a numeric split's two children
-    codes: NDArray[np.object_]  # those that reach it from a categorical split
-
-
-@dataclass(frozen=True, eq=False)
-class _Members:
-    """By node: the range of `codes` that leads to it from a categorical split."""
-
-    codes: NDArray[np.int32]
-    first: Indices
-    size: Indices
-    takes_unseen: Flags  # the unseen code is never listed
+# What the tests above a node let through, from the last up: a feature, its values, and the rest.
+# The values are codes, as bits; or the least and greatest number, and whether a missing one.
+_Reach = tuple[int, Any, Any]
+_ANYTHING: _Reach = LEAF, None, None
+_Way = tuple[int, _Reach]  # a node of the source, and what reaches it
+_Stop = tuple[int, int, float, int, tuple[_Way, ...]]  # node, feature, cut, otherwise and ways on
+_Codes = tuple[int, ...]
 
 
 def finished_trees(splits: Splits, tree_start: Indices, folded: Folded) -> Iterator[Tree]:
-    n = len(folded.feature)
-    unseen_code = np.array([f.unseen_code * f.is_categorical for f in folded.features] + [0])
-    unseen_code = unseen_code[folded.feature]  # above 0 just for a categorical split
-    branches = _branches(folded, tree_start[:-1], unseen_code > 0)
-    children = np.flatnonzero(branches.kept & (branches.parent != _NONE))
-    cases = children[unseen_code[branches.parent[children]] > 0]
-    members = _members(branches, cases, unseen_code)
-    children = _in_order(branches, children, cases, members)
-    n_children = np.bincount(branches.parent[children], minlength=n)
-    child_start = starts_of(n_children)
-    place = np.zeros(n, np.intp)  # among its siblings
-    place[children] = np.arange(len(children)) - child_start[branches.parent[children]]
-
-    fallbacks = _fallbacks(branches, cases, members, splits.rows)
-    otherwise = np.where(folded.missing_left, 0, 1)
-    otherwise[branches.parent[fallbacks]] = place[fallbacks]
-    if len(tree_start) > 2:
-        members.size[fallbacks[members.size[fallbacks] > _MAX_FALLBACK_LIST]] = 0
-
-    value_start = starts_of(np.bincount(splits.leaf, minlength=n))
-    label = np.full(n, NO_LABEL) if splits.label is None else splits.label
-    nodes_by_tree, number = _numbered(branches, tree_start)
-    numbered_children, outputs = number[children], splits.output.astype(np.int32)
-    for nodes in nodes_by_tree:
-        tree, order = arrange(
-            feature=folded.feature[nodes],
-            cut=folded.cut[nodes] + 0.0,  # never -0.0
-            otherwise=otherwise[nodes],
-            child_ranges=(child_start[nodes], n_children[nodes]),
-            children=numbered_children,
-            member_ranges=(members.first[nodes], members.size[nodes]),
-            members=members.codes,
-            rows=splits.rows[nodes],
-            label=label[nodes],
-            value_ranges=(value_start[nodes], value_start[nodes + 1] - value_start[nodes]),
-            outputs=outputs,
-            values=splits.amount,
+    walker = _Walker(splits, folded, is_forest=len(tree_start) > 2)
+    value_start = starts_of(np.bincount(splits.leaf, minlength=len(splits.rows)))
+    labels = np.full(len(splits.rows), NO_LABEL) if splits.label is None else splits.label
+    for first, stop in pairwise(tree_start.tolist()):
+        with _uncollected():
+            made, members = walker.tree(first, stop)
+        nodes, features, cuts, otherwise, n_children = zip(*made, strict=True)
+        origin, is_leaf = np.array(nodes), np.array(features) == LEAF
+        n_values = value_start[origin + 1] - value_start[origin]
+        held = spans(value_start[origin], n_values)
+        tree = Tree(
+            feature=np.array(features, np.int32),
+            cut=np.array(cuts) + 0.0,  # never -0.0
+            otherwise=np.array(otherwise, np.int32),
+            child_start=starts_of(n_children, first=1),
+            member_start=starts_of(list(map(len, members))),
+            members=np.fromiter(chain.from_iterable(members), np.int32),
+            rows=splits.rows[origin],
+            label=labels[origin].astype(np.int32),
+            value_start=starts_of(n_values),
+            outputs=splits.output[held].astype(np.int32),
+            values=splits.amount[held],
+            probabilities=None if splits.shares is None else splits.shares[origin[is_leaf]],
         )
-        leaves = nodes[order][tree.feature == LEAF]
-        yield tree if splits.shares is None else replace(tree, probabilities=splits.shares[leaves])
+        if folded.further_cuts:  # the copies of a leaf share its rows evenly
+            share = is_leaf / np.bincount(origin - first)[origin - first]
+            values = tree.values if splits.label is None else tree.values * share[tree.value_owner]
+            tree = replace(tree, rows=fold_up(tree, tree.rows * share), values=values)
+        yield tree
 
 
-def _members(branches: _Branches, cases: Indices, unseen_code: Indices) -> _Members:
-    set_of, set_start, codes = _distinct_sets(branches.codes[cases])
-    first, size = np.zeros((2, len(unseen_code)), np.intp)
-    first[cases], size[cases] = set_start[set_of], np.diff(set_start)[set_of]
-    takes_unseen = np.zeros(len(unseen_code), np.bool_)
-    last_code = codes[first[cases] + size[cases] - 1]
-    takes_unseen[cases] = last_code == unseen_code[branches.parent[cases]]
-    return _Members(codes, first, size - takes_unseen, takes_unseen)
+class _Walker:
+    """Works in plain tuples, since a forest may have millions of nodes."""
+
+    def __init__(self, splits: Splits, folded: Folded, is_forest: bool) -> None:
+        self.rows, self.folded, self.is_forest = splits.rows, folded, is_forest
+        self.room = MAX_NODES if folded.further_cuts else math.inf
+        self.unseen_codes = [each.unseen_code * each.is_categorical for each in folded.features]
+        self.codes_in = cache(_codes_in)
+
+    def tree(self, first: int, stop: int) -> tuple[list[tuple[Any, ...]], list[_Codes]]:
+        """Breadth first: each node's stop, with its number of children; and its members."""
+        own = self.folded
+        arrays = own.feature, own.cut, own.left, own.right, own.missing_left, own.left_codes
+        tests = zip(*(each[first:stop].tolist() for each in arrays), strict=True)
+        self.tests = dict(enumerate(tests, first))
+        level, made = [self._stop(first, _ANYTHING)], []
+        members: list[_Codes] = [()]
+        for _ in range(MAX_DEPTH + 1):
+            below: list[_Stop] = []
+            for node, index, cut, otherwise, ways in level:
+                n_earlier = len(below)
+                if ways and self.unseen_codes[index]:
+                    cases, codes, otherwise = self._cases(index, ways)
+                    below += cases
+                    members += codes
+                elif ways:
+                    below += self._stop(*ways[0]), self._stop(*ways[1])
+                    members += (), ()
+                made.append((node, index, cut, otherwise, len(below) - n_earlier))
+            level, self.room = below, self.room - len(level)
+            if not level:
+                return made, members
+            if len(level) > self.room:
+                name = own.features[own.feature[min(own.further_cuts)]].name
+                raise unsupported(
+                    f'a model whose tests on "{name}" and the like need several cuts each, so '
+                    f"that its trees would grow past {MAX_NODES:,} nodes",
+                    'refit with KBinsDiscretizer(encode="ordinal"), or with sparse_threshold=0',
+                )
+        raise unsupported(f"a tree more than {MAX_DEPTH:,} levels deep")
+
+    def _stop(self, node: int, reach: _Reach) -> _Stop:
+        """The first leaf from here down, or the first split that sends values both ways."""
+        while True:
+            index, cut, left, right, missing_left, left_codes = self.tests[node]
+            if index == LEAF:
+                return node, LEAF, 0.0, 0, ()
+            last = reach
+            while last[0] != index and last is not _ANYTHING:
+                last = last[2]
+            if self.unseen_codes[index]:
+                codes = self.folded.accepted[index] if last is _ANYTHING else last[1]
+                to_left = has_left = codes & left_codes
+                to_right = has_right = codes ^ to_left
+            else:
+                least, most, may_miss = last[1] or (-math.inf, math.inf, True)
+                if further := self.folded.further_cuts.get(node):
+                    # Numbers change sides at each cut. Those above this one come here again.
+                    n_passed = bisect_left([cut, *further[:-1]], least)
+                    if n_passed % 2:
+                        left, right, missing_left = right, left, not missing_left
+                    cut, right = [cut, *further][n_passed], node if further[n_passed:] else right
+                above = math.nextafter(cut, math.inf)
+                to_left = least, min(most, cut), may_miss and missing_left
+                most = most if above > cut else -math.inf  # nothing is above infinity
+                to_right = max(least, above), most, may_miss and not missing_left
+                has_left = to_left[0] <= to_left[1] or to_left[2]
+                has_right = to_right[0] <= to_right[1] or to_right[2]
+            ways = (left, (index, to_left, reach)), (right, (index, to_right, reach))
+            if has_left and has_right:
+                return node, index, cut, 0 if missing_left else 1, ways
+            node, reach = ways[1 if has_right else 0]
+
+    def _cases(self, index: int, ways: tuple[_Way, ...]) -> tuple[list[_Stop], list[_Codes], int]:
+        """The ends of a chain of tests on categories, their members, and the fallback's place."""
+        pending, cases = list(ways), []
+        while pending:
+            node, reach = pending.pop()
+            if (stop := self._stop(node, reach))[1] == index:
+                pending += stop[-1]
+            else:
+                cases.append((self.codes_in(reach[1]), stop))
+        cases.sort()
+        members, unseen = [codes for codes, _ in cases], self.unseen_codes[index]
+        # Unseen values go where the source sends them or, if it refuses them, with the most rows.
+        claims = [(c[-1] == unseen, self.rows[stop[0]], len(c), stop[0]) for c, stop in cases]
+        fallback = claims.index(max(claims))
+        listed = members[fallback][:-1] if members[fallback][-1] == unseen else members[fallback]
+        members[fallback] = () if self.is_forest and len(listed) > _MAX_FALLBACK_LIST else listed
+        return [stop for _, stop in cases], members, fallback
 
 
-def _in_order(branches: _Branches, children: Indices, cases: Indices, members: _Members) -> Indices:
-    """Siblings together: a numeric split's by side, a categorical one's by first category."""
-    rank = branches.is_second.astype(np.intp)
-    rank[cases] = members.codes[members.first[cases]]
-    return children[np.argsort(branches.parent[children] << 32 | rank[children])]
+def _codes_in(bits: int) -> _Codes:
+    octets = np.frombuffer(bits.to_bytes(bits.bit_length() // 8 + 1, "little"), np.uint8)
+    return tuple(np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist())
 
 
-def _fallbacks(branches: _Branches, cases: Indices, members: _Members, rows: Floats) -> Indices:
-    """Each categorical split's child that takes unseen values or, if none does, its heaviest."""
-    claims = members.size[cases], rows[cases], members.takes_unseen[cases], branches.parent[cases]
-    by_claim = cases[np.lexsort(claims)]
-    is_last_sibling = np.diff(branches.parent[by_claim], append=_NONE) != 0
-    return by_claim[is_last_sibling]  # type: ignore[no-any-return]
-
-
-def _numbered(branches: _Branches, tree_start: Indices) -> tuple[list[Indices], Indices]:
-    """Each tree's kept nodes, and their numbers in it. A dead root gives way to a node below."""
-    kept = np.flatnonzero(branches.kept)
-    tree_of = np.searchsorted(tree_start, kept, side="right") - 1
-    kept = kept[np.lexsort((branches.parent[kept] != _NONE, tree_of))]  # each root first
-    kept_start = starts_of(np.bincount(tree_of))
-    number = np.zeros(len(branches.kept), np.intp)
-    number[kept] = np.arange(len(kept)) - kept_start[tree_of]
-    return np.split(kept, kept_start[1:-1]), number
-
-
-def _distinct_sets(sets: NDArray[np.object_]) -> tuple[Indices, NDArray[Any], NDArray[np.int32]]:
-    """Which distinct set each one is, and the distinct sets as ranges of ascending codes."""
-    numbers: dict[int, int] = {}
-    set_of = np.array([numbers.setdefault(each, len(numbers)) for each in sets], np.intp)
-    packed = [each.to_bytes((each.bit_length() + 7) // 8, "little") for each in numbers]
-    octets = np.frombuffer(b"".join(packed), np.uint8)
-    lengths = np.array([len(each) for each in packed], np.intp)
-    filled = np.flatnonzero(octets)
-    which, bit = np.nonzero(np.unpackbits(octets[filled, None], axis=1, bitorder="little"))
-    owner = np.searchsorted(np.cumsum(lengths), filled, side="right")
-    octet = filled - starts_of(lengths)[owner]
-    sizes = np.bincount(owner[which], minlength=len(packed))
-    return set_of, starts_of(sizes), (8 * octet[which] + bit).astype(np.int32)
-
-
-def _levels(folded: Folded, roots: Indices) -> tuple[list[Indices], Indices]:
-    """The splits at each depth, and each node's parent."""
-    levels: list[Indices] = []
-    parent, level = np.full(len(folded.feature), _NONE), roots
-    while len(level := level[folded.feature[level] != LEAF]):
-        if len(levels) == MAX_DEPTH:
-            raise unsupported(f"a tree more than {MAX_DEPTH:,} levels deep")
-        levels.append(level)
-        parent[folded.left[level]] = parent[folded.right[level]] = level
-        level = np.concatenate((folded.left[level], folded.right[level]))
-    return levels, parent
-
-
-def _last_tests(feature: Indices, parent: Indices) -> Indices:
-    """For each split, the nearest node on its path that a test of the same feature led to."""
-    found = np.full(len(feature), _NONE)
-    split = at = np.flatnonzero(feature != LEAF)
-    while len(split):
-        above = parent[at]
-        has_parent = above != _NONE
-        same = has_parent & (feature[above] == feature[split])
-        found[split[same]] = at[same]
-        climbing = has_parent & ~same
-        split, at = split[climbing], above[climbing]
-    return found
-
-
-def _branches(folded: Folded, roots: Indices, is_categorical: Flags) -> _Branches:
-    n, feature = len(folded.feature), folded.feature
-    levels, source_parent = _levels(folded, roots)
-    last_test = _last_tests(feature, source_parent)
-    # What can reach each node, of the feature that its source parent tests. The spare last entry
-    # serves _NONE, where anything can.
-    least, most = np.full(n + 1, -np.inf), np.full(n + 1, np.inf)
-    may_miss, codes = np.ones(n + 1, np.bool_), np.zeros(n + 1, object)
-    branches = _Branches(
-        np.zeros(n, np.bool_), np.full(n, _NONE), np.zeros(n, np.bool_), np.zeros(n, object)
-    )
-    kept, parent = branches.kept, branches.parent
-    kept[roots] = True
-    for level in levels:
-        split = level[kept[level]]
-        left, right, last = folded.left[split], folded.right[split], last_test[split]
-        cut, missing_left = folded.cut[split], folded.missing_left[split]
-        least[left], most[left] = least[last], np.minimum(most[last], cut)
-        above = np.where(cut == np.inf, np.nan, np.nextafter(cut, np.inf))
-        least[right], most[right] = np.maximum(least[last], above), most[last]
-        may_miss[left], may_miss[right] = may_miss[last] & [missing_left, ~missing_left]
-        pair = np.array([left, right])
-        is_taken = may_miss[pair] | (least[pair] <= most[pair])
-
-        on_set = is_categorical[split]
-        arriving = np.where(
-            last[on_set] == _NONE, folded.accepted[feature[split[on_set]]], codes[last[on_set]]
-        )
-        codes[left[on_set]] = arriving & folded.left_codes[split[on_set]]
-        codes[right[on_set]] = arriving ^ codes[left[on_set]]
-        is_taken[:, on_set] = codes[pair[:, on_set]] != 0
-        is_taken[0] |= ~is_taken[1]  # the source may refuse every value
-
-        # A split with a dead branch gives its own place to the other. A link in a chain of tests
-        # on one categorical column hands both its branches to the head of the chain.
-        is_dead = ~is_taken.all(axis=0)
-        is_link = on_set & (parent[split] != _NONE) & (feature[parent[split]] == feature[split])
-        kept[pair], kept[split] = is_taken, ~(is_dead | is_link)
-        parent[pair] = np.where(kept[split], split, parent[split])
-        branches.is_second[pair] = np.where(is_dead, branches.is_second[split], [[False], [True]])
-        branches.codes[pair] = np.where(is_dead, branches.codes[split], codes[pair])
-    return branches
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The walk makes no cycles, and looking for them would take most of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
