@@ -245,6 +245,23 @@ def test_a_sparse_matrix_is_read_as_its_source_reads_it(last, scaled):
     assert_same_answers(treecomp.convert(source, data=x), source, x, 1e-5)
 
 
+def test_a_sparse_matrix_behind_an_imputer_needs_the_rows():
+    sk, rng = sklearn_names(), np.random.default_rng(0)
+    dense = rng.normal(size=(300, 4)) * (rng.random((300, 4)) < 0.5)
+    x, y = need_module("scipy.sparse").csr_matrix(dense), dense.sum(axis=1) > 0
+    source = sk.make_pipeline(sk.SimpleImputer(), xgb())
+    assert_same(source.fit(dense, y), dense, 1e-5)
+    with pytest.raises(TreecompError, match=r"sparse matrix.*data="):
+        treecomp.convert(source.fit(x, y))
+    assert_same_answers(treecomp.convert(source, data=x), source, x, 1e-5)
+
+
+def test_a_scaler_records_float16():
+    x = plain_numbers(0, 300).astype(np.float16)
+    source = sklearn_names().make_pipeline(sklearn_names().MinMaxScaler(), xgb())
+    assert_same_answers(treecomp.convert(source.fit(x, x["age"] % 2)), source, x, 1e-5)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
 @pytest.mark.parametrize("step", ["standard", "logarithm"])
 def test_the_width_of_numbers_that_a_step_does_not_record(step, dtype):

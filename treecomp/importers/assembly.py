@@ -22,7 +22,7 @@ from treecomp.importers.wrappers import Parts, wrapped
 from treecomp.importers.xgboost_categories import check_sorted_order
 from treecomp.support.errors import TreecompError
 from treecomp.support.text import counted
-from treecomp.tree import Forest
+from treecomp.tree import LEAF, Forest
 
 
 def assemble(
@@ -35,6 +35,7 @@ def assemble(
     if splits.column.max() >= len(source.names):
         raise unsupported("a damaged model: a split reads a column that it does not have")
     front = _typed(Front.of(source, parts.transformers, options.get("data")), options)
+    _refuse_hidden_zeros(splits, front)
     splits = _after_own_rounding(splits, front)
     of_numbers, of_categories = uses_of(splits, front)
     remarks = [*source.notes, *settle_widths(of_numbers, front)]
@@ -102,6 +103,19 @@ def _typed(front: Front, options: ConvertOptions) -> Front:
         front = with_types_of(front.sample, front)
     front.find_usual_numbers()
     return front
+
+
+def _refuse_hidden_zeros(splits: Splits, front: Front) -> None:
+    """XGBoost sends missing values all one way unless it met some, which an imputer prevents."""
+    source, ways = front.source, splits.missing_left[(splits.column != LEAF) & ~splits.on_set]
+    met_missing = math.isnan(source.absent) and ways.any() and not ways.all()
+    is_filled = all(c.is_imputed and c.reads != "category" and not c.gauges for c in front.columns)
+    has_other_cause = source.missing_ranges or any(raw.markers for raw in front.raws)
+    if met_missing and is_filled and not has_other_cause and not front.sample:
+        raise unsupported(
+            "a pipeline that seems to get a sparse matrix, whose zeros XGBoost takes for missing",
+            "give the rows that it was fitted on as data=",
+        )
 
 
 def _after_own_rounding(splits: Splits, front: Front) -> Splits:

@@ -41,10 +41,10 @@ def fold_categories(uses: Uses, front: Front, folded: Folded, exact: bool) -> No
         answers.append(front.ask(cells if any(map(len, cells.values())) else questions[1]))
         for raw, its_uses in uses.items():
             refusals = {gauge for use in its_uses for gauge in use.column.refusals}
-            counts = sum(
-                (each()[: len(cells[raw])] for each in refusals), np.zeros(len(cells[raw]))
-            )
-            accepted[raw].append(counts == 0)
+            is_refused = np.zeros(len(cells[raw]), np.bool_)
+            for gauge in refusals:
+                is_refused |= gauge()[: len(is_refused)] != 0
+            accepted[raw].append(~is_refused)
 
     for raw, its_uses in uses.items():
         folded.accepted[raw] = _as_bits(np.concatenate(accepted[raw])[None])[0]
@@ -82,28 +82,21 @@ def _settle_blank(index: int, uses: list[Use], front: Front, cells: list[Any] | 
     None, NaN and "" are all missing to us, so it must treat alike those that it was fitted on.
     """
     raw = front.raws[index]
-    met = {_spelling(each): each for each in raw.listed_blanks if each not in raw.constants}
-    if any(each in (raw.categories or ()) for each in raw.constants):
-        met = {_spelling(raw.blank): raw.blank} | met
+    usual, listed = {_spelling(raw.blank): raw.blank}, {_spelling(e): e for e in raw.listed_blanks}
     # An imputer or a category type leaves no trace of a NaN, and a fill may hide a "".
-    doubted = {_spelling(each): each for each in raw.listed_blanks}
-    if raw.fills or raw.category_type is not None:
-        doubted = {_spelling(raw.blank): raw.blank} | doubted
-    if cells is not None:
-        met |= {
-            key: doubted[key] for key in doubted.keys() & map(_spelling, filter(is_missing, cells))
-        }
-    if (cells is not None and met) or met.keys() == {"None"}:
-        doubted = {}
-    blanks = doubted | met
+    possible = usual | listed if raw.fills or raw.category_type is not None else listed
+    met = usual if any(each in (raw.categories or ()) for each in raw.constants) else {}
+    met = met | {name: each for name, each in listed.items() if each not in raw.constants}
+    in_rows = set(map(_spelling, filter(is_missing, cells or ())))
+    met |= {name: each for name, each in possible.items() if name in in_rows}
+    is_all_known = (cells is not None and met) or met.keys() == {"None"}
+    blanks = met if is_all_known else possible | met
     raw.blank = next(iter(blanks.values()), raw.blank)
     if len(blanks) < 2:
         return
     answers = front.ask({index: objects(blanks.values())})
-    if any(
-        (sides := use.go_left(answers(use.index))).any(axis=1).sum() > sides.all(axis=1).sum()
-        for use in uses
-    ):
+    by_use = (use.go_left(answers(use.index)) for use in uses)
+    if any((sides != sides[:, :1]).any() for sides in by_use):
         advice = "they are all missing to treecomp, so fit on just one of them"
         if len(met) < 2:
             advice += "; if you did, give convert those rows as data="

@@ -119,9 +119,7 @@ def _refusal(
     both: Comparison, maker: RowMaker, record: dict[int, Any], where: str, how: str
 ) -> TreecompError:
     features = both.forest.features
-    record = {
-        i: each.item() if isinstance(each, np.generic) else each for i, each in record.items()
-    }
+    record = {i: e.item() if isinstance(e, np.generic) else e for i, e in record.items()}
     blamed, cause = None, "the source heeds the types of the columns in a way that we do not"
     with suppress(ValueError, TypeError):  # the source may refuse a changed record
         blamed, cause = _blame(both, maker, record) or (blamed, cause)

@@ -72,6 +72,8 @@ class _Walker:
 
     def __init__(self, splits: Splits, folded: Folded, is_forest: bool) -> None:
         self.rows, self.folded, self.is_forest = splits.rows, folded, is_forest
+        sides = splits.left, splits.right
+        self.children = np.where(folded.is_swapped, sides[::-1], sides)
         self.room = MAX_NODES if folded.further_cuts else math.inf
         self.unseen_codes = [each.unseen_code * each.is_categorical for each in folded.features]
         self.codes_in = cache(_codes_in)
@@ -79,7 +81,7 @@ class _Walker:
     def tree(self, first: int, stop: int) -> tuple[list[tuple[Any, ...]], list[_Codes]]:
         """Breadth first: each node's stop, with its number of children; and its members."""
         own = self.folded
-        arrays = own.feature, own.cut, own.left, own.right, own.missing_left, own.left_codes
+        arrays = own.feature, own.cut, *self.children, own.missing_left, own.left_codes
         tests = zip(*(each[first:stop].tolist() for each in arrays), strict=True)
         self.tests = dict(enumerate(tests, first))
         level, made = [self._stop(first, _ANYTHING)], []

@@ -28,8 +28,7 @@ class Folded:
     feature: Indices
     cut: Floats
     further_cuts: dict[int, list[float]]  # where numbers change sides again, as around a bin
-    left: Indices
-    right: Indices
+    is_swapped: Flags  # whether its children change places, so that the lowest numbers go left
     missing_left: Flags
     left_codes: NDArray[np.object_]
 
@@ -42,8 +41,7 @@ class Folded:
             feature=np.array([*(column.raw for column in front.columns), LEAF])[splits.column],
             cut=np.zeros(len(splits.column)),
             further_cuts={},
-            left=splits.left.copy(),
-            right=splits.right.copy(),
+            is_swapped=np.zeros(len(splits.column), np.bool_),
             missing_left=splits.missing_left.copy(),
             left_codes=np.zeros(len(splits.column), object),
         )

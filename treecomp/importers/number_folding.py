@@ -182,9 +182,7 @@ def _fill(
 
 
 def _write(folded: Folded, nodes: Indices, ends: Floats, turns: _Turns, missing: Flags) -> None:
-    """The lowest numbers always go left, so the children of some splits change places."""
-    swapped = nodes[~turns.starts_left]
-    folded.left[swapped], folded.right[swapped] = folded.right[swapped], folded.left[swapped]
+    folded.is_swapped[nodes] = ~turns.starts_left
     folded.missing_left[nodes] = missing == turns.starts_left
     order = np.lexsort((turns.stretch, turns.split))
     turning, cuts = nodes[turns.split[order]], ends[turns.stretch[order]]

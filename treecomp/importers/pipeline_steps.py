@@ -8,7 +8,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -38,13 +38,8 @@ class Tap:
 
     def __call__(self, table: Any, **settings: Any) -> Any:
         output = self._transform(table, **settings)
-        self._kept = copy.deepcopy(output)  # a later step may change it in place
-        vars(self).pop("readout", None)
+        self.readout = Readout(copy.deepcopy(output))  # a later step may change it in place
         return output
-
-    @cached_property
-    def readout(self) -> Readout:
-        return Readout(self._kept)
 
 
 @dataclass(frozen=True)
@@ -205,8 +200,8 @@ def _note_markers(marker: Any, columns: list[Column], raws: list[RawColumn]) -> 
 
 
 def _note_width(fitted_on: Any, column: Column, raws: list[RawColumn]) -> None:
-    if fitted_on == FLOAT32 and column.reads in (None, "number"):
-        raws[column.raw].dtype, raws[column.raw].rounder = FLOAT32, None
+    if fitted_on in (np.float16, np.float32) and column.reads in (None, "number"):
+        raws[column.raw].dtype, raws[column.raw].rounder = fitted_on, None
 
 
 def _encoder(encoder: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
@@ -258,8 +253,9 @@ def _shows(step: Any) -> list[int]:
     """By column, what the numbers that a step keeps show, as in `RawColumn.shows_float32`."""
     if getattr(step, "mean_", None) is not None:  # a sum of float32 is exact, until it grows long
         totals = step.mean_ * step.n_samples_seen_
-        is_decimal = (np.abs(totals - totals.round(3)) <= 1e-14 * np.abs(totals)).astype(int)
-        return np.where(fits_in(totals, 40), looks_narrow(totals, 40), -is_decimal).tolist()  # type: ignore[no-any-return]
+        decimals = totals.round(3)
+        is_decimal = np.isclose(totals, decimals, rtol=1e-14, atol=0) & (decimals * 8 % 1 != 0)
+        return [*np.where(is_decimal, -1, looks_narrow(totals, 40))]
     kept = step.quantiles_.T if hasattr(step, "quantiles_") else getattr(step, "bin_edges_", [])
     kept = [np.nan_to_num(np.asarray(each, np.float64), posinf=0, neginf=0) for each in kept]
     is_narrow = any(looks_narrow(each, 24).any() for each in kept)

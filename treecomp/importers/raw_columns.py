@@ -41,9 +41,7 @@ class RawColumn:
         known = dict.fromkeys(each for each in values if not is_missing(each))
         self.categories = (self.categories or {}) | known
         self.usual = next(iter(self.categories), math.nan)
-        if not all(
-            isinstance(each, int | float) and not abs(each) > EXACT_WHOLE for each in values
-        ):
+        if any(not isinstance(e, int | float) or abs(e) > EXACT_WHOLE for e in values):
             self.dtype = OBJECT
 
     @property
@@ -62,10 +60,8 @@ class RawColumn:
         cells = cells.astype(FLOAT64)
         if np.isnan(cells).any():  # pandas too makes floats of whole numbers with blanks
             return cells
-        limits = np.iinfo(self.dtype) if self.dtype.kind != "b" else None
-        least, most = (limits.min, min(limits.max, 2**62)) if limits else (0, 1)
-        whole: NDArray[Any] = np.ceil(cells).clip(least, most).astype(self.dtype)
-        return whole
+        limits = np.iinfo(np.uint8 if self.dtype.kind == "b" else self.dtype)
+        return np.asarray(np.ceil(cells).clip(limits.min, limits.max), self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
