@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,10 @@ def test_a_misleading_column_is_left_out_unless_named_or_alone(reason):
     dataset = read_dataset(table)
     assert list(dataset.columns) == [1]
     assert f'Left out "odd": {reason}.' in dataset.notes
+    several = re.sub("^it", "each", reason)
+    assert (
+        f'Left out "too" and "odd": {several}.' in read_dataset({"too": table["odd"]} | table).notes
+    )
     assert 0 in read_dataset(table, categorical="odd").columns
     assert 0 in read_dataset(table, ignore="x").columns
 

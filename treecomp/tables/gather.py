@@ -13,6 +13,8 @@ from treecomp.tables.cells.containers import Array, as_column, to_arrow
 from treecomp.tables.in_order import stream_threads
 from treecomp.tables.table import Batch, Pending, Table
 
+_MANY_CELLS = 1 << 24
+
 # Takes a position and that column of one batch. Gives its numbers, if they are all that is needed.
 Shrink = Callable[[int, Any], Array | None]
 
@@ -51,7 +53,8 @@ def whole(
         for gathered, (cells, is_shrunk) in zip(columns.values(), parts, strict=True):
             gathered.add(cells, is_shrunk, expected)
     del early, pendings, rows, parts
-    pa.default_memory_pool().release_unused()  # what Arrow keeps for reuse, training cannot use
+    if firsts[-1] * len(columns) > _MANY_CELLS:  # what Arrow keeps for reuse, training cannot use
+        pa.default_memory_pool().release_unused()
     again = [position for position, each in columns.items() if len(each.are_shrunk) > 1]
     if again and table.reopen:
         with table.reopen() as anew:

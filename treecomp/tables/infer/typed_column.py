@@ -1,5 +1,6 @@
 """What training makes of one column, and what the summary says about it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -21,9 +22,13 @@ def worded(notes: Iterable[tuple[str, Note]]) -> list[str]:
     """A sentence for each note, which names all the columns that it is about."""
     names_of: dict[Note, list[str]] = {}
     for name, note in notes:
-        names_of.setdefault(note, []).append(name)
-    quoted = {note: [f'"{name}"' for name in names] for note, names in names_of.items()}
-    return [f"{a}{listed(names, _NAMED_IN_A_NOTE)}{b}" for (a, b), names in quoted.items()]
+        names_of.setdefault(note, []).append(f'"{name}"')
+    sentences = []
+    for (before, after), names in names_of.items():
+        if len(names) > 1:
+            before, after = before.replace("Column", "Each of"), re.sub("^: it ", ": each ", after)
+        sentences.append(before + listed(names, _NAMED_IN_A_NOTE) + after)
+    return sentences
 
 
 def listed(items: list[str], most: int) -> str:
