@@ -100,9 +100,8 @@ def bulk_numbers(table: Table, rows: Batch, positions: list[int]) -> dict[int, A
         if not chunks:
             continue
         cells = RawCells("", Text([pa.concat_arrays(chunks)]), table)
-        if "," in (
-            signs := held_signs(cells, ".,")
-        ):  # then each column's mark is a question of its own
+        signs = held_signs(cells, ".,")
+        if "," in signs:  # then each column's mark is a question of its own
             return {}
         numbers = cells.plain(".", zero_padded=False)
         if numbers is not None and shown_marks(cells) == signs:
