@@ -15,9 +15,9 @@ from treecomp.importers.finished_trees import finished_trees
 from treecomp.importers.folding import Folded, uses_of
 from treecomp.importers.front import Front
 from treecomp.importers.number_folding import fold_numbers
-from treecomp.importers.raw_columns import FLOAT32, FLOAT64
-from treecomp.importers.source import Source, Splits, float32_cuts, unsupported
-from treecomp.importers.widths import settle_widths, with_types_of
+from treecomp.importers.raw_columns import FLOAT32
+from treecomp.importers.source import GIVE_DATA, Source, Splits, float32_cuts, unsupported
+from treecomp.importers.widths import settle_widths, with_given_widths
 from treecomp.importers.wrappers import Parts, wrapped
 from treecomp.importers.xgboost_categories import check_sorted_order
 from treecomp.support.errors import TreecompError
@@ -34,7 +34,9 @@ def assemble(
     splits, tree_start = Splits.joined(source.trees)
     if splits.column.max() >= len(source.names):
         raise unsupported("a damaged model: a split reads a column that it does not have")
-    front = _typed(Front.of(source, parts.transformers, options.get("data")), options)
+    front = Front.of(source, parts.transformers, options.get("data"))
+    front = with_given_widths(front, options.get("float32"))
+    front.find_usual_numbers()
     _refuse_hidden_zeros(splits, front)
     splits = _after_own_rounding(splits, front)
     of_numbers, of_categories = uses_of(splits, front)
@@ -94,17 +96,6 @@ def _validated(forest: Forest) -> Forest:
     return forest
 
 
-def _typed(front: Front, options: ConvertOptions) -> Front:
-    """With the types of numbers that the user states or shows."""
-    for raw in front.raws:
-        if "float32" in options and raw.rounder is not None:
-            raw.dtype, raw.rounder = FLOAT32 if options["float32"] else FLOAT64, None
-    if front.sample and not front.sample.is_text:
-        front = with_types_of(front.sample, front)
-    front.find_usual_numbers()
-    return front
-
-
 def _refuse_hidden_zeros(splits: Splits, front: Front) -> None:
     """XGBoost sends missing values all one way unless it met some, which an imputer prevents."""
     source, ways = front.source, splits.missing_left[(splits.column != LEAF) & ~splits.on_set]
@@ -114,7 +105,7 @@ def _refuse_hidden_zeros(splits: Splits, front: Front) -> None:
     if met_missing and is_filled and not has_other_cause and not front.sample:
         raise unsupported(
             "a pipeline that seems to get a sparse matrix, whose zeros XGBoost takes for missing",
-            "give the rows that it was fitted on as data=",
+            GIVE_DATA,
         )
 
 

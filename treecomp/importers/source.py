@@ -18,6 +18,7 @@ from treecomp.tree import LEAF, Combine, Floats
 
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+GIVE_DATA = "give the rows that it was fitted on as data="
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,16 @@ import numpy as np
 from treecomp.importers.folding import Use, Uses
 from treecomp.importers.front import Front
 from treecomp.importers.number_folding import stretch_ends, tree_values
-from treecomp.importers.raw_columns import FLOAT32, FLOAT64, OBJECT, fits_in, looks_narrow
-from treecomp.importers.source import unsupported
-from treecomp.importers.user_rows import ROWS_FOR_TYPES, UserRows
+from treecomp.importers.raw_columns import (
+    FLOAT32,
+    FLOAT64,
+    OBJECT,
+    RawColumn,
+    fits_in,
+    looks_narrow,
+)
+from treecomp.importers.source import GIVE_DATA, unsupported
+from treecomp.importers.user_rows import ROWS_FOR_TYPES
 from treecomp.support.errors import TreecompError
 from treecomp.tree import Floats
 
@@ -34,9 +41,14 @@ _AROUND = np.arange(-4, 5)  # units from a cut
 _LOW, _HIGH = np.triu_indices(len(_AROUND), 1)  # the pairs of those
 
 
-def with_types_of(sample: UserRows, front: Front) -> Front:
-    """Whole numbers are asked about as floats, unless the steps treat them otherwise."""
-    short = {}
+def with_given_widths(front: Front, float32: bool | None) -> Front:
+    """Those that the user shows or states. Whole numbers count as floats, if the steps agree."""
+    sample, short = front.sample, {}
+    if not sample or sample.is_text:
+        for raw in front.raws:
+            if float32 is not None and raw.rounder is not None:
+                raw.dtype, raw.rounder = FLOAT32 if float32 else FLOAT64, None
+        return front
     for index, raw in enumerate(front.raws):
         dtype, raw.rounder = sample.dtype(index), None
         if raw.dtype != OBJECT:
@@ -84,39 +96,41 @@ def settle_widths(uses: Uses, front: Front) -> list[str]:
     for group in groups.values():
         shared = odds_of(group)
         for index in group:
-            raw, own, odds = raws[index], evidence[index], shared
-            if own.odds_of_16 >= _SURE + max(own.odds_of_32, 0):
-                raise unsupported(
-                    f'a pipeline that seems to get column "{raw.name}" as bytes, booleans or '
-                    "float16, on which NumPy computes in 16 bits",
-                    "give the rows that it was fitted on as data=",
-                )
-            if hasattr(raw.rounder, "func") and front.inputs.is_frame:  # it takes each as it is
-                alone = _SURE * raw.shows_float32 or odds_of([index])
+            odds = shared
+            if hasattr(raws[index].rounder, "func") and front.inputs.is_frame:
+                # A function takes each column of a frame as it is, so its own odds come first.
+                alone = _SURE * raws[index].shows_float32 or odds_of([index])
                 odds = alone if abs(alone) >= _SURE else max(shared, min(alone, 0))
-            if abs(odds) >= _SURE:
-                raw.dtype, raw.rounder = FLOAT32 if odds > 0 else FLOAT64, None
-            elif front.source.cuts_at_values and not raw.jumps:
-                raw.either_width = "training values"
-            elif own.disputed is not None and (raw.jumps or odds >= _LIKELY):
-                raise unsupported(
-                    f'a pipeline that sends {own.disputed:g} in column "{raw.name}" one way in 32 '
-                    "bits and the other in 64, and does not record which it is given",
-                    "give the rows that it was fitted on as data=, or say float32=True or False",
-                )
-            elif raw.jumps:
-                raw.either_width = "decimals"
-    remarks = []
-    if any(raws[index].dtype == FLOAT32 for index in uses):
+            _settle(raws[index], odds, evidence[index], front.source.cuts_at_values)
+    remarks, used = [], [raws[index] for index in uses]
+    if any(raw.dtype == FLOAT32 for raw in used):
         remarks += ["The fitted pipeline shows that it is given float32, so it is imported so."]
-    if any(raws[index].either_width for index in uses):
-        remarks += [
-            "The pipeline does not record whether it is given 32 or 64 bits, so the cuts suit its "
-            "training values in both; with data= they are exact to the last bit."
-        ]
-    elif any(raws[index].rounder is not None for index in uses):
+    if any(raw.either_width for raw in used):
+        remarks += ["The cuts suit both 32 and 64 bits; with data= they are exact to the last bit."]
+    elif any(raw.rounder is not None for raw in used):
         remarks += ["Nothing shows that its steps are given float32; if they are, give data=."]
     return remarks
+
+
+def _settle(raw: RawColumn, odds_of_32: float, own: _Evidence, cuts_at_values: bool) -> None:
+    if own.odds_of_16 >= _SURE + max(own.odds_of_32, 0):
+        raise unsupported(
+            f'a pipeline that seems to get column "{raw.name}" as bytes, booleans or float16, on '
+            "which NumPy computes in 16 bits",
+            GIVE_DATA,
+        )
+    if abs(odds_of_32) >= _SURE:
+        raw.dtype, raw.rounder = FLOAT32 if odds_of_32 > 0 else FLOAT64, None
+    elif cuts_at_values and not raw.jumps:
+        raw.either_width = "training values"
+    elif own.disputed is not None and (raw.jumps or odds_of_32 >= _LIKELY):
+        raise unsupported(
+            f'a pipeline that sends {own.disputed:g} in column "{raw.name}" one way in 32 bits and '
+            "the other in 64, and does not record which it is given",
+            f"{GIVE_DATA}, or say float32=True or False",
+        )
+    elif raw.jumps:
+        raw.either_width = "decimals"
 
 
 def _in_width(front: Front, dtype: np.dtype[Any]) -> Front:
