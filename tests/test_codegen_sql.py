@@ -2,7 +2,9 @@
 
 import math
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from decimal import Decimal, localcontext
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +18,13 @@ from treecomp.codegen.dialects import DIALECTS as SPELLINGS
 from treecomp.core.build import Node
 from treecomp.features import Feature
 from treecomp.support.dates import DateForm
-from treecomp.support.notation import PLAIN
+from treecomp.support.notation import PLAIN, Notation
 from treecomp.tree import Combine
 from treecomp.verification.job import BrokenFileError
 
 TYPED_COLUMNS = [
     pa.array([0, 1, 2, 10, None]),
-    pa.array([0.0, 1.0, 2.5, 0.1, math.nan, -math.nan, math.inf, None]),
+    pa.array([0.0, -0.0, 1.0, 2.5, 0.1, math.nan, -math.nan, math.inf, None]),
     pa.array(["", "?", "NA", " n/a ", "nan", "1", "1.0", "01", " 1 ", "1e0", "2.5", ".1", None]),
 ]
 ONLY_AS_CATEGORIES = [
@@ -39,23 +41,22 @@ def query(model, dialect, table, **options):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_columns_of_any_type_are_read_as_the_reference_walk_reads_them(dialect):
+    need(dialect)
     plain = [each for each in COLUMNS if not each.dates and each.notation == PLAIN]
     few = [each for each in plain if each.fill or "01" in each.categories or each.truncates]
     for feature in few if dialect == "spark" else plain:
         *_, model = telling_models(feature)
+        sql = model.emit("sql", dialect=dialect)
         for column in TYPED_COLUMNS + ONLY_AS_CATEGORIES * feature.is_categorical:
             table = pa.table({"v": column, "w": [0] * len(column)})
-            expected = [reference(model, row)[0] for row in table.to_pylist()]
-            assert [row[0] for row in query(model, dialect, table)[1]] == expected, (
-                feature,
-                column,
-            )
+            found = [row[0] for row in engines().query(dialect, table, sql)[1]]
+            assert found == [reference(model, row)[0] for row in table.to_pylist()], feature
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_text_among_numbers_and_an_absent_column_are_errors(dialect):
     model = next(telling_models(Feature("height")))
-    with pytest.raises(BrokenFileError, match="tall"):
+    with pytest.raises(BrokenFileError, match=r"\btall"):
         query(model, dialect, pa.table({"height": ["1", "tall"]}))
     with pytest.raises(BrokenFileError, match="height"):
         query(model, dialect, pa.table({"heihgt": [1.0]}))
@@ -98,6 +99,54 @@ def test_an_engine_reads_each_number_back_to_the_same_bits(dialect):
     assert [float(row[0]) for row in found] == numbers
 
 
+def numerals_around(number):
+    """Its short and long forms, and texts at and beside the points halfway to its neighbours."""
+    yield from (repr(number), f"{number:.18E}", f" {number:+.15g} ")
+    with localcontext(prec=2000):
+        for side in (-math.inf, math.inf):
+            halfway = (Decimal(number) + Decimal(math.nextafter(number, side))) / 2
+            yield from (f"{halfway * (1 + n * Decimal('1e-70')):f}" for n in (-1, 0, 1))
+
+
+# SQLite 3.40's CAST misreads the first three, and that of 3.50 the next two.
+MISREAD = (21.396509, 458.483981, 340.6925228550339, 7.2540212304146515e-202, 3.890685965422417e246)
+
+
+@pytest.mark.parametrize("notation", [PLAIN, Notation(",", suffix="%")])
+@pytest.mark.parametrize(
+    "cuts", [MISREAD[:3], MISREAD[3:], (-0.3, 0.0, 1.0, 2.0**53, 1e23), (5e-324, 2e-308, 1e-307)]
+)
+def test_sqlite_reads_a_number_in_text_to_its_last_bit(cuts, notation):
+    nodes = []
+    for label, cut in enumerate(sorted({*cuts, *(math.nextafter(c, -math.inf) for c in cuts)})):
+        nodes += [Node(0, cut, 1, [len(nodes) + 1, len(nodes) + 2]), Node(label=label)]
+    model = lone_model([*nodes, Node(label=10)], [Feature("v", notation=notation)], range(11))
+    texts = [text for cut in cuts for text in numerals_around(cut)]
+    texts = [text.replace(".", notation.decimal) + notation.suffix for text in texts]
+    found = query(model, "sqlite", pa.table({"v": texts}))[1]
+    assert [row[0] for row in found] == [reference(model, {"v": text})[0] for text in texts]
+
+
+def test_sqlite_finds_a_numbered_category_in_text_to_its_last_bit():
+    model = by_category(*MISREAD[:3])
+    assert over(model, "sqlite", *(f"'{number}'" for number in MISREAD[:3])) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", ["TEXT", "NUMERIC", "TEXT COLLATE RTRIM", ""])
+def test_sqlite_reads_columns_of_any_affinity_and_finds_a_row_by_its_index(kind):
+    model, cells = balanced(30, n_columns=1), ["0.25", " 0.75", "", "NA", "true", None, 1]
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE data (id INTEGER PRIMARY KEY, x0 {kind})")
+        database.executemany("INSERT INTO data VALUES (?, ?)", enumerate(cells))
+        database.execute(f"CREATE VIEW scored AS {model.emit('sql', keep='id')}")
+        database.execute("ALTER TABLE data ADD COLUMN other")
+        database.execute("ALTER TABLE data RENAME other TO another")  # checks every view again
+        found = database.execute("SELECT prediction FROM scored ORDER BY id").fetchall()
+        plan = database.execute("EXPLAIN QUERY PLAN SELECT * FROM scored WHERE id = 3").fetchall()
+    assert [row[0] for row in found] == [reference(model, {"x0": cell})[0] for cell in cells]
+    assert "PRIMARY KEY" in str(plan)
+
+
 def by_category(*categories):
     return next(telling_models(Feature("v", "categorical", categories)))
 
@@ -132,6 +181,13 @@ def over(model, dialect, *cells):
 )
 def test_an_engines_own_types_and_collations_change_nothing(dialect, categories, cells, expected):
     assert over(by_category(*categories), dialect, *cells) == expected
+
+
+@pytest.mark.parametrize("dialect", DIALECTS[:3])
+def test_a_typed_number_is_its_shortest_spelling_though_no_rule_tests_for_that(dialect):
+    nodes = [Node(0, otherwise=1, children=[1, 2]), Node(members=[1], label=1), Node(label=0)]
+    model = lone_model(nodes, [Feature("v", "categorical", ("1", "1.0"))], "ab")
+    assert over(model, dialect, "1.0") == [reference(model, {"v": 1.0})[0]] == ["a"]
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -14,6 +14,7 @@ from treecomp.support.errors import TreecompError
 LINE_BREAK = "\0"  # stands for one within a name until the query is indented; no SQL holds a NUL
 # Kept out of literals, where they cannot be seen, and a change of line ends bites.
 _CONTROL = re.compile("([\x01-\x1f\xa0])")
+_LEAP = 2.0**250  # scaling by it is exact
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class Dialect:
 
     def table(self, table: str) -> str:
         """Dots part a schema from a table, unless they are within double quotes."""
-        parts = next(csv.reader([table], delimiter=".")) if table.isprintable() else [""]
-        if not all(parts):
+        is_text = isinstance(table, str) and table.isprintable()
+        parts = next(csv.reader([table], delimiter=".")) if is_text else []
+        if not parts or not all(parts):
             raise TreecompError(f"{quoted(table)} is not the name of a table")
         return ".".join(map(self.name, parts))
 
@@ -84,22 +86,21 @@ def _spark_string(text: str) -> str:
 def _exponent_double(number: float) -> str:
     """Without an exponent, DuckDB and Spark would read a decimal, and round it otherwise."""
     if math.isinf(number):
-        return f"CAST('{'-' * (number < 0)}Infinity' AS DOUBLE)"
+        return f"CAST('{number}' AS DOUBLE)"
     return repr(number) if "e" in repr(number) else f"{repr(number).removesuffix('.0')}e0"
 
 
 def _postgres_double(number: float) -> str:
-    return (
-        f"'{'-' * (number < 0)}Infinity'::float8" if math.isinf(number) else f"{number!r}::float8"
-    )
+    return f"'{number}'::float8" if math.isinf(number) else f"{number!r}::float8"
 
 
 def _sqlite_double(number: float) -> str:
     """SQLite's parser can miss by one float where the digits lie near halfway between two."""
     if math.isinf(number):
         return f"{'-' * (number < 0)}9e999"
-    if 0 < abs(number) < 1e-280:  # where it scales in steps, and loses more
-        return f"({math.ldexp(number, 400):.18e} * {math.ldexp(1, -400):.18e})"
+    if number and not 1e-76 < abs(number) < 1e76:  # some versions miss by more here
+        operator, rest = ("*", number / _LEAP) if abs(number) > 1 else ("/", number * _LEAP)
+        return f"({_sqlite_double(rest)} {operator} {_LEAP:.18e})"
     gap = math.ulp(math.nextafter(number, 0))
     is_safe = not number or abs(Decimal(repr(number)) - Decimal(number)) < 0.47 * gap
     return repr(number) if is_safe else f"{number:.18e}"

@@ -12,17 +12,9 @@ from treecomp.codegen.code_options import CodeOptions
 from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
 from treecomp.codegen.language import Language
 from treecomp.codegen.program import Program
-from treecomp.codegen.spelling import Input, Spelling, spelling_for
+from treecomp.codegen.spelling import Spelling, spelling_for
 from treecomp.codegen.sql_clauses import Clause, clauses_of
-from treecomp.codegen.sql_reading import (
-    CategoryReading,
-    Stages,
-    category_reading,
-    date_cut,
-    date_shapes,
-    stages_of,
-    swaps_of,
-)
+from treecomp.codegen.sql_reading import CategoryReading, Column
 from treecomp.codegen.steps import Branches, Step
 from treecomp.codegen.walks import Walk, member_walk, number_walk
 from treecomp.support.errors import TreecompError
@@ -39,16 +31,10 @@ def _kept(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(columns))
 
 
-def _table(value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise TreecompError(f"table must be a name, not {value!r}")
-    return value
-
-
 @dataclass(frozen=True)
 class SqlOptions(CodeOptions):
     dialect: Annotated[str, Option("the engine. Default: sqlite.", choices=(*DIALECTS,))] = "sqlite"
-    table: Annotated[str, Option("the table to read. Default: data.", check=_table)] = "data"
+    table: Annotated[str, Option("the table to read. Default: data.")] = "data"
     keep: Annotated[
         tuple[str, ...],
         Option("a column to pass through. Repeat it for more.", "COL", repeats=True, check=_kept),
@@ -67,14 +53,18 @@ Term = list[Clause] | ByLeaf
 
 class _DatedBranches(Branches):
     def test(self, split: int, child: int, depth: int) -> Step:
+        """Dates are compared as ISO text, which sorts as they do, above the empty text."""
         step, feature = super().test(split, child, depth), self.input(split).feature
         if feature.dates:
-            step.cut = f"'{date_cut(feature, self.nodes.cut[split])}'"
+            cut, past_the_last_year = self.nodes.cut[split], "9999-13"
+            text = past_the_last_year if cut == math.inf else feature.dates.written(cut)
+            step.cut = f"'{text}'" if (feature.stated_number(text) or 0.0) <= cut else "''"
         return step
 
 
 class Query(Program):
     options: SqlOptions
+    inputs: list[Column]  # type: ignore[assignment]
 
     def __init__(self, forest: Forest, language: Language, options: SqlOptions) -> None:
         self.dialect = dialect = DIALECTS[options.dialect]
@@ -88,11 +78,6 @@ class Query(Program):
         self._check_distinct(given, "give")
         self._check_distinct([self.forest.features[index].name for index in self.used], "read")
 
-    @property
-    def shorthands(self) -> dict[str, Any]:
-        helpers = {"swaps_of": swaps_of, "date_shapes": date_shapes}
-        return {"inf": math.inf, **helpers}
-
     def finished(self, text: str) -> str:
         return text.replace(LINE_BREAK, "\n")
 
@@ -102,35 +87,31 @@ class Query(Program):
     @cached_property
     def spelling(self) -> Spelling:
         spelling = spelling_for(self.forest, self.used, self.language)
-        worded = {
-            index: replace(
-                spelling.inputs[index], literals=[*map(self.dialect.literal, reading.texts)]
+        columns = dict(spelling.inputs)
+        cuts: dict[int, set[float]] = defaultdict(set)
+        tested: dict[int, set[int]] = defaultdict(set)
+        for nodes in (walk.tree.lists for walk in self.walks):
+            for split, index in enumerate(nodes.feature):
+                if index != LEAF and self.forest.features[index].is_categorical:
+                    tested[index].update(*map(nodes.members_of, nodes.cases(split)))
+                else:
+                    cuts[index].add(nodes.cut[split])
+        for index, each in spelling.inputs.items():
+            feature, reading = each.feature, None
+            if feature.is_categorical:
+                refuses = self.options.unknown == "error"
+                codes = range(feature.unseen_code) if refuses else tested[index]
+                reading = CategoryReading(feature, codes)
+                each = replace(each, literals=[*map(self.dialect.literal, reading.texts)])
+            columns[index] = Column(
+                **vars(each), dialect=self.options.dialect, cuts=cuts[index], categories=reading
             )
-            for index, reading in self._category_readings.items()
-        }
-        return replace(spelling, inputs=spelling.inputs | worded)
+        return replace(spelling, inputs=columns)
 
-    @cached_property
-    def categories(self) -> dict[Input, CategoryReading]:
-        return {self.spelling.inputs[at]: each for at, each in self._category_readings.items()}
-
-    def parts_at(self, stage: int) -> list[tuple[Input, str]]:
+    def parts_at(self, stage: int) -> list[tuple[Column, str]]:
         """The columns that a stage of the reading adds: each for an input, by a macro."""
-        readings = ((each, stages) for each, stages in self._stages.items() if stage < len(stages))
-        return [(each, macro) for each, stages in readings for macro in stages[stage]]
-
-    def part(self, column: Input, macro: str) -> str:
-        """The name of the column that a macro of reading.j2 makes; empty if it makes none."""
-        stages = self._stages[column]
-        if macro in stages[-1]:
-            return self.dialect.name(column.id)
-        is_stored = any(macro in stage for stage in stages)
-        return self.dialect.name(f"{column.id} {macro.replace('_', ' ')}") if is_stored else ""
-
-    def may_hold_flags(self, column: Input) -> bool:
-        """Whether a column may have been one of booleans, which have one place to be cut."""
-        cuts = self._finite_cuts[column]
-        return bool(column.literals) or (len(cuts) <= 1 and all(0 <= cut < 1 for cut in cuts))
+        staged = (each for each in self.inputs if stage < len(each.stages))
+        return [(each, macro) for each in staged for macro in each.stages[stage]]
 
     @property
     def proba_names(self) -> list[str]:
@@ -164,7 +145,7 @@ class Query(Program):
     def leaf_columns(self) -> dict[str, list[Clause]]:
         """The expression for the leaf's number, of each walk that has many outputs."""
         return {
-            _leaf_column(walk): clauses_of(
+            f"leaf of {walk.name}": clauses_of(
                 self.branches(replace(walk, gives="rule", answers=[*range(walk.tree.n_nodes)]))
             )
             for walk in self.walks
@@ -206,7 +187,8 @@ class Query(Program):
     @cached_property
     def stage_kinds(self) -> list[tuple[str, int]]:
         """The macros of stages.j2 that the query runs through, each with its number."""
-        stages = [("parts", number) for number in range(self._n_reading_stages)]
+        n_reading = max((len(each.stages) for each in self.inputs), default=1)
+        stages = [("parts", number) for number in range(n_reading)]
         stages += [("checked", 0)] * self.refuses + [("leaves", 0)] * bool(self.leaf_columns)
         stages += [("sums", number) for number in range(len(self.sums))]
         for n, kind in enumerate([*(link.kind for link in self.links), ""]):
@@ -226,41 +208,10 @@ class Query(Program):
         return self.options.dialect == "postgres" or (self.options.dialect == "sqlite" and is_large)
 
     @property
-    def is_materialized(self) -> bool:
-        return self.options.dialect == "duckdb" and len(self.forest.trees) > 100
-
-    @cached_property
-    def _category_readings(self) -> dict[int, CategoryReading]:
-        features, tested = self.forest.features, defaultdict(set)
-        for tree in (walk.tree for walk in self.walks if len(walk.tree.members)):
-            splits, _, codes = tree.cases
-            for index, code in zip(tree.feature[splits].tolist(), codes.tolist(), strict=True):
-                tested[index].add(code)
-        refuses = self.options.unknown == "error"
-        return {
-            index: category_reading(
-                feature, range(feature.unseen_code) if refuses else tested[index]
-            )
-            for index in self.used
-            if (feature := features[index]).is_categorical
-        }
-
-    @cached_property
-    def _stages(self) -> dict[Input, Stages]:
-        return {each: stages_of(each.feature, self.categories.get(each)) for each in self.inputs}
-
-    @property
-    def _n_reading_stages(self) -> int:
-        return max(map(len, self._stages.values()), default=1)
-
-    @cached_property
-    def _finite_cuts(self) -> dict[Input, set[float]]:
-        cuts = defaultdict(set)
-        for tree in self.forest.trees:
-            for index, cut in zip(tree.lists.feature, tree.lists.cut, strict=True):
-                if abs(cut) < 1e300:  # LightGBM's cut between any number and a missing one
-                    cuts[index].add(cut)
-        return {column: cuts[index] for index, column in self.spelling.inputs.items()}
+    def reads_once(self) -> bool:
+        """Whether SQLite does better to read all of a row's cells than each where it is tested."""
+        n_tests = len(self.walks) * sum(len(each.cuts) for each in self.inputs)
+        return self.options.dialect == "sqlite" and (self.is_fenced or n_tests > 2 * len(self.used))
 
     def _terms(self, walk: Walk) -> dict[int, Term]:
         """By output."""
@@ -270,7 +221,7 @@ class Query(Program):
         for leaf in np.flatnonzero(walk.tree.feature == LEAF).tolist():
             for output, amount in walk.answers[leaf]:
                 leaves[output][amount].append(leaf)
-        return {output: ByLeaf(_leaf_column(walk), each) for output, each in leaves.items()}
+        return {output: ByLeaf(f"leaf of {walk.name}", each) for output, each in leaves.items()}
 
     def _check_distinct(self, names: list[str], verb: str) -> None:
         for name, count in Counter(map(self.dialect.compared, names)).items():
@@ -279,10 +230,6 @@ class Query(Program):
                 raise TreecompError(
                     f'the query would {verb} two columns that {engine} calls "{name}"'
                 )
-
-
-def _leaf_column(walk: Walk) -> str:
-    return f"leaf of {walk.name}"
 
 
 LANGUAGE = Language(

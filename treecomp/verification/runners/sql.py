@@ -1,5 +1,6 @@
 """Runs generated SQL over a table of the records."""
 
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import groupby, pairwise
@@ -30,7 +31,11 @@ def run(job: Job) -> Floats:
         raise TreecompError("a query runs in the engine of its dialect; drop --toolchain")
     row = query.dialect.name(_ROW)
     source = query.finished(query.dialect.table(query.options.table))
-    sql = job.text.replace(f"FROM {source} AS t", f", t.{row} FROM data AS t")
+    sql = re.sub(
+        rf"FROM {re.escape(source)} AS t(\s+UNION ALL SELECT )?",
+        lambda found: f", t.{row} FROM data AS t" + (f"{found[1]}NULL, " if found[1] else ""),
+        job.text,
+    )
     # A label hides most mistakes in a forest's trees, so the scores behind it are asked for too.
     scores = [query.dialect.name(name) for name in query.score_names]
     if query.refuses:
@@ -45,7 +50,8 @@ def run(job: Job) -> Floats:
         for _, alike in groupby(_tables(job, query), lambda table: table.schema):
             table = pa.concat_tables(alike)
             names, found = engines.query(query.options.dialect, table, sql)
-            if len(names) != n_kept + job.width + 1 or names[n_kept] != "prediction":
+            wanted = [*map(query.dialect.compared, (*query.options.keep, *query.answer_names))]
+            if [*map(query.dialect.compared, names[: -1 - len(scores)])] != wanted:
                 raise BrokenFileError(f"it gives the columns {', '.join(names[:-1])}")
             rows += sorted(found, key=itemgetter(-1))
     index_of = {label: index for index, label in enumerate(query.forest.classes or ())}
