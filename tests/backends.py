@@ -2,9 +2,7 @@
 
 import atexit
 import os
-import shutil
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from treecomp.features import Feature
 from treecomp.model import Model
 from treecomp.tree import Forest
 from treecomp.verification.compare import answers_of, check, opened
-from treecomp.verification.engines import Engines
+from treecomp.verification.engines import Engines, postgres_folder
 from treecomp.verification.expected import Expectations
 from treecomp.verification.given_table import raw_table
 from treecomp.verification.raw_records import Records, given_column
@@ -46,7 +44,7 @@ def engines():
 
 def need(back_end):
     if back_end == "postgres":
-        if not (shutil.which("initdb") or any(Path("/usr/lib/postgresql").glob("*/bin/initdb"))):
+        if not postgres_folder():
             unavailable("PostgreSQL is not installed")
     elif back_end == "spark":
         need_tool("java")

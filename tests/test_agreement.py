@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -146,14 +147,19 @@ def test_a_forest_of_many_trees(back_end, tmp_path):
     assert_agrees(model, back_end, tmp_path, sample=40)
 
 
-@pytest.mark.parametrize("back_end", [*PROGRAMS, "sqlite"])
-@pytest.mark.parametrize("layout", ["ifs", "table"])
-def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
-    ensemble = need_module("sklearn.ensemble")
+@cache
+def random_forest():
     rng = np.random.default_rng(0)
     x = np.where(rng.random((120, 4)) < 0.1, np.nan, rng.normal(size=(120, 4)))
-    fitted = ensemble.RandomForestClassifier(20, random_state=0).fit(x, rng.integers(3, size=120))
-    model = treecomp.convert(fitted)
+    forest = need_module("sklearn.ensemble").RandomForestClassifier(20, random_state=0)
+    return treecomp.convert(forest.fit(x, rng.integers(3, size=120))), x
+
+
+@pytest.mark.parametrize(
+    ("back_end", "layout"), [*product(PROGRAMS, ("ifs", "table")), ("sqlite", "auto")]
+)
+def test_a_random_forest_of_full_depth(back_end, layout, tmp_path):
+    model, x = random_forest()
     assert_agrees(model, back_end, tmp_path, x, sample=500, proba=True, layout=layout)
 
 

@@ -23,7 +23,7 @@ from treecomp.core.rules import merge_answers
 from treecomp.features import Feature
 from treecomp.support.dates import DateForm
 from treecomp.support.notation import Notation
-from treecomp.tree import LEAF
+from treecomp.tree import LEAF, Combine
 from treecomp.verification.probes import derive
 
 PENGUINS = EXAMPLES / "penguins.csv"
@@ -154,6 +154,50 @@ def test_a_wrong_probability_rule_or_refusal_is_caught(tmp_path):
     ):
         path.write_text(text.replace(old, new))
         assert verified(penguins(), path).mismatch.what == what
+
+
+# For each language: where `rule` begins, and a way to answer before it can refuse.
+LAX_RULES = {
+    "python": (r"def rule\(.*\n", '    if record["island"] == "unseen 2": return 1\n'),
+    "javascript": (r"function rule\(.*\n", 'if (record.island === "unseen 2") return 1;'),
+    "go": (r"func Rule\(.*\n", "if x.Island == IslandUnseen { return 1, nil }\n"),
+    "java": (r"int rule\(.*\n", "if (x.island == Island.UNSEEN) return 1;"),
+    "rust": (r"fn rule\(.*\n", "if x.island == Island::Unseen { return Ok(1); }"),
+}
+
+
+@pytest.mark.parametrize("back_end", LAX_RULES)
+def test_each_entry_point_must_refuse_a_record_by_itself(back_end, tmp_path):
+    path = write(penguins(), back_end, tmp_path, rule=True, unknown="error")
+    start, early = LAX_RULES[back_end]
+    path.write_text(re.sub(start, lambda found: found[0] + early, path.read_text(), count=1))
+    assert re.search("rule should be no answer|disagrees", str(verified(penguins(), path)))
+
+
+def test_probabilities_under_each_others_names_are_caught(tmp_path):
+    path = write(penguins(), "sqlite", tmp_path, proba=True)
+    swap = {"proba_Adelie": "proba_Gentoo", "proba_Gentoo": "proba_Adelie"}
+    path.write_text(re.sub("|".join(swap), lambda name: swap[name[0]], path.read_text()))
+    assert "gives the columns" in verified(penguins(), path).fault
+
+
+def test_a_forest_of_tiny_numbers_is_held_to_their_size(tmp_path):
+    forest = random_model(3, regress=True, n_trees=4).forest
+    trees = tuple(replace(tree, values=tree.values * 2.0**-60) for tree in forest.trees)
+    model = treecomp.Model(replace(forest, trees=trees, combine=Combine((0.0,))))
+    path = write(model, "python", tmp_path)
+    assert verified(model, path).ok
+    path.write_text(path.read_text().replace(repr(2.0**-61), "0.0"))
+    assert verified(model, path).mismatch
+
+
+def test_text_that_is_read_a_bit_off_is_caught(tmp_path):
+    nodes = [Node(0, 0.1 + 0.2, 1, [1, 2]), Node(label=0), Node(label=1)]
+    model = lone_model(nodes, [Feature("v")], "ab")
+    path = write(model, "duckdb", tmp_path)
+    rounded = r"ELSE ROUND(\1, 12) END"
+    path.write_text(re.sub(r"ELSE (CAST\(TRIM.*\)) END", rounded, path.read_text()))
+    assert verified(model, path).mismatch.record == {"v": "0.3000000000000001"}
 
 
 def test_the_command_reports_the_leaves_or_a_smallest_record(tmp_path):

@@ -4,12 +4,10 @@ import importlib.util
 import json
 import os
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -26,8 +24,13 @@ from treecomp.verification.job import BrokenFileError, call, shortened
 Result = tuple[list[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows in order
 Engine = Callable[[pa.Table, str], Result]
 
-_CLUSTER_FLAGS = ("--encoding=UTF8", "--no-locale", "--no-sync")
-_SERVER_FLAGS = ("--listen_addresses=", "--jit=off", "--fsync=off", "--logging_collector=off")
+_CLUSTER_FLAGS = ("--encoding=UTF8", "--no-locale", "--no-sync", "--username=postgres")
+_SINGLE_USER = (
+    *("--single", "-D", "cluster", "--exit_on_error=on", "--jit=off", "--fsync=off"),
+    *("--shared_buffers=2MB", "--max_connections=5"),  # which start sooner
+    *("--log_line_prefix=", "--log_error_verbosity=terse", "--log_min_error_statement=panic"),
+    *("--log_checkpoints=off", "postgres"),
+)
 _POSTGRES_TYPES = {"double": "float8", "float": "float4", "int64": "int8", "bool": "boolean"}
 
 
@@ -75,66 +78,49 @@ def _duckdb(table: pa.Table, sql: str) -> Result:
 
 @contextmanager
 def _postgres(folder: Path) -> Iterator[Engine]:
-    """A server of our own, which listens only on a socket in a private folder."""
-    tools = _postgres_folder()
-    # The PG variables could send a client to another server.
-    settings: dict[str, Any] = {"env": {k: v for k, v in os.environ.items() if k[:2] != "PG"}}
+    """A cluster of our own. It runs in single-user mode, which listens nowhere."""
+    tools = postgres_folder()
+    if not tools:
+        raise TreecompError("verifying this query needs PostgreSQL's initdb, which is not on PATH")
+    user: dict[str, Any] = {}
     if os.geteuid() == 0:  # it will not run as root
         shutil.chown(folder, "nobody")
-        settings |= {"user": "nobody", "group": 65534, "extra_groups": []}
-
-    def tool(name: str, *arguments: str) -> str:
-        return call([str(tools / name), *arguments], folder, **settings)
+        user = {"user": "nobody", "group": 65534, "extra_groups": []}
 
     def query(table: pa.Table, sql: str) -> Result:
-        table = table.append_column("row in treecomp's order", pa.array(range(len(table))))
-        names = _quoted_names(table)
         types = (_POSTGRES_TYPES.get(str(kind), "text") for kind in table.schema.types)
-        columns = ", ".join(map(" ".join, zip(names, types, strict=True)))
-        pyarrow.csv.write_csv(table, folder / "data.csv")
-        script = (
-            "SET client_encoding = 'UTF8';\n"
-            f"CREATE TEMPORARY TABLE loaded ({columns});\n"
-            "\\copy loaded FROM 'data.csv' CSV HEADER\n"
-            # A table keeps no order: a short row may fill the gap in an earlier page.
-            f"CREATE TEMPORARY VIEW data AS SELECT * FROM loaded ORDER BY {names[-1]};\n"
-            f"SELECT to_json(answers) FROM (\n{sql.rstrip().rstrip(';')}\n) AS answers;\n"
+        columns = ", ".join(map(" ".join, zip(_quoted_names(table), types, strict=True)))
+        data, script, answers = (folder / name for name in ("data.csv", "query.sql", "answers"))
+        pyarrow.csv.write_csv(table, data)
+        at = {path: DIALECTS["postgres"].string(str(path)) for path in (data, script, answers)}
+        script.write_text(
+            f"CREATE TEMPORARY TABLE data ({columns}); COPY data FROM {at[data]} CSV HEADER;\n"
+            f"COPY (SELECT to_json(x) FROM (\n{sql.rstrip().rstrip(';')}\n) x) TO {at[answers]}",
+            encoding="utf-8",
         )
-        (folder / "query.sql").write_bytes(script.encode())
-        for name in ("data.csv", "query.sql"):
-            (folder / name).chmod(0o644)  # for the server's user; the folder keeps others out
-        flags = ("-XqAt", "-v", "ON_ERROR_STOP=1", "-h", str(folder), "-U", "postgres")
-        tool("psql", *flags, "-f", "query.sql", "-o", "answers.json")
-        with open(folder / "answers.json", encoding="utf-8") as lines:
-            rows = [json.loads(line) for line in lines]
+        for path in (data, script):
+            path.chmod(0o644)  # for the cluster's user; the folder keeps others out
+        run = (
+            f"DO $run$ BEGIN EXECUTE pg_read_file({at[script]}); END $run$"  # it reads by the line
+        )
+        call([str(tools / "postgres"), *_SINGLE_USER], folder, run.encode(), **user)
+        # COPY doubles each backslash.
+        rows = [
+            json.loads(row) for row in answers.read_bytes().replace(b"\\\\", b"\\").splitlines()
+        ]
         return list(rows[0] if rows else ()), [list(row.values()) for row in rows]
 
     try:
-        tool("initdb", "cluster", "--username=postgres", "--auth=trust", *_CLUSTER_FLAGS)
+        call([str(tools / "initdb"), "cluster", *_CLUSTER_FLAGS], folder, **user)
     except BrokenFileError as error:
         raise TreecompError(f"cannot set up PostgreSQL: {error}") from None
-    # A child of ours, where pg_ctl would make a daemon that outlives a kill of the process group.
-    command = [str(tools / "postgres"), "-D", "cluster", "-k", str(folder), *_SERVER_FLAGS]
-    with (
-        open(folder / "log", "wb") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, **settings) as server,
-    ):
-        try:
-            while "ready to accept connections" not in (said := (folder / "log").read_text()):
-                if server.poll() is not None:
-                    raise TreecompError(f"cannot start PostgreSQL: {shortened(said)}")
-                time.sleep(0.02)
-            yield query
-        finally:
-            server.send_signal(signal.SIGQUIT)  # stops at once
+    yield query
 
 
-def _postgres_folder() -> Path:
-    if found := shutil.which("initdb"):
-        return Path(found).resolve().parent
-    for found_in_debian in sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True):
-        return found_in_debian.parent
-    raise TreecompError("verifying this query needs PostgreSQL's initdb, which is not on PATH")
+def postgres_folder() -> Path | None:
+    in_debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    found = shutil.which("initdb") or (in_debian and in_debian[-1])
+    return Path(found).resolve().parent if found else None
 
 
 @contextmanager

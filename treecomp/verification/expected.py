@@ -62,11 +62,10 @@ class Expectations:
     def differences(self, expected: Floats, found: Floats) -> NDArray[np.bool_]:
         """Exact for a lone tree. Sums, `exp` and narrower floats are allowed their rounding."""
         float32, combine = self._program.number_type == "float32", self._forest.combine
+        close = np.zeros(expected.shape, np.bool_)
         if combine:
             slack = 1e-5 if float32 else 1e-11
-            close = np.isclose(found, expected, slack, slack / 10, equal_nan=True)
-        else:
-            close = np.zeros(expected.shape, np.bool_)
+            close = np.isclose(found, expected, slack, slack / 10 * self._sizes, equal_nan=True)
         if float32:
             with np.errstate(over="ignore"):
                 close |= found == expected.astype(np.float32)
@@ -128,6 +127,16 @@ class Expectations:
     def _is_refused(self, cells: Floats) -> NDArray[np.bool_]:
         codes = [each.unseen_code if each.is_categorical else np.nan for each in self._features]
         return np.asarray(np.any(cells == codes, axis=1) & self._program.refuses)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        """How large each entry of a forest's row can be, up to 1, so that tiny ones count too."""
+        sizes, forest = np.ones(len(self.names)), self._forest
+        largest = max(float(np.abs(tree.values).max(initial=0.0)) for tree in forest.trees)
+        sizes[-len(self._program.base) :] = min(1.0, largest)
+        if not self._classes:
+            sizes[0] = min(1.0, abs(float(forest.prediction([largest]))) + 1e-280)
+        return sizes
 
     @cached_property
     def _rules(self) -> NDArray[np.int32]:

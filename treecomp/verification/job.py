@@ -61,8 +61,8 @@ class Job:
     def drive(self, command: Sequence[str], **options: Any) -> Floats:
         """Runs a driver, which writes its rows of float64 to the file `answers`.
 
-        For each cell, row after row, it finds in `cells` a float64, the number or code, and in
-        `picks` an int32, which unless it is negative is the place of a raw cell to give instead.
+        For each cell, row after row, it finds two float64 in `cells`: the number or code, and a
+        pick, which unless it is negative is the place of a raw cell to give instead.
         A typed language has those in `texts`, each ended by a NUL, and any other in `values.json`.
         """
         records, picks = self.records, self.records.picks
@@ -71,13 +71,12 @@ class Job:
                 each if type(each) is str and "\0" not in each else None for each in records.values
             ]
             is_text = np.array([*(each is not None for each in texts), False])
-            picks = np.where(is_text[picks], picks, np.int32(AS_READ))
+            picks = np.where(is_text[picks], picks, AS_READ)
             joined = "".join(f"{each or ''}\0" for each in texts)
             (self.folder / "texts").write_bytes(joined.encode(errors="replace"))
         else:
             (self.folder / "values.json").write_text(json.dumps([*map(_json, records.values)]))
-        records.read.tofile(self.folder / "cells")
-        picks.tofile(self.folder / "picks")
+        np.stack((records.read, picks), axis=-1).tofile(self.folder / "cells")
         call(command, self.folder, **options)
         answers = self.folder / "answers"
         return self.shaped(np.fromfile(answers) if answers.exists() else np.empty(0))
@@ -107,10 +106,10 @@ def _json(value: Raw) -> Any:
     return [str(value)] if isinstance(value, int) and abs(value) >= EXACT_WHOLE else value
 
 
-def call(command: Sequence[str], folder: Path, **options: Any) -> str:
+def call(command: Sequence[str], folder: Path, given: bytes = b"", **options: Any) -> str:
     """Gives all that a tool printed. Its failure is taken for the file's."""
-    options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    done = subprocess.run(command, cwd=folder, check=False, **options)
+    options |= {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, input=given, check=False, **options)
     printed: str = done.stdout.decode(errors="replace")
     if done.returncode:
         status = f"{command[0]} ended with status {done.returncode}"

@@ -13,8 +13,7 @@ _SETTINGS = {
     "spark.sql.files.maxPartitionBytes": "1t",  # one partition keeps the rows in order
 }
 
-
-def main() -> None:
+if __name__ == "__main__":
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever Java prints must not pass for a reply
     spark = SparkSession.builder.master("local[1]").config(map=_SETTINGS).getOrCreate()
@@ -28,7 +27,3 @@ def main() -> None:
             reply = {"error": str(error) or repr(error)}
         print(json.dumps(reply, default=float), file=replies)
     spark.stop()
-
-
-if __name__ == "__main__":
-    main()

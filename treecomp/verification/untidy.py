@@ -1,23 +1,20 @@
 """Writes derived records as text, with each kind of respelling in a cell that decides."""
 
-import math
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_UP, Context
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treecomp.features import Feature
 from treecomp.support.dates import DateForm
-from treecomp.support.notation import FLAG_WORDS, MISSING_WORDS, NO_BREAK_SPACE, Notation, Swaps
+from treecomp.support.notation import MISSING_WORDS, NO_BREAK_SPACE, Notation, Swaps
 from treecomp.tree import Floats
 from treecomp.verification.raw_records import Part, RecordColumn, clean_values
 
-_IN_FULL = 8  # values of a column that get every respelling; other categories take turns at them
-_DIGITS = 9  # cuts are probed to the last bit with typed numbers, which need no engine's parser
+_IN_FULL = 8  # values of a column that get every respelling; the others take turns at them
 _MISSING_TEXTS = (*MISSING_WORDS, "NA", "N/A", "NaN", "None", "NULL", " ?", " ", "\tna ")
 
 
@@ -51,7 +48,9 @@ def _as_text(feature: Feature, cells: Floats) -> tuple[list[str | None], NDArray
     if feature.is_categorical:
         values = clean_values(feature)
         return [text_of(feature, values[int(code)]) for code in distinct], picks
-    return [_number_text(feature, number, ROUND_UP) for number in distinct.tolist()], picks
+    return [
+        feature.written(number) or text_of(feature, number) for number in distinct.tolist()
+    ], picks
 
 
 def text_of(feature: Feature, value: object) -> str | None:
@@ -65,33 +64,28 @@ def text_of(feature: Feature, value: object) -> str | None:
     return text_of(feature, clean_values(feature)[feature.code(value)])
 
 
-def _number_text(feature: Feature, number: float, rounding: str) -> str | None:
-    if feature.dates:
-        return feature.written(number)
-    short = float(Context(_DIGITS, rounding).create_decimal(number))
-    return text_of(feature, number if math.isinf(short) else short)
-
-
 def _respellings(feature: Feature, cells: list[float]) -> Iterator[tuple[int, str]]:
     """Texts for the cells of one column, each with its cell's place in the list."""
-    if not feature.is_categorical:
-        numbers = [turn for turn, cell in enumerate(cells) if cell == cell][:_IN_FULL]
-        for turn, cell in enumerate(cells):
-            if turn in numbers or cell != cell:
-                texts = dict.fromkeys(_MISSING_TEXTS if cell != cell else _numbers(feature, cell))
-                yield from ((turn, t) for t in texts if feature.stated_number(t) is not None)
-        return
-    values, listed = clean_values(feature), defaultdict(list)
+    listed: dict[float, list[str]] = defaultdict(list)
     for text, code in feature.listed.items():
         listed[code].append(text)
-    for turn, code in enumerate(map(int, cells)):
-        if code == feature.blank_code:
-            yield from ((turn, text) for text in _MISSING_TEXTS)
-        yield from ((turn, text) for text in listed[code] if text != values[code])
-        if (own := text_of(feature, values[code])) is not None:
-            forms = [*_numerals(feature.notation, own)] if feature.is_numbered else _words(own)
-            forms = forms if turn < _IN_FULL else [forms[turn % len(forms)]]
-            yield from ((turn, text) for text in dict.fromkeys(forms))
+    values, picks = _as_text(feature, np.array(cells))
+    for turn, (cell, own) in enumerate(zip(cells, (values[pick] for pick in picks), strict=True)):
+        texts = [text for text in listed[cell] if text != own]
+        if own is None or (feature.is_categorical and cell == feature.blank_code):
+            texts += _MISSING_TEXTS
+        if own is not None:
+            forms = [*dict.fromkeys(_forms(feature, own))]
+            texts += forms if turn < _IN_FULL else [forms[turn % len(forms)]]
+        yield from ((turn, text) for text in texts)
+
+
+def _forms(feature: Feature, text: str) -> Iterable[str]:
+    """Other ways to write a cell, and texts close to those that the model takes too."""
+    if feature.is_categorical:
+        return _numerals(feature.notation, text) if feature.is_numbered else _words(text)
+    forms = _dates(feature.dates, text) if feature.dates else _numerals(feature.notation, text)
+    return (each for each in (*forms, "False", "True") if feature.stated_number(each) is not None)
 
 
 def _words(text: str) -> list[str]:
@@ -99,20 +93,11 @@ def _words(text: str) -> list[str]:
     return [f" {text}", f"\t{text.swapcase()} \r\n", text.upper(), text.lower(), spaced]
 
 
-def _numbers(feature: Feature, number: float) -> Iterator[str]:
-    for rounding in (ROUND_FLOOR, ROUND_CEILING):
-        if text := _number_text(feature, number, rounding):
-            yield from (
-                _dates(feature.dates, text) if feature.dates else _numerals(feature.notation, text)
-            )
-    yield from (word.title() for word in FLAG_WORDS)
-
-
 def _numerals(notation: Notation, plain: str) -> Iterator[str]:
     sign, digits = "-" * plain.startswith("-"), plain.removeprefix("-")
     yield from (plain, f" {plain}\t", f"{sign or '+'}{digits}")
     yield from (f"{plain}{notation.decimal}{last}" for last in "05" if digits.isdecimal())
-    yield plain.upper()
+    yield from (plain.upper(), plain.removesuffix(f"{notation.decimal}0"))
     if notation.group and (whole := re.match(rf"\d+(?=$|[{notation.decimal}]\d*$)", digits)):
         digits = f"{int(whole[0]):,}".replace(",", notation.group) + digits[whole.end() :]
     before, after = notation.prefix, notation.suffix

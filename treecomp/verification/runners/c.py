@@ -55,12 +55,8 @@ def _run_on_device(job: Job, compiler: str, flags: list[str]) -> Floats:
         cells = job.records.read[first : first + step]
         if job.program.fixed:
             cells = np.nan_to_num(cells, nan=np.iinfo(job.program.number_type).min)
-        bits = (
-            cells.astype(np.int32 if job.program.fixed else np.float32)
-            .view(np.uint32)
-            .ravel()
-            .tolist()
-        )
+        cells = cells.astype(np.int32 if job.program.fixed else np.float32)
+        bits = cells.view(np.uint32).ravel().tolist()
         job.write_driver("driver.c", bits=bits, n_records=len(cells), offers=(), on_device=True)
         call([*build, "driver.c", "-o", "driver.elf"], job.folder)
         printed = call([simulator, "-m", _DEVICE, "-f", "16000000", "driver.elf"], job.folder)
