@@ -9,7 +9,6 @@ from treecomp.training.kernels.entropy import xlogx
 from treecomp.training.kernels.grouped_splits import best_grouping
 from treecomp.training.kernels.records import (
     ANY_DEPTH,
-    CONSTANT,
     TIE,
     Array,
     Growth,
@@ -48,6 +47,9 @@ def choose_column(
         split.missing_branch = -1
         if len(slopes) == 0 and column.is_sorted and not column.is_categorical:
             words = table.words[column.slot][task.start : task.stop]
+            if (words[0] ^ words[len(words) - 1]) >> rows.rank_shift == 0:
+                split.constant_from = task.depth
+                continue
             before = best_sorted_cut(
                 rows, growth, counters, node, words, column.missing, least, bar, split
             )
@@ -55,17 +57,19 @@ def choose_column(
             groups, missing_bin = work.groups[column.group_start :], whole(-1)
             if len(slopes) == 0 and column.is_sorted:
                 counts, words = work.wide, table.words[column.slot][task.start : task.stop]
-                split.n_groups = count_sorted(rows, counters.present, node, words, counts, groups)
+                n_groups = count_sorted(rows, counters.present, node, words, counts, groups)
             else:
                 counts, first_bin = work.histograms[task.slot], table.bin_start[column.slot]
-                split.n_groups = list_bins(counts[-1], first_bin, column.missing + 1, groups)
+                n_groups = list_bins(counts[-1], first_bin, column.missing + 1, groups)
                 missing_bin = -1 if column.is_categorical else first_bin + column.missing
+            if n_groups < 2:
+                split.constant_from = task.depth
+                continue
+            split.n_groups = n_groups
             before = best_grouping(
-                rows, growth, counters, node, counts, groups[: split.n_groups], missing_bin,
+                rows, growth, counters, node, counts, groups[:n_groups], missing_bin,
                 least, bar, split, slopes,
             )  # fmt: skip
-        if before == CONSTANT:
-            split.constant_from = task.depth
         if growth.by_ratio and before > 0:
             sizes = xlogx(before, rows.xlogx) + xlogx(node.weight - before, rows.xlogx)
             split.spread = xlogx(node.weight, rows.xlogx) - sizes

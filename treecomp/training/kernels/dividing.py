@@ -64,7 +64,7 @@ def _ends_here(rows: Rows, growth: Growth, task: Any, words: Array, n_first: int
     if task.depth + 1 >= growth.max_depth or len(words) == 2:
         return True
     for position in range(1, len(words) if rows.n_classes else 0):
-        if (words[position - 1] ^ words[position]) >> rows.bits and position != n_first:
+        if (words[at(position - 1)] ^ words[at(position)]) >> rows.bits and position != n_first:
             return False
     return rows.n_classes > 0
 

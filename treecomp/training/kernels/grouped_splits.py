@@ -9,7 +9,6 @@ from typing import Any
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy import xlogx
 from treecomp.training.kernels.records import (
-    CONSTANT,
     Array,
     Counters,
     Growth,
@@ -30,13 +29,11 @@ def best_grouping(
     rows: Rows, growth: Growth, counters: Counters, node: NodeSums, counts: Array, groups: Array,
     missing_bin: int, least: int, floor: float, split: Any, slopes: Slopes,
 ) -> int:  # fmt: skip
-    """Fills `split` if a cut gains over `floor`. Gives the weight before it, 0, or CONSTANT.
+    """Fills `split` if a cut gains over `floor`. Gives the weight before it, or 0.
 
     `missing_bin` is that of a missing number, which is tried on each side; -1 for categories.
     """
     n_groups, is_categorical = len(groups), missing_bin < 0
-    if n_groups < 2:
-        return CONSTANT
     if len(slopes) == 0 and is_categorical and not growth.two_groups:
         needed = 2 if growth.is_c45 else n_groups
         _branch_per_group(rows, counters, node, counts, groups, least, needed, split)
@@ -53,6 +50,9 @@ def best_grouping(
         if len(slopes) == 0 and turn == 0 and is_categorical and is_dear and n_groups > _MANY:
             rare, unpooled = _RARE_ROWS * rows.unit, split.gain
         elif turn == 1 and split.gain < max(unpooled, _BITS_OF_DOUBT * node.bit):
+            if unpooled <= floor:
+                split.gain = -math.inf
+                return 0
             rare = 0.0  # the pool is not clearly better, so the last turn restores the first order
         else:
             break

@@ -26,7 +26,6 @@ whole: Any = np.int64
 
 TIE = 1e-9  # gains this close, in bits per row or as a share of the variance, are equal
 ANY_DEPTH = 2**31 - 1
-CONSTANT = -1  # in place of the weight before a cut: the column has one value at this node
 POOLED = -1  # stands for all the rare categories of a column, which share its last bin
 
 COLUMN = np.dtype(

@@ -7,7 +7,7 @@ import numpy as np
 
 from treecomp.support.jit import inlined
 from treecomp.training.kernels.entropy_cuts import best_entropy_cut, is_cut
-from treecomp.training.kernels.records import CONSTANT, Array, Counters, Growth, NodeSums, Rows, at
+from treecomp.training.kernels.records import Array, Counters, Growth, NodeSums, Rows, at
 
 
 @inlined
@@ -15,10 +15,7 @@ def best_sorted_cut(
     rows: Rows, growth: Growth, counters: Counters, node: NodeSums, words: Array, missing: int,
     least: int, floor: float, split: Any,
 ) -> int:  # fmt: skip
-    """Fills `split` if a cut gains over `floor`. Gives the weight before it, 0, or CONSTANT."""
-    span = (words[len(words) - 1] >> rows.rank_shift) - (words[0] >> rows.rank_shift)
-    if span == 0:
-        return CONSTANT
+    """Fills `split` if a cut gains over `floor`. Gives the weight before it, or 0."""
     charge = 0.0
     if growth.is_c45:  # a cut that does not earn its charge is of no interest
         floor = charge = node.bit * math.log2(_count_cuts(rows, words, least))
@@ -43,6 +40,7 @@ def best_sorted_cut(
             split.missing_branch = 1 - missing_first if n_known < len(words) else -1
     if best_weight > 0 and growth.cut_charge > 0:
         low, high = words[split.position - 1], words[split.position]
+        span = (words[len(words) - 1] >> rows.rank_shift) - (words[0] >> rows.rank_shift)
         gap = (high >> rows.rank_shift) - (low >> rows.rank_shift)
         charge = growth.cut_charge * node.bit * math.log2(span / gap)
     split.gain -= charge
