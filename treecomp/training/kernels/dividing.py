@@ -31,7 +31,7 @@ def divide(table: RankedTable, growth: Growth, work: Work, task: Any, record: An
     listed = table.words[0][task.start : task.stop]
     for slot in range(len(table.words)):
         words = table.words[slot][task.start : task.stop]
-        if slot == 1 and n_branches == 2 and _ends_here(rows, growth, task, listed, bounds[1]):
+        if slot == 1 and n_branches == 2 and task.depth + 1 >= growth.max_depth:
             break
         if slot > 0 and (words[0] ^ words[len(words) - 1]) >> rows.rank_shift == 0:
             continue  # a constant column is never read again below here
@@ -56,17 +56,6 @@ def divide(table: RankedTable, growth: Growth, work: Work, task: Any, record: An
     record.otherwise = heaviest if split.missing_branch < 0 else split.missing_branch
     label, bounds = int(record.answer) if rows.n_classes else 0, bounds[: n_branches + 1]
     _queue_children(work.tasks, work.progress[0], task, bounds, label, whole(largest))
-
-
-@inlined
-def _ends_here(rows: Rows, growth: Growth, task: Any, words: Array, n_first: int) -> bool:
-    """Whether both children are sure to be leaves, whose columns need no sorting out."""
-    if task.depth + 1 >= growth.max_depth or len(words) == 2:
-        return True
-    for position in range(1, len(words) if rows.n_classes else 0):
-        if (words[at(position - 1)] ^ words[at(position)]) >> rows.bits and position != n_first:
-            return False
-    return rows.n_classes > 0
 
 
 @inlined

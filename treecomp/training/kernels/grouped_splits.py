@@ -146,7 +146,6 @@ def _sweep_groups(
     sums, left, logs = counts[-1], counters.left[0], rows.xlogx
     for place in range(node.n_present):
         left[place] = 0
-    most_terms = xlogx(node.weight, logs) - node.impurity
     best, best_position, best_weight, n_cuts, before = 0.0, 0, 0, 0, 0
     for position in range(len(groups) - 1):
         group = groups[position]
@@ -157,17 +156,11 @@ def _sweep_groups(
             gain = variance_gain(node, before, left[0])
         else:
             gain = node.impurity - xlogx(before, logs) - xlogx(after, logs)
-            # No cut gains more than the entropy of its sizes, which rules out lopsided ones.
-            if gain + most_terms > floor:
-                for place in range(node.n_present):
-                    label = counters.present[place]
-                    count = left[place] + counts[label, group]
-                    left[place] = count
-                    gain += xlogx(count, logs) + xlogx(counters.total[label] - count, logs)
-            else:
-                gain = -math.inf
-                for place in range(node.n_present):
-                    left[place] += counts[counters.present[place], group]
+            for place in range(node.n_present):
+                label = counters.present[place]
+                count = left[place] + counts[label, group]
+                left[place] = count
+                gain += xlogx(count, logs) + xlogx(counters.total[label] - count, logs)
         is_cut = (before >= least) & (after >= least)
         n_cuts += is_cut
         if is_cut & (gain > floor) and max(sums[group], sums[groups[position + 1]]) >= rare:
