@@ -121,9 +121,8 @@ class Sieve:
                 yield child
         else:
             left, first = places & self._left(split, reading), self.nodes.child_start[split]
-            for child in (
-                (first + 1, first) if self.nodes.fallback[split] == first else (first, first + 1)
-            ):
+            last = self.nodes.fallback[split]
+            for child in (first + 1 if last == first else first, last):
                 box[axis] = left if child == first else places ^ left
                 yield child
         box[axis] = places

@@ -78,8 +78,8 @@ def _shade_classes(figure: Figure, axes: Axes, plane: Plane) -> Colouring:
 def _shade_numbers(figure: Figure, axes: Axes, plane: Plane) -> Colouring:
     numbers = plane.dataset.labels if plane.dataset else plane.answers
     scale = Normalize(*np.quantile(numbers, (0.02, 0.98)))  # outliers would dull it
-    mesh, ramp = (plane.x_edges, plane.y_edges, plane.answers), ScalarMappable(scale, "viridis")
-    axes.pcolormesh(*mesh, cmap="viridis", norm=scale, alpha=0.45, rasterized=True)
+    edges, ramp = (plane.x_edges, plane.y_edges), ScalarMappable(scale, "viridis")
+    axes.pcolormesh(*edges, plane.answers, cmap="viridis", norm=scale, alpha=0.45, rasterized=True)
     figure.colorbar(ramp, ax=axes, extend="both", label=printable(plane.forest.target))
     return ramp.to_rgba
 
