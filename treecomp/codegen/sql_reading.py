@@ -67,7 +67,7 @@ class CategoryReading:
         self.trimmed = Renaming({f: each for f, each in tidy.items() if each != by_last_steps(f)})
 
         # A short cut for the texts that need none of those steps.
-        quick = range(feature.unseen_code) if len(texts) < _MOST_CLEAN else tested
+        quick = {*tested, *range(feature.missing_code if len(texts) < _MOST_CLEAN else 0)}
         self.clean = [texts[c] for c in sorted(quick) if folds and feature.code(texts[c]) == c]
 
         codes = feature.float_codes if feature.is_numbered else feature.number_codes
@@ -99,7 +99,7 @@ def _texts(feature: Feature, is_wide: bool) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Column(Input):
+class SqlInput(Input):
     dialect: str
     cuts: set[float]
     categories: CategoryReading | None

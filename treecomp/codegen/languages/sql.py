@@ -14,7 +14,7 @@ from treecomp.codegen.language import Language
 from treecomp.codegen.program import Program
 from treecomp.codegen.spelling import Spelling, spelling_for
 from treecomp.codegen.sql_clauses import Clause, clauses_of
-from treecomp.codegen.sql_reading import CategoryReading, Column
+from treecomp.codegen.sql_reading import CategoryReading, SqlInput
 from treecomp.codegen.steps import Branches, Step
 from treecomp.codegen.walks import Walk, member_walk, number_walk
 from treecomp.support.errors import TreecompError
@@ -64,7 +64,7 @@ class _DatedBranches(Branches):
 
 class Query(Program):
     options: SqlOptions
-    inputs: list[Column]  # type: ignore[assignment]
+    inputs: list[SqlInput]  # type: ignore[assignment]
 
     def __init__(self, forest: Forest, language: Language, options: SqlOptions) -> None:
         self.dialect = dialect = DIALECTS[options.dialect]
@@ -103,12 +103,12 @@ class Query(Program):
                 codes = range(feature.unseen_code) if refuses else tested[index]
                 reading = CategoryReading(feature, codes)
                 each = replace(each, literals=[*map(self.dialect.literal, reading.texts)])
-            columns[index] = Column(
+            columns[index] = SqlInput(
                 **vars(each), dialect=self.options.dialect, cuts=cuts[index], categories=reading
             )
         return replace(spelling, inputs=columns)
 
-    def parts_at(self, stage: int) -> list[tuple[Column, str]]:
+    def parts_at(self, stage: int) -> list[tuple[SqlInput, str]]:
         """The columns that a stage of the reading adds: each for an input, by a macro."""
         staged = (each for each in self.inputs if stage < len(each.stages))
         return [(each, macro) for each in staged for macro in each.stages[stage]]
