@@ -74,7 +74,7 @@ class _Walker:
         self.rows, self.folded, self.is_forest = splits.rows, folded, is_forest
         sides = splits.left, splits.right
         self.children = np.where(folded.is_swapped, sides[::-1], sides)
-        self.room = MAX_NODES if folded.further_cuts else math.inf
+        self.n_made = 0
         self.unseen_codes = [each.unseen_code * each.is_categorical for each in folded.features]
         self.codes_in = cache(_codes_in)
 
@@ -84,6 +84,8 @@ class _Walker:
         arrays = own.feature, own.cut, *self.children, own.missing_left, own.left_codes
         tests = zip(*(each[first:stop].tolist() for each in arrays), strict=True)
         self.tests = dict(enumerate(tests, first))
+        # A forest that grows at twice the pace that the limit allows is refused early.
+        room = MAX_NODES * min(2 * stop / len(self.rows) + 1 / 16, 1)
         level, made = [self._stop(first, _ANYTHING)], []
         members: list[_Codes] = [()]
         for _ in range(MAX_DEPTH + 1):
@@ -98,10 +100,10 @@ class _Walker:
                     below += self._stop(*ways[0]), self._stop(*ways[1])
                     members += (), ()
                 made.append((node, index, cut, otherwise, len(below) - n_earlier))
-            level, self.room = below, self.room - len(level)
+            level, self.n_made = below, self.n_made + len(level)
             if not level:
                 return made, members
-            if len(level) > self.room:
+            if own.further_cuts and self.n_made + len(level) > room:
                 name = own.features[own.feature[min(own.further_cuts)]].name
                 raise unsupported(
                     f'a model whose tests on "{name}" and the like need several cuts each, so '
