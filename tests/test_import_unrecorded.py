@@ -293,6 +293,7 @@ def fitted_on_noise(steps, last, x):
         "quantile": [sk.QuantileTransformer(n_quantiles=100)],
         "logarithm": [sk.FunctionTransformer(np.log1p)],
         "scaled bins": [sk.StandardScaler(), sk.KBinsDiscretizer(10, encode="ordinal")],
+        "whole binarizer": [sk.Binarizer(threshold=2)],
         "binarizer": [sk.Binarizer(threshold=2.2)],
         "cents": [sk.FunctionTransformer(lambda each: np.floor(each * 100))],
     }[steps]
@@ -315,7 +316,7 @@ def fitted_on_noise(steps, last, x):
         ("quantile", "histogram", 2),
         ("logarithm", "histogram", 4),
         ("scaled bins", "xgboost", 4),
-        ("binarizer", "forest", 4),
+        ("whole binarizer", "forest", 4),
     ],
 )
 def test_the_width_is_learnt_from_the_fitted_pipeline(steps, last, n_columns, dtype):
@@ -323,7 +324,7 @@ def test_the_width_is_learnt_from_the_fitted_pipeline(steps, last, n_columns, dt
     source = fitted_on_noise(steps, last, rows[:600])
     model = treecomp.convert(source)
     assert_same_answers(model, source, rows, 1e-5)
-    if dtype is np.float64 and steps != "binarizer":  # whose cut suits 2.2 in both widths
+    if dtype is np.float64:
         assert_same(source, rows, 1e-5, model)
 
 
@@ -333,12 +334,16 @@ def test_float32_beside_int64_is_scaled_in_64_bits():
     assert_same_answers(treecomp.convert(source), source, fresh)
 
 
-def test_a_width_that_nothing_shows_is_asked_for_where_real_values_depend_on_it():
-    x = pd.DataFrame({"price": np.arange(100) / 100})  # 0.29 * 100 is below 29 only in 64 bits
-    source = fitted_on_noise("cents", "forest", x)
-    with pytest.raises(TreecompError, match=r'sends 0\.\d+ in column "price".*float32='):
+@pytest.mark.parametrize("steps", ["cents", "binarizer"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_width_that_nothing_shows_is_asked_for_where_real_values_depend_on_it(steps, dtype):
+    # 0.29 * 100 is below 29 only in 64 bits.
+    x = pd.DataFrame({"price": np.arange(300) / 100}, dtype=dtype)
+    source = fitted_on_noise(steps, "forest", x)
+    with pytest.raises(TreecompError, match=r'sends \d\.\d+ in column "price".*float32='):
         treecomp.convert(source)
-    assert_same_answers(treecomp.convert(source, float32=False), source, x)
+    for options in ({"float32": dtype is np.float32}, {"data": x}):
+        assert_same_answers(treecomp.convert(source, **options), source, x)
 
 
 def test_a_logarithm_of_bytes_needs_the_rows():

@@ -68,14 +68,14 @@ class Front:
 
     def with_types(self, types: Mapping[int, np.dtype[Any]]) -> Self:
         raws = [
-            replace(raw, dtype=types[index], either_width=None) if index in types else raw
+            replace(raw, dtype=types[index], either_width=False) if index in types else raw
             for index, raw in enumerate(self.raws)
         ]
         return replace(self, inputs=replace(self.inputs, columns=raws))
 
     def narrowed(self) -> Self | None:
         """In 32 bits, for the columns whose cuts must suit training values of both widths."""
-        either = [i for i, raw in enumerate(self.raws) if raw.either_width == "training values"]
+        either = [i for i, raw in enumerate(self.raws) if raw.either_width]
         return self.with_types(dict.fromkeys(either, FLOAT32)) if either else None
 
     def ask(self, cells: Cells) -> Answers:
@@ -92,7 +92,7 @@ class Front:
                 given = np.where(given == 0, absent, given)
             encoding = self.encodings.get(index)
             values = encoding(given) if encoding else given.astype(np.float64)
-            if narrow and self.raws[raw].either_width == "training values":
+            if narrow and self.raws[raw].either_width:
                 # XGBoost sends right the value that it cuts at, as it then does the greater one.
                 return np.where(narrow(index) > values, narrow(index), values)
             return values

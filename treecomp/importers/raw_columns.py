@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,8 +32,7 @@ class RawColumn:
     rounder: Any = None  # its first step, if that computes in a width that nothing records
     shows_float32: int = 0  # 1 if the numbers that its steps keep look so, and -1 if they cannot be
     jumps: bool = False  # whether a step rounds it or binarizes it, at numbers that a user chose
-    # What its cuts must suit in both 32 and 64 bits, where it may come in either.
-    either_width: Literal["training values", "decimals"] | None = None
+    either_width: bool = False  # whether its cuts must suit training values of 32 and 64 bits
 
     def know(self, categories: Iterable[Any]) -> None:
         values = [plain(each) for each in categories]
@@ -55,8 +54,7 @@ class RawColumn:
             cells = np.array(cells.tolist())
             return cells.astype(FLOAT32) if self.dtype == FLOAT32 else cells
         if self.dtype.kind == "f":
-            numbers = cells.astype(self.dtype)
-            return _as_decimals(numbers) if self.either_width == "decimals" else numbers
+            return cells.astype(self.dtype)
         cells = cells.astype(FLOAT64)
         if np.isnan(cells).any():  # pandas too makes floats of whole numbers with blanks
             return cells
@@ -114,14 +112,6 @@ class Inputs:
 
         frame = pd.DataFrame(dict(enumerate(map(series, self.columns, arrays))), copy=False)
         return frame.set_axis([each.name for each in self.columns], axis=1)
-
-
-def _as_decimals(numbers: NDArray[Any]) -> NDArray[Any]:
-    """Makes 2.2 of the float32 for 2.2, and of all between, so that no cut parts the two."""
-    scale = 10 ** (5 - np.floor(np.log10(np.abs(numbers)))).clip(0, 22)
-    decimals = np.rint(numbers * scale) / scale
-    is_between = np.sign(numbers - decimals) * np.sign(decimals.astype(FLOAT32) - numbers) >= 0
-    return np.where(is_between & (np.abs(numbers) < 1e6), decimals, numbers)
 
 
 def fits_in(numbers: NDArray[Any], n_bits: int) -> NDArray[np.bool_]:

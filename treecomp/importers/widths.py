@@ -122,15 +122,13 @@ def _settle(raw: RawColumn, odds_of_32: float, own: _Evidence, cuts_at_values: b
     if abs(odds_of_32) >= _SURE:
         raw.dtype, raw.rounder = FLOAT32 if odds_of_32 > 0 else FLOAT64, None
     elif cuts_at_values and not raw.jumps:
-        raw.either_width = "training values"
+        raw.either_width = True
     elif own.disputed is not None and (raw.jumps or odds_of_32 >= _LIKELY):
         raise unsupported(
             f'a pipeline that sends {own.disputed:g} in column "{raw.name}" one way in 32 bits and '
             "the other in 64, and does not record which it is given",
             f"{GIVE_DATA}, or say float32=True or False",
         )
-    elif raw.jumps:
-        raw.either_width = "decimals"
 
 
 def _in_width(front: Front, dtype: np.dtype[Any]) -> Front:
@@ -184,6 +182,8 @@ def _weighed(use: Use, at_ends: Floats, plain: Floats, values: Floats, front: Fr
     if looks_narrow(made[1], 28).any() and not looks_narrow(made[0], 28).any():
         odds[1:] += _SURE * (looks_narrow(cuts, 28).sum() - (~fits_in(cuts, 45)).sum())
     differs = use.rank(values[0]) != use.rank(values[1])
+    if jumps:  # float32's 2.2 is above a threshold of 2.2, but only once it is widened
+        differs |= use.rank(values[-1]) != use.rank(values[1])
     disputed = plain[differs] if jumps else plain[:, unit][differs[:, unit]]
     return _Evidence(odds[1], odds[2], float(disputed[0]) if len(disputed) else None)
 
