@@ -256,6 +256,20 @@ def test_a_sparse_matrix_behind_an_imputer_needs_the_rows():
     assert_same_answers(treecomp.convert(source, data=x), source, x, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "settings", [{"output_distribution": "normal"}, {"ignore_implicit_zeros": True}]
+)
+def test_quantiles_of_many_zeros_need_the_rows(settings):
+    sk, rng = sklearn_names(), np.random.default_rng(0)
+    dense = rng.random((300, 4)) * (rng.random((300, 4)) < 0.5)
+    step = sk.QuantileTransformer(n_quantiles=50, **settings)
+    for x in (dense, need_module("scipy.sparse").csr_matrix(dense)):
+        source = sk.make_pipeline(step, sk.DecisionTreeClassifier()).fit(x, dense.sum(axis=1) > 1)
+        with pytest.raises(TreecompError, match=r"sparse matrix.*data="):
+            treecomp.convert(source)
+        assert_same_answers(treecomp.convert(source, data=x), source, x)
+
+
 def test_a_scaler_records_float16():
     x = plain_numbers(0, 300).astype(np.float16)
     source = sklearn_names().make_pipeline(sklearn_names().MinMaxScaler(), xgb())

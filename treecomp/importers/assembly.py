@@ -102,9 +102,10 @@ def _refuse_hidden_zeros(splits: Splits, front: Front) -> None:
     met_missing = math.isnan(source.absent) and ways.any() and not ways.all()
     is_filled = all(c.is_imputed and c.reads != "category" and not c.gauges for c in front.columns)
     has_other_cause = source.missing_ranges or any(raw.markers for raw in front.raws)
-    if met_missing and is_filled and not has_other_cause and not front.sample:
+    by_a_step = not front.inputs.is_frame and any(raw.minds_sparse for raw in front.raws)
+    if not front.sample and (by_a_step or (met_missing and is_filled and not has_other_cause)):
         raise unsupported(
-            "a pipeline that seems to get a sparse matrix, whose zeros XGBoost takes for missing",
+            "a pipeline that seems to get a sparse matrix, whose zeros it treats unlike an array's",
             GIVE_DATA,
         )
 

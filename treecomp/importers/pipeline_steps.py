@@ -27,6 +27,7 @@ from treecomp.importers.raw_columns import (
 )
 from treecomp.importers.source import unsupported
 
+_SPARSE_ZEROS = 0.3  # the least share of zeros for which people take a sparse matrix
 _REFUSED = -77  # what the copy of a strict encoder gives where the original raises an error
 
 
@@ -262,6 +263,16 @@ def _shows(step: Any) -> list[int]:
     return [int(is_narrow) if fits_in(each[[0, -1]], 24).all() else -1 for each in kept]
 
 
+def _quantiles(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
+    """A zero that a sparse matrix leaves out stays 0, which is the middle of a normal output."""
+    looks_sparse = np.mean(step.quantiles_ == 0) > _SPARSE_ZEROS and not np.any(step.quantiles_ < 0)
+    if step.ignore_implicit_zeros or (looks_sparse and step.output_distribution == "normal"):
+        for column in columns:
+            raws[column.raw].minds_sparse = True
+    step.ignore_implicit_zeros = True  # once fitted, this only lets negative numbers through
+    return _arithmetic(step, columns, raws)
+
+
 def _power(step: Any, columns: list[Column], raws: list[RawColumn]) -> list[Column]:
     made = _arithmetic(step, columns, raws)
     if step.method != "box-cox":
@@ -330,7 +341,7 @@ _TRANSFORMERS: dict[str, Callable[[Any, list[Column], list[RawColumn]], list[Col
     "MinMaxScaler": _arithmetic,
     "MaxAbsScaler": _arithmetic,
     "RobustScaler": _arithmetic,
-    "QuantileTransformer": _arithmetic,
+    "QuantileTransformer": _quantiles,
     "PowerTransformer": _power,
     "FunctionTransformer": _function,
     "Binarizer": _binarizer,

@@ -32,6 +32,7 @@ class RawColumn:
     rounder: Any = None  # its first step, if that computes in a width that nothing records
     shows_float32: int = 0  # 1 if the numbers that its steps keep look so, and -1 if they cannot be
     jumps: bool = False  # whether a step rounds it or binarizes it, at numbers that a user chose
+    minds_sparse: bool = False  # whether it may well be sparse, and a step then treats 0 otherwise
     either_width: bool = False  # whether its cuts must suit training values of 32 and 64 bits
 
     def know(self, categories: Iterable[Any]) -> None:
@@ -122,7 +123,8 @@ def fits_in(numbers: NDArray[Any], n_bits: int) -> NDArray[np.bool_]:
 
 def looks_narrow(numbers: NDArray[Any], n_bits: int) -> NDArray[np.bool_]:
     """Whether each is as short as float32 would make it, but no round number, as any width has."""
-    return fits_in(numbers, n_bits) & (np.abs(numbers - np.rint(numbers * 1024) / 1024) > 1e-9)
+    is_odd: NDArray[np.bool_] = np.abs(numbers - np.rint(numbers * 1024) / 1024) > 1e-9
+    return fits_in(numbers, n_bits) & is_odd
 
 
 def is_blank(value: Any) -> bool:
