@@ -4,11 +4,9 @@ A branch that nothing takes is dropped, and a chain of tests on one categorical 
 split. A test with several cuts becomes a chain, whose links repeat the branches that they share.
 """
 
-import gc
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from itertools import chain, pairwise
@@ -40,8 +38,7 @@ def finished_trees(splits: Splits, tree_start: Indices, folded: Folded) -> Itera
     value_start = starts_of(np.bincount(splits.leaf, minlength=len(splits.rows)))
     labels = np.full(len(splits.rows), NO_LABEL) if splits.label is None else splits.label
     for first, stop in pairwise(tree_start.tolist()):
-        with _uncollected():
-            made, members = walker.tree(first, stop)
+        made, members = walker.tree(first, stop)
         nodes, features, cuts, otherwise, n_children = zip(*made, strict=True)
         origin, is_leaf = np.array(nodes), np.array(features) == LEAF
         n_values = value_start[origin + 1] - value_start[origin]
@@ -166,15 +163,3 @@ class _Walker:
 def _codes_in(bits: int) -> _Codes:
     octets = np.frombuffer(bits.to_bytes(bits.bit_length() // 8 + 1, "little"), np.uint8)
     return tuple(np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist())
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """The walk makes no cycles, and looking for them would take most of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -124,9 +124,8 @@ class _Trial:
         tried = np.concatenate((self._within(boxes), self._random(min(_RANDOM, self._most))))
         moves, size = self.score(tried), min(_BROOD, self._most // _ROUNDS)
         brood, shifts = tried, moves.sizes
-        for _ in range(
-            _ROUNDS
-        ):  # the largest shifts live on, and one column changes in their young
+        for _ in range(_ROUNDS):
+            # The largest shifts live on, and one column changes in their young.
             best = np.argsort(-shifts, kind="stable")[: size // 10 + 1]
             young = brood[best[self._rng.integers(len(best), size=size)]]
             at = np.arange(size), self._rng.integers(len(self._axes), size=size)
