@@ -17,7 +17,7 @@ from treecomp.verification.compare import answers_of, check, opened
 from treecomp.verification.engines import Engines, postgres_folder
 from treecomp.verification.expected import Expectations
 from treecomp.verification.given_table import raw_table
-from treecomp.verification.raw_records import Records, given_column
+from treecomp.verification.raw_records import RecordColumn, Records, portable
 from treecomp.verification.runners import runner_for
 
 # Takes every public table, row and derived record in place of samples: a matter of minutes.
@@ -91,7 +91,7 @@ def raw_answers(model, back_end, folder, columns, **options):
     program, text, _ = opened(model.forest, path)
     rows = np.arange(len(next(iter(columns.values()))))
     features = [program.forest.features[index] for index in model.forest.used]
-    cells = [given_column(each, columns[each.name], rows) for each in features]
+    cells = [RecordColumn.of(f, [*map(portable, columns[f.name])], rows) for f in features]
     found = answers_of(program, path, text, Records.joined([(len(rows), cells)]), None, engines())
     return [Expectations(program).shown(0, answer) for answer in found[:, 0]]
 

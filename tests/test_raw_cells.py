@@ -17,7 +17,7 @@ from treecomp.support.notation import Notation
 from treecomp.tree import Combine, Forest
 from treecomp.verification.compare import check
 from treecomp.verification.job import BrokenFileError
-from treecomp.verification.raw_records import given_column
+from treecomp.verification.raw_records import RecordColumn
 
 BLANKS = [None, "", " ", "?", " NA", "n/a", "NULL", "nan", "#N/A", "<NA>"]
 WORDS = [*BLANKS, "rent", "RENT", " Rent\t", "rent\xa0", "new\xa0york", "NEW YORK",
@@ -134,7 +134,7 @@ def test_spellings_notations_and_dates(back_end, unknown, tmp_path):
     given = [
         (feature, taken(feature, cells)) for feature, cells in COLUMNS if feature.name in names
     ]
-    table = [given_column(feature, cells, rows % len(cells)) for feature, cells in given]
+    table = [RecordColumn.of(feature, cells, rows % len(cells)) for feature, cells in given]
     path = write(model, back_end, tmp_path, unknown=unknown)
     result = check(model.forest, path, table, sample=None if THOROUGH else 500, engines=engines())
     assert result.ok, str(result)

@@ -60,9 +60,8 @@ class CategoryReading:
         # A listed text needs an entry only where the later steps would get it wrong.
         listed = {form: text(code) for form, code in feature.listed.items()}
         tidy = {f: each for f, each in listed.items() if f == trimmed(f) and not feature.exact}
-        raw = {
-            f: t for f, t in listed.items() if t != tidy.get(trimmed(f), by_last_steps(trimmed(f)))
-        }
+        later = {form: tidy.get(trimmed(form), by_last_steps(trimmed(form))) for form in listed}
+        raw = {form: each for form, each in listed.items() if each != later[form]}
         self.raw = Renaming({"": listed.get("", self.blank)} | raw if feature.exact else raw)
         self.trimmed = Renaming({f: each for f, each in tidy.items() if each != by_last_steps(f)})
 
@@ -79,7 +78,7 @@ class CategoryReading:
         }
         self.numbers = Renaming(numbers)
         self.stranger = next(number for number in count(-1, -1) if number not in codes)
-        # Whether the text of a typed NaN would be read as something else than blank.
+        # Whether the text of a typed NaN would be read as other than blank.
         self.minds_nan = any(text(feature.code(t)) != self.blank for t in ("nan", "-nan", "NaN"))
 
 

@@ -14,6 +14,7 @@ from treecomp.codegen.program import Program
 from treecomp.codegen.rendering import program_for
 from treecomp.support.errors import TreecompError
 from treecomp.support.files import read_text
+from treecomp.support.text import counted
 from treecomp.tree import Floats, Forest
 from treecomp.verification.expected import STRANGE_LABEL, Expectations
 from treecomp.verification.job import BrokenFileError, Job
@@ -62,17 +63,17 @@ class Verification:
         return self.ok
 
     def __str__(self) -> str:
+        records, dead = counted(self.n_records, "record"), self.n_leaves - self.n_reachable
         if self.ok:
-            dead = self.n_leaves - self.n_reachable
             return (
-                f"{self.path} agrees with the model on {self.n_records:,} records, which cover "
+                f"{self.path} agrees with the model on {records}, which cover "
                 + "at least " * (self.n_covered < self.n_reachable)
-                + f"{self.n_covered:,} of {self.n_reachable:,} leaves"
+                + f"{self.n_covered:,} of {counted(self.n_reachable, 'leaf', 'leaves')}"
                 + (f"; no record can reach {dead:,} more." if dead else ".")
             )
         lines = [f"{self.path} {self.fault}"] if self.fault else []
         if self.mismatch:
-            counts = f"{self.n_differing:,} of {self.n_records:,} records"
+            counts = f"{self.n_differing:,} of {records}"
             lines += [f"{self.path} differs from the model on {counts}.", str(self.mismatch)]
         return "\n".join(lines)
 

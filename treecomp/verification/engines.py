@@ -21,7 +21,7 @@ from treecomp.codegen.dialects import DIALECTS, LINE_BREAK
 from treecomp.support.errors import TreecompError, import_extra
 from treecomp.verification.job import BrokenFileError, call, shortened
 
-Result = tuple[list[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows in order
+Result = tuple[list[str], Sequence[Sequence[Any]]]  # the columns' names, and the rows
 Engine = Callable[[pa.Table, str], Result]
 
 _CLUSTER_FLAGS = ("--encoding=UTF8", "--no-locale", "--no-sync", "--username=postgres")
@@ -79,8 +79,7 @@ def _duckdb(table: pa.Table, sql: str) -> Result:
 @contextmanager
 def _postgres(folder: Path) -> Iterator[Engine]:
     """A cluster of our own. It runs in single-user mode, which listens nowhere."""
-    tools = postgres_folder()
-    if not tools:
+    if not (tools := postgres_folder()):
         raise TreecompError("verifying this query needs PostgreSQL's initdb, which is not on PATH")
     user: dict[str, Any] = {}
     if os.geteuid() == 0:  # it will not run as root
@@ -100,14 +99,11 @@ def _postgres(folder: Path) -> Iterator[Engine]:
         )
         for path in (data, script):
             path.chmod(0o644)  # for the cluster's user; the folder keeps others out
-        run = (
-            f"DO $run$ BEGIN EXECUTE pg_read_file({at[script]}); END $run$"  # it reads by the line
-        )
+        # This mode ends a statement with its line, so the script is read from within one.
+        run = f"DO $run$ BEGIN EXECUTE pg_read_file({at[script]}); END $run$"
         call([str(tools / "postgres"), *_SINGLE_USER], folder, run.encode(), **user)
-        # COPY doubles each backslash.
-        rows = [
-            json.loads(row) for row in answers.read_bytes().replace(b"\\\\", b"\\").splitlines()
-        ]
+        lines = answers.read_bytes().replace(b"\\\\", b"\\")  # COPY doubles each backslash
+        rows = [json.loads(line) for line in lines.splitlines()]
         return list(rows[0] if rows else ()), [list(row.values()) for row in rows]
 
     try:

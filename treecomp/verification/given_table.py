@@ -11,7 +11,7 @@ from treecomp.tables.cells.containers import holds_numbers
 from treecomp.tables.read_options import ReadOptions
 from treecomp.tables.sources import whole
 from treecomp.tree import Forest
-from treecomp.verification.raw_records import AS_READ, RecordColumn, given_column
+from treecomp.verification.raw_records import AS_READ, RecordColumn, portable
 
 
 def raw_table(forest: Forest, data: Any, options: ReadOptions) -> list[RecordColumn]:
@@ -26,5 +26,6 @@ def raw_table(forest: Forest, data: Any, options: ReadOptions) -> list[RecordCol
         if not feature.is_categorical and holds_numbers(cells.column):
             columns.append(RecordColumn(read[index], np.full(rows.n_rows, AS_READ)))
         else:
-            columns.append(given_column(feature, *cells.distinct, read[index]))
+            values, picks = cells.distinct
+            columns.append(RecordColumn(read[index], picks, [*map(portable, values)]))
     return columns

@@ -96,19 +96,7 @@ def clean_values(feature: Feature) -> list[Raw]:
     return [*feature.categories, None, unseen]
 
 
-def given_column(
-    feature: Feature, cells: Sequence[Any], picks: NDArray[Any], read: NDArray[Any] | None = None
-) -> RecordColumn:
-    """Someone's own cells, and what `predict` has read each row as, if it has."""
-    values = list(map(_portable, cells))
-    return (
-        RecordColumn.of(feature, values, picks)
-        if read is None
-        else RecordColumn(read, picks, values)
-    )
-
-
-def _portable(cell: Any) -> Raw:
+def portable(cell: Any) -> Raw:
     """The same cell in a type that every language has."""
     if type(cell) in (str, int, bool):
         return cell  # type: ignore[no-any-return]

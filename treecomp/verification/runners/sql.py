@@ -34,7 +34,7 @@ def run(job: Job) -> Floats:
     sql = re.sub(
         rf"FROM {re.escape(source)} AS t(\s+UNION ALL SELECT )?",
         lambda found: f", t.{row} FROM data AS t" + (f"{found[1]}NULL, " if found[1] else ""),
-        job.text,
+        job.path.read_bytes().decode("utf-8-sig"),  # with its own line ends, which a name may hold
     )
     # A label hides most mistakes in a forest's trees, so the scores behind it are asked for too.
     scores = [query.dialect.name(name) for name in query.score_names]
