@@ -48,9 +48,8 @@ def _as_text(feature: Feature, cells: Floats) -> tuple[list[str | None], NDArray
     if feature.is_categorical:
         values = clean_values(feature)
         return [text_of(feature, values[int(code)]) for code in distinct], picks
-    return [
-        feature.written(number) or text_of(feature, number) for number in distinct.tolist()
-    ], picks
+    texts = [feature.written(number) or text_of(feature, number) for number in distinct.tolist()]
+    return texts, picks
 
 
 def text_of(feature: Feature, value: object) -> str | None:
