@@ -166,11 +166,20 @@ def test_missing_text_is_whatever_the_encoder_met(sk, blank):
     steps = sk.SimpleImputer(strategy="most_frequent"), dense(sk), final(sk, "tree")
     source = sk.make_pipeline(*steps).fit(x, [0, 0, 0, 1, 2])
     assert_same_answers(treecomp.convert(source, data=x), source, x)
-    if blank == "":  # the imputer leaves no trace of whether there were NaNs as well
+    if blank in (None, ""):  # the imputer leaves no trace of whether there were NaNs as well
         with pytest.raises(TreecompError, match="data="):
             treecomp.convert(source)
     else:
         assert_same_answers(treecomp.convert(source), source, x)
+
+
+def test_an_imputer_that_passes_none_by_and_fills_nan_is_refused(sk):
+    x = pd.DataFrame({"colour": ["red", "red", "blue", None, np.nan]}, dtype=object)
+    steps = sk.SimpleImputer(strategy="most_frequent"), dense(sk), final(sk, "tree")
+    source = sk.make_pipeline(*steps).fit(x, [0, 0, 1, 2, 0])
+    for options in ({}, {"data": x}):
+        with pytest.raises(TreecompError, match="tells None, NaN apart"):
+            treecomp.convert(source, **options)
 
 
 def test_an_imputer_comes_before_a_listed_missing_category(sk):

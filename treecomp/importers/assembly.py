@@ -164,9 +164,6 @@ def _remarks(front: Front, folded: Folded) -> list[str]:
         remarks += ["Some tests take several cuts, so branches repeat and share their rows evenly."]
     if front.sample:
         return remarks
-    for raw, feature in zip(front.raws, folded.features, strict=True):
-        if feature.is_categorical and any(e is None for e in raw.listed_blanks) and raw.fills:
-            remarks += [f'A missing "{raw.name}" is read as None was, which passed the imputer by.']
     may_lack_spaces = source.origin == "LightGBM" and source.has_names and not front.steps
     if may_lack_spaces and any("_" in raw.name for raw in front.raws):
         remarks += ['If a "_" in a name was a space, --data or --names restores it for SQL.']

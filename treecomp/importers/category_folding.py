@@ -89,8 +89,7 @@ def _settle_blank(index: int, uses: list[Use], front: Front, cells: list[Any] | 
     met = met | {name: each for name, each in listed.items() if each not in raw.constants}
     in_rows = set(map(_spelling, filter(is_missing, cells or ())))
     met |= {name: each for name, each in possible.items() if name in in_rows}
-    is_all_known = (cells is not None and met) or met.keys() == {"None"}
-    blanks = met if is_all_known else possible | met
+    blanks = met if cells is not None and met else possible | met
     raw.blank = next(iter(blanks.values()), raw.blank)
     if len(blanks) < 2:
         return
